@@ -1,0 +1,100 @@
+"""Conditions on rows, as an analyst states them. They follow SQL's rules for NULL."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, NoReturn, cast
+
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
+
+from crypte_common import limits
+from crypte_common.errors import InvalidInput, LimitExceeded
+from crypte_common.model import Model, Name
+
+Constant = StrictBool | StrictInt | StrictFloat | StrictStr
+Comparator = Literal["=", "<>", "<", "<=", ">", ">="]
+
+
+class _Condition(Model):
+    def __and__(self, other: "Condition") -> "Condition":
+        return _joined(And, self, other)
+
+    def __or__(self, other: "Condition") -> "Condition":
+        return _joined(Or, self, other)
+
+    def __invert__(self) -> "Condition":
+        return Not(term=cast("Condition", self))
+
+    def __bool__(self) -> NoReturn:
+        # Python would otherwise drop half of `a and b`, or of `30 <= col("age") < 40`.
+        raise InvalidInput(
+            "Combine conditions with &, | and ~, each in parentheses, "
+            "not with and, or, not or a chained comparison."
+        )
+
+
+class Compare(_Condition):
+    op: Comparator
+    column: Name
+    value: Constant
+
+
+class In(_Condition):
+    op: Literal["in"] = "in"
+    column: Name
+    values: tuple[Constant, ...] = Field(max_length=limits.VALUES_PER_COLUMN)
+
+
+class IsNull(_Condition):
+    op: Literal["is_null"] = "is_null"
+    column: Name
+
+
+class Not(_Condition):
+    op: Literal["not"] = "not"
+    term: "Condition"
+
+
+class And(_Condition):
+    op: Literal["and"] = "and"
+    terms: tuple["Condition", ...]
+
+
+class Or(_Condition):
+    op: Literal["or"] = "or"
+    terms: tuple["Condition", ...]
+
+
+Test = Compare | In | IsNull
+Condition = Annotated[Test | Not | And | Or, Field(discriminator="op")]
+
+ALWAYS = And(terms=())
+
+
+def all_of(*conditions: Condition) -> Condition:
+    return _joined(And, *conditions)
+
+
+def any_of(*conditions: Condition) -> Condition:
+    return _joined(Or, *conditions)
+
+
+def _joined(kind: type[And | Or], *sides: object) -> Condition:
+    """Kept flat, so that SQL and the SDK arrive at the same plan."""
+    terms: list[Condition] = []
+    for side in sides:
+        if not isinstance(side, Test | Not | And | Or):
+            raise InvalidInput("Expected a condition, such as (col('age') >= 30), in parentheses.")
+        terms += side.terms if isinstance(side, And | Or) and type(side) is kind else [side]
+    return terms[0] if len(terms) == 1 else kind(terms=tuple(terms))
+
+
+def each_test(condition: Condition, depth: int = 1) -> Iterator[Test]:
+    if depth > limits.CONDITION_DEPTH:
+        raise LimitExceeded(f"Conditions may nest at most {limits.CONDITION_DEPTH} deep.")
+    match condition:
+        case Not():
+            yield from each_test(condition.term, depth + 1)
+        case And() | Or():
+            for term in condition.terms:
+                yield from each_test(term, depth + 1)
+        case _:
+            yield condition

@@ -1,0 +1,22 @@
+"""The stated limits. Each is checked on public sizes, before any work or charge."""
+
+COLUMNS = 256
+VALUES_PER_COLUMN = 4096
+PLANES = 16_384  # bits of one encoded row
+TOTALS_SLOTS = 131_072  # cells of all columns and views together
+STEPS = 2**40  # of a wide number, from zero to either bound
+ROWS = 2**40  # in one dataset
+ROWS_PER_PERSON = 1000
+
+CELLS = 65_536  # measured by one query; keeps its statistical error below 2^-40
+MEASURES = 32
+CANDIDATES = 256
+CONDITIONS = 1024  # comparisons in one query
+GATES = 4096  # facts about a row that one query reads; a wide comparison reads one per bit
+CONDITION_DEPTH = 32
+SQL_LENGTH = 65_536
+DECRYPTIONS = 8192  # ciphertexts that one query reads from the totals
+SCAN_WORK = 2**36  # rows times cells
+
+REQUEST_BYTES = 2**20
+CIPHERTEXT_REQUEST_BYTES = 2**24  # an upload, a part of one, or a release from the totals

@@ -1,0 +1,171 @@
+"""What clients and servers send each other, version 1."""
+
+from datetime import datetime
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StrictInt, model_validator
+
+from crypte_common import limits
+from crypte_common.budget import Amount, Budget, Epsilon
+from crypte_common.columns import Value
+from crypte_common.model import DatasetName, Identifier, Model, Name, digest
+from crypte_common.paillier import KeyBits, PublicKey
+from crypte_common.plan import Noise, Plan
+from crypte_common.planner import Source
+from crypte_common.rows import SEALED_SEED_BYTES
+from crypte_common.schema import Schema
+from crypte_common.totals import Layout, layout_of
+
+RowCount = Annotated[StrictInt, Field(ge=0, le=limits.ROWS)]
+UserRole = Literal["operator", "owner", "analyst"]
+
+
+class NewDataset(Model):
+    name: DatasetName
+    definition: Schema = Field(alias="schema")
+    budget: Epsilon
+    key_bits: KeyBits = 3072
+
+
+class DatasetInfo(Model):
+    """The public facts of a dataset, as the CSP states them."""
+
+    version: Literal[1] = 1
+    id: Identifier
+    name: DatasetName
+    definition: Schema = Field(alias="schema")
+    paillier_key: PublicKey
+    sealing_key: bytes = Field(min_length=32, max_length=32)
+    budget: Budget
+
+    @cached_property
+    def key_fingerprint(self) -> str:
+        key = self.paillier_key
+        return digest("crypte keys", key.modulus, key.base, self.sealing_key)[:32]
+
+    @property
+    def layout(self) -> Layout:
+        return layout_of(self.definition, self.paillier_key.slots)
+
+
+class Part(Model):
+    """A stretch of masked rows."""
+
+    rows: Annotated[StrictInt, Field(ge=1)]
+    sealed_seed: bytes = Field(min_length=SEALED_SEED_BYTES, max_length=SEALED_SEED_BYTES)
+    planes: bytes = Field(repr=False)
+
+
+class Upload(Model):
+    """A whole upload, except for the parts that were staged ahead of it."""
+
+    version: Literal[1] = 1
+    key_fingerprint: Identifier
+    schema_fingerprint: Identifier
+    rows: RowCount
+    totals: bytes = Field(repr=False)
+    staged_seeds: tuple[bytes, ...] = ()  # the sealed seed of each staged part, in order
+    last_part: Part | None = None
+    replaces: Identifier | None = None  # an earlier upload, withdrawn in the same step
+
+
+class StoredUpload(Model):
+    """The AS's acknowledgement of an upload."""
+
+    id: Identifier
+    dataset: DatasetName
+    owner: Name
+    rows: RowCount
+    size: int  # bytes of ciphertexts and masked rows
+    received: datetime
+    withdrawn: bool
+
+
+class Collection(Model):
+    """Whether a dataset takes uploads."""
+
+    open: bool
+
+
+class Query(Model):
+    """SQL or a plan. Give an `id` to make the request safe to repeat."""
+
+    id: Identifier | None = None
+    sql: str | None = Field(None, max_length=limits.SQL_LENGTH)
+    plan: Plan | None = None
+    epsilon: Epsilon
+    noise: Noise = "joint"
+
+    @model_validator(mode="after")
+    def _check_one_form(self) -> Self:
+        if (self.sql is None) == (self.plan is None):
+            raise ValueError("give either `sql` or `plan`")
+        return self
+
+
+class MeasureCost(Model):
+    kind: str
+    source: Source
+    cells: int
+    sensitivity: int
+    epsilon: Amount
+    scale: float
+
+
+class Explanation(Model):
+    """What a query would cost, and how it would run."""
+
+    source: Source
+    noise: Noise
+    epsilon: Epsilon
+    remaining: Amount
+    affordable: bool
+    dataset_rows: RowCount
+    measures: tuple[MeasureCost, ...]
+    plan: Plan
+
+
+class Answer(Model):
+    id: Identifier
+    dataset: DatasetName
+    columns: tuple[str, ...]
+    rows: tuple[tuple[Value | None, ...], ...]
+    epsilon: Epsilon
+    noise: Noise
+    source: Source
+    dataset_rows: RowCount
+    snapshot: str
+
+
+class Progress(Model):
+    """A query that is still running."""
+
+    id: Identifier
+    done: float  # from 0 to 1
+
+
+class NewToken(Model):
+    name: Name
+    role: UserRole
+    datasets: tuple[DatasetName, ...] | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _check_scope(self) -> Self:
+        if (self.datasets is None) != (self.role == "operator"):
+            raise ValueError("owners and analysts need a list of datasets; operators take none")
+        return self
+
+
+class TokenInfo(Model):
+    id: Identifier
+    name: Name
+    role: str
+    datasets: tuple[DatasetName, ...] | None
+    revoked: bool
+
+
+class IssuedToken(TokenInfo):
+    """The only time that the secret is shown."""
+
+    token: str = Field(repr=False)

@@ -1,0 +1,65 @@
+"""The base of every schema, plan and message, and the field types that they share."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+
+from crypte_common.errors import InvalidInput
+
+_FAULTS_SHOWN = 5
+
+DatasetName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,62}$")]
+Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
+Name = Annotated[str, StringConstraints(pattern=r"^[^\p{Cc}]+$", max_length=200)]
+
+
+class Model(BaseModel):
+    """Immutable and closed. Bytes travel as base64, so no JSON parser can round them."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+        validate_by_name=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+    def canonical(self) -> str:
+        """JSON without defaults, which stays the same when a later release adds a field."""
+        return self.model_dump_json(exclude_defaults=True)
+
+
+def digest(*parts: str | bytes) -> str:
+    """SHA-256 over the parts, each with its length, so that no two lists collide."""
+    state = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        state.update(len(data).to_bytes(8))
+        state.update(data)
+    return state.hexdigest()
+
+
+def describe_faults(faults: Iterable[Mapping[str, Any]]) -> str:
+    """The place and cause of pydantic's errors, without the input that caused them."""
+    lines = []
+    for fault in list(faults)[:_FAULTS_SHOWN]:
+        place = ".".join(str(step) for step in fault["loc"])
+        cause = fault["msg"].removeprefix("Value error, ")
+        lines.append(f"{place}: {cause}" if place else cause)
+    return "; ".join(lines)
+
+
+@contextmanager
+def validating(subject: str) -> Iterator[None]:
+    """Report a failed validation as an `InvalidInput` about `subject`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise InvalidInput(f"Invalid {subject}: {describe_faults(error.errors())}") from None

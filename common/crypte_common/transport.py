@@ -1,0 +1,75 @@
+"""The rules for every link: TLS off loopback, no proxy on it, and errors as problem details."""
+
+import ipaddress
+import ssl
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from crypte_common.errors import CrypteError, InvalidInput, LimitExceeded, Unavailable
+from crypte_common.model import Model
+
+PROBLEM_MEDIA_TYPE = "application/problem+json"
+_TIMEOUT = httpx.Timeout(120, connect=5)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+class Endpoint:
+    """A server's address, the credential for it, and the certificate to trust there."""
+
+    def __init__(self, title: str, url: str, token: str, certificate: Path | None) -> None:
+        try:
+            parsed = httpx.URL(url)
+        except httpx.InvalidURL as error:
+            raise InvalidInput(f"The address of the {title} is not a URL: {error}") from None
+        self.title, self.url, self.loopback = title, url.rstrip("/"), is_loopback(parsed.host)
+        if not (parsed.scheme == "https" or (parsed.scheme == "http" and self.loopback)):
+            raise InvalidInput(
+                f"The address of the {title} must start with https:// (http:// is for loopback)."
+            )
+        if not (token.isascii() and token.isprintable() and token.split() == [token]):
+            raise InvalidInput(f"The token for the {title} is empty or has stray characters.")
+        self.headers = {"Authorization": f"Bearer {token}"}
+        try:
+            secure = parsed.scheme == "https"
+            self.tls = ssl.create_default_context(cafile=certificate) if secure else None
+        except OSError as error:
+            raise InvalidInput(f"Cannot read the certificate {certificate}: {error}") from None
+
+    def client_options(self) -> dict[str, Any]:
+        """Arguments for either of httpx's clients."""
+        return {
+            "base_url": self.url,
+            "headers": {**self.headers, "Content-Type": "application/json"},
+            # Plain HTTP never uses the context, and an empty one skips loading the system's roots.
+            "verify": self.tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            "trust_env": not self.loopback,
+            "timeout": _TIMEOUT,
+        }
+
+    def unreachable(self, cause: Exception) -> Unavailable:
+        reason = str(cause) or type(cause).__name__
+        return Unavailable(f"Cannot reach the {self.title} at {self.url}: {reason}")
+
+    def checked(self, response: httpx.Response) -> httpx.Response:
+        """The response if it is a success; otherwise raise the error that it describes."""
+        if response.is_success:
+            return response
+        if response.headers.get("content-type") == PROBLEM_MEDIA_TYPE:
+            raise CrypteError.from_problem(response.json())
+        kinds = {413: LimitExceeded, 502: Unavailable, 503: Unavailable, 504: Unavailable}
+        raise kinds.get(response.status_code, CrypteError)(
+            f"The {self.title} at {self.url} replied {response.status_code} "
+            f"{response.reason_phrase}."
+        )
+
+
+def json_body(message: Model | None) -> bytes | None:
+    return None if message is None else message.model_dump_json().encode()
