@@ -1,0 +1,1 @@
+"""What the two servers have in common: settings, storage, access control and start-up."""

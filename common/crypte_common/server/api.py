@@ -1,0 +1,147 @@
+"""The frame of both HTTP APIs: authentication before any parsing, and errors as problem details."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from http import HTTPStatus
+from typing import Annotated, Any
+
+from fastapi import Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from crypte_common import limits
+from crypte_common.errors import CrypteError, InvalidInput, LimitExceeded
+from crypte_common.model import Model, describe_faults
+from crypte_common.server.access import Principal, Role, TokenStore
+from crypte_common.transport import PROBLEM_MEDIA_TYPE
+
+
+class _CheckedBearer(HTTPBearer):
+    """Declares the scheme to OpenAPI, and hands on the caller that `_Gate` has found."""
+
+    async def __call__(self, connection: HTTPConnection) -> Any:
+        return connection.state.principal
+
+
+_BEARER = Depends(_CheckedBearer(scheme_name="bearer"))
+
+
+class Problem(Model):
+    """RFC 9457 problem details. `type` is stable; `detail` is for people."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+def caller(*roles: Role) -> Any:
+    """A route's dependency: the caller, in one of `roles` and scoped to the path's dataset."""
+
+    async def check(request: HTTPConnection, principal: Annotated[Principal, _BEARER]) -> Principal:
+        principal.require(*roles)
+        if "dataset" in request.path_params:
+            principal.require_dataset(request.path_params["dataset"])
+        return principal
+
+    return Depends(check)
+
+
+def create_api(
+    title: str,
+    tokens: TokenStore,
+    lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]],
+) -> FastAPI:
+    problem = {PROBLEM_MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+    app = FastAPI(
+        title=title,
+        version="1",
+        lifespan=lifespan,
+        max_body_size=limits.REQUEST_BYTES,
+        responses={"default": {"description": "Problem details", "content": problem}},
+        docs_url=None,  # the interactive pages would load scripts from a third party
+        redoc_url=None,
+    )
+    for kind in (CrypteError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _handle)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    app.add_middleware(_Gate, tokens=tokens)
+    return app
+
+
+class _Gate:
+    """Turns away a request under /v1 that has no live token, before its body is read."""
+
+    def __init__(self, app: ASGIApp, tokens: TokenStore) -> None:
+        self._app, self._tokens = app, tokens
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "lifespan" and scope["path"].startswith("/v1"):
+            header = Headers(scope=scope).get("authorization", "")
+            try:
+                principal = await asyncio.to_thread(self._tokens.authenticate, header)
+            except CrypteError as error:
+                return await _reply(error.to_problem())(scope, receive, send)
+            scope.setdefault("state", {})["principal"] = principal
+        return await self._app(scope, receive, send)
+
+
+def with_problem_for_large_bodies(app: ASGIApp) -> ASGIApp:
+    """Starlette's body limit answers in plain text, from outside the exception handlers."""
+    too_large = LimitExceeded(
+        f"The request body is too large: the limit is {limits.REQUEST_BYTES:,} bytes, "
+        f"or {limits.CIPHERTEXT_REQUEST_BYTES:,} for ciphertexts."
+    )
+
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        replaced = False
+
+        async def relay(message: Message) -> None:
+            nonlocal replaced
+            if message.get("status") == too_large.status and not _is_problem(message):
+                replaced = True
+                await _reply(too_large.to_problem())(scope, receive, send)
+            elif not replaced:
+                await send(message)
+
+        await app(scope, receive, relay if scope["type"] == "http" else send)
+
+    return wrapped
+
+
+def _is_problem(start: Message) -> bool:
+    return Headers(raw=start["headers"]).get("content-type") == PROBLEM_MEDIA_TYPE
+
+
+async def _handle(_: HTTPConnection, error: Exception) -> JSONResponse:
+    match error:
+        case CrypteError():
+            return _reply(error.to_problem())
+        case RequestValidationError() if isinstance(error.body, bytes):
+            hint = "Send the body as JSON, with `Content-Type: application/json`."
+            return _reply(InvalidInput(hint).to_problem())
+        case RequestValidationError():
+            faults = describe_faults(error.errors())
+            return _reply(InvalidInput(f"Invalid request: {faults}").to_problem())
+        case HTTPException():
+            title, status = HTTPStatus(error.status_code).phrase, error.status_code
+            problem = Problem(type="about:blank", title=title, status=status, detail=error.detail)
+            return _reply(problem.model_dump(), dict(error.headers or {}))
+        case _:
+            return _reply(CrypteError("The server failed; its log has the cause.").to_problem())
+
+
+def _reply(problem: dict[str, Any], headers: dict[str, str] | None = None) -> JSONResponse:
+    if problem["status"] == HTTPStatus.UNAUTHORIZED:
+        headers = {"WWW-Authenticate": "Bearer"}
+    return JSONResponse(problem, problem["status"], headers, PROBLEM_MEDIA_TYPE)

@@ -1,0 +1,104 @@
+"""The command line of a server: `serve`, `token` and `certificate`."""
+
+import json
+import os
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+import typer
+import uvicorn
+from fastapi import FastAPI
+
+from crypte_common.errors import CrypteError, InvalidInput
+from crypte_common.model import validating
+from crypte_common.mpc.channel import FRAME_LIMIT
+from crypte_common.server import tls
+from crypte_common.server.access import TokenStore
+from crypte_common.server.api import with_problem_for_large_bodies
+from crypte_common.server.database import Database
+from crypte_common.server.settings import ServerSettings
+from crypte_common.tokens import new_token
+
+Settings = TypeVar("Settings", bound=ServerSettings)
+
+_ATTACHED = "Read settings as a JSON line from stdin, print the URL, and stop when stdin closes."
+
+
+def run_commands(
+    summary: str,
+    settings_type: type[Settings],
+    open_database: Callable[[Settings], Database],
+    create_app: Callable[[Settings], FastAPI],
+) -> None:
+    prefix = settings_type.model_config["env_prefix"]
+    cli = typer.Typer(
+        help=f"{summary} Its settings are environment variables that start with {prefix}.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+
+    def load(given: str = "{}") -> Settings:
+        with validating(f"settings (variables {prefix}*)"):
+            return settings_type(**json.loads(given))
+
+    @cli.command()
+    def serve(attached: Annotated[bool, typer.Option(help=_ATTACHED)] = False) -> None:
+        """Run the server."""
+        settings = load(sys.stdin.readline() or "{}") if attached else load()
+        _serve(settings, create_app, attached)
+
+    @cli.command()
+    def token() -> None:
+        """Print a new operator token, and revoke the one that this command printed before."""
+        secret = new_token()
+        TokenStore(open_database(load())).install("command", "operator", secret)
+        print(secret)
+
+    @cli.command()
+    def certificate() -> None:
+        """Print the TLS certificate, for clients to trust."""
+        if (files := tls.identity(load())) is None:
+            raise InvalidInput("This server has no certificate: it speaks plain HTTP on loopback.")
+        print(files[0].read_text(), end="")
+
+    os.umask(0o077)
+    try:
+        cli()
+    except (CrypteError, OSError) as error:
+        sys.exit(f"Error: {error}")
+
+
+def _serve(settings: Settings, create_app: Callable[[Settings], FastAPI], attached: bool) -> None:
+    certificate, key = tls.identity(settings) or (None, None)
+    config = uvicorn.Config(
+        with_problem_for_large_bodies(create_app(settings)),
+        lifespan="on",
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+        ws_max_size=FRAME_LIMIT,
+        ws_per_message_deflate=False,  # shares do not compress
+        ws_ping_interval=None,  # a ping would wait behind unread frames and drop a healthy link
+        timeout_keep_alive=75,  # longer than a client's, so that the client closes first
+        timeout_graceful_shutdown=5,
+        server_header=False,
+    )
+    server = uvicorn.Server(config)
+    family, *_, address = socket.getaddrinfo(settings.host, settings.port, socket.AF_UNSPEC)[0]
+    listener = socket.create_server(address[:2], family=family, backlog=config.backlog)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    print(f"http{'s' if key else ''}://{host}:{listener.getsockname()[1]}", flush=True)
+    if attached:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads past the URL
+        threading.Thread(target=_stop_with_parent, args=[server], daemon=True).start()
+    server.run([listener])
+
+
+def _stop_with_parent(server: uvicorn.Server) -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    server.should_exit = True

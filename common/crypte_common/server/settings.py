@@ -1,0 +1,32 @@
+"""Settings that both servers take, from the environment. None has a secret for a default."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class ServerSettings(BaseSettings):
+    model_config = SettingsConfigDict(hide_input_in_errors=True, env_ignore_empty=True)
+
+    state_dir: Path
+    pairing_dir: Path
+    host: str = "127.0.0.1"
+    port: int
+    operator_token: SecretStr | None = Field(None, min_length=32)
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+    tls_names: str = ""
+
+    @property
+    def operator_secret(self) -> str | None:
+        return self.operator_token.get_secret_value() if self.operator_token else None
+
+    @property
+    def credential_file(self) -> Path:
+        """The AS's credential for the CSP: the CSP writes it, and the AS reads it."""
+        return self.pairing_dir / "credential"
+
+    @property
+    def csp_certificate_file(self) -> Path:
+        return self.pairing_dir / "csp.crt"

@@ -1,0 +1,58 @@
+"""Assembles the CSP from its settings."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fastapi import FastAPI
+from pydantic_settings import SettingsConfigDict
+
+from crypte_common.server import tls
+from crypte_common.server.access import TokenStore
+from crypte_common.server.api import create_api
+from crypte_common.server.database import Database
+from crypte_common.server.settings import ServerSettings
+from crypte_common.tokens import new_token
+from crypte_csp.datasets import Datasets
+from crypte_csp.ledger import Ledger
+from crypte_csp.orders import Orders
+from crypte_csp.pads import Pads
+from crypte_csp.routes import analytics_routes, dataset_routes
+
+
+class Settings(ServerSettings):
+    model_config = SettingsConfigDict(env_prefix="CRYPTE_CSP_")
+
+    port: int = 8001
+
+
+def open_database(settings: Settings) -> Database:
+    return Database(settings.state_dir / "csp.db", Path(__file__).with_name("migrations"))
+
+
+def create_app(settings: Settings) -> FastAPI:
+    database = open_database(settings)
+    tokens, datasets, pads = TokenStore(database), Datasets(database), Pads()
+    tokens.install("settings", "operator", settings.operator_secret)
+    tokens.install("pairing", "analytics", _offer_pairing(settings))
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        database.close()
+
+    app = create_api("Crypte Crypto Service Provider", tokens, lifespan)
+    app.include_router(dataset_routes(datasets, pads))
+    app.include_router(analytics_routes(datasets, Orders(datasets, Ledger(database)), pads, tokens))
+    return app
+
+
+def _offer_pairing(settings: Settings) -> str:
+    """Leave what the AS needs in the pairing folder, and return the AS's credential."""
+    settings.pairing_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if files := tls.identity(settings):
+        settings.csp_certificate_file.write_bytes(files[0].read_bytes())
+    settings.credential_file.touch(mode=0o600)
+    if not settings.credential_file.read_text().strip():
+        settings.credential_file.write_text(new_token())
+    return settings.credential_file.read_text().strip()

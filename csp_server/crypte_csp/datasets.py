@@ -1,0 +1,93 @@
+"""Datasets as the CSP's operator fixed them: schema, keys and budget."""
+
+import secrets
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Row, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from crypte_common.budget import Budget, plain
+from crypte_common.errors import Conflict, NotFound
+from crypte_common.messages import DatasetInfo, NewDataset
+from crypte_common.schema import Schema
+from crypte_common.server.database import Database
+from crypte_csp.keys import Keys
+
+
+@dataclass(frozen=True)
+class Dataset:
+    info: DatasetInfo
+    keys: Keys
+
+
+class Datasets:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._datasets = database.tables["datasets"]
+
+    def create(self, request: NewDataset) -> DatasetInfo:
+        values = {
+            "id": secrets.token_hex(16),
+            "name": request.name,
+            "budget": plain(request.budget),
+            "spent": "0",
+            "schema": request.definition.canonical(),
+            "keys": Keys.generate(request.key_bits).model_dump_json().encode(),
+        }
+        try:
+            with self._database.writing() as connection:
+                connection.execute(insert(self._datasets).values(values))
+        except IntegrityError:
+            raise Conflict(f"The dataset {request.name!r} exists already.") from None
+        return self.named(request.name).info
+
+    def named(self, name: str) -> Dataset:
+        with self._database.reading() as connection:
+            row = connection.execute(select(self._datasets).filter_by(name=name)).first()
+        if row is None:
+            raise NotFound(f"There is no dataset {name!r}.")
+        return _dataset(row)
+
+    def identified(self, name: str, dataset_id: str) -> Dataset:
+        """The dataset that the AS means, and not a later one of the same name."""
+        if (dataset := self.named(name)).info.id != dataset_id:
+            raise NotFound(f"The dataset {name!r} has been deleted.")
+        return dataset
+
+    def all(self) -> list[DatasetInfo]:
+        live = select(self._datasets).where(self._datasets.c.name.is_not(None)).order_by("name")
+        with self._database.reading() as connection:
+            return [_dataset(row).info for row in connection.execute(live)]
+
+    def delete(self, name: str) -> None:
+        """Destroy the keys. The ledger stays, as the record of what was released."""
+        found = update(self._datasets).filter_by(id=self.named(name).info.id)
+        with self._database.writing() as connection:
+            connection.execute(found.values(name=None, keys=None))
+        self._database.erase_deleted()
+        _parse.cache_clear()
+
+
+def budget_of(row: Row[Any]) -> Budget:
+    return Budget.of(Decimal(row.budget), Decimal(row.spent))
+
+
+def _dataset(row: Row[Any]) -> Dataset:
+    schema, keys = _parse(row.schema, row._mapping["keys"])
+    info = DatasetInfo(
+        id=row.id,
+        name=row.name,
+        definition=schema,
+        paillier_key=keys.public,
+        sealing_key=keys.sealing_key,
+        budget=budget_of(row),
+    )
+    return Dataset(info, keys)
+
+
+@lru_cache(maxsize=256)
+def _parse(schema: str, keys: bytes) -> tuple[Schema, Keys]:
+    return Schema.model_validate_json(schema), Keys.model_validate_json(keys)

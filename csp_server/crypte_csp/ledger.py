@@ -1,0 +1,60 @@
+"""The budget ledger, and the one function through which an answer leaves the CSP."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection, insert, select, update
+
+from crypte_common.budget import plain
+from crypte_common.errors import Conflict, NotFound
+from crypte_common.orders import Order, Release
+from crypte_common.paillier import Slots
+from crypte_common.server.database import Database
+from crypte_csp.datasets import budget_of
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._datasets, self._entries = database.tables["datasets"], database.tables["ledger"]
+
+    def release(self, order: Order, share: Slots) -> Release:
+        """Charge for the CSP's share of a noisy answer, and only then hand it out.
+
+        The charge and the share reach the disk in one transaction. So no answer is uncharged, no
+        charge lacks its answer, and every later attempt gets this share and not its own.
+        """
+        with self._database.writing() as connection:
+            if (earlier := self._find(connection, order)) is not None:
+                return earlier
+            dataset = select(self._datasets).filter_by(id=order.dataset_id).with_for_update()
+            if (row := connection.execute(dataset).one()).name is None:
+                raise NotFound(f"The dataset {order.plan.dataset!r} has been deleted.")
+            spent = plain(budget_of(row).after(order.epsilon).spent)
+            connection.execute(update(self._datasets).filter_by(id=row.id).values(spent=spent))
+            release = Release(attempt=order.attempt, share=share.astype("<u8").tobytes())
+            entry = insert(self._entries).values(
+                dataset_id=order.dataset_id,
+                query_id=order.query_id,
+                charged=datetime.now(UTC).isoformat(),
+                order=order.model_dump_json(),
+                share=release.share,
+            )
+            connection.execute(entry)
+        return release
+
+    def released(self, order: Order) -> Release | None:
+        """What an earlier attempt at this query was given, if it was charged."""
+        with self._database.reading() as connection:
+            return self._find(connection, order)
+
+    def _find(self, connection: Connection, order: Order) -> Release | None:
+        same_id = {"dataset_id": order.dataset_id, "query_id": order.query_id}
+        row = connection.execute(select(self._entries).filter_by(**same_id)).first()
+        if row is None:
+            return None
+        charged = Order.model_validate_json(row.order)
+        # A later attempt may have seen more uploads. It gets the answer for the charged snapshot.
+        varying = {"attempt", "snapshot", "rows"} if order.attempt != charged.attempt else set()
+        if charged.model_dump(exclude=varying) != order.model_dump(exclude=varying):
+            raise Conflict(f"The id {order.query_id!r} belongs to another query.")
+        return Release(attempt=charged.attempt, share=row.share)

@@ -1,0 +1,29 @@
+"""Datasets with their keys, and the ledger."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "csp_1"
+down_revision = "tokens_1"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "datasets",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, unique=True),  # NULL once deleted, like the keys
+        sa.Column("budget", sa.Text, nullable=False),
+        sa.Column("spent", sa.Text, nullable=False),
+        sa.Column("schema", sa.Text, nullable=False),
+        sa.Column("keys", sa.LargeBinary),
+    )
+    op.create_table(
+        "ledger",
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("dataset_id", sa.Text, sa.ForeignKey("datasets.id"), nullable=False),
+        sa.Column("query_id", sa.Text, nullable=False),
+        sa.Column("charged", sa.Text, nullable=False),
+        sa.Column("order", sa.Text, nullable=False),
+        sa.Column("share", sa.LargeBinary, nullable=False),
+        sa.UniqueConstraint("dataset_id", "query_id"),
+    )

@@ -1,0 +1,66 @@
+"""The CSP's side of a query, up to its share of the noisy answer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crypte_common.errors import InvalidInput
+from crypte_common.noise import draw_laplace
+from crypte_common.orders import Order, Release, TotalsOrder
+from crypte_common.paillier import Slots
+from crypte_common.planner import PhysicalPlan, Tally, plan_query
+from crypte_common.totals import Gather
+from crypte_csp.datasets import Dataset, Datasets
+from crypte_csp.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """An order that the CSP has planned for itself, and that the budget allows."""
+
+    dataset: Dataset
+    physical: PhysicalPlan
+    gathers: dict[Tally, Gather]
+
+    @property
+    def ciphertexts(self) -> int:
+        return sum(len(gather.products) for gather in self.gathers.values())
+
+    def shares_from_totals(self, masked: bytes) -> dict[Tally, Slots]:
+        """Decrypt what the AS has masked, and add up the slots of each cell."""
+        slots = self.dataset.keys.decrypt(masked, self.ciphertexts)
+        shares = {}
+        for tally, gather in self.gathers.items():
+            own, slots = np.split(slots, [len(gather.products)])
+            shares[tally] = gather.add_up(own)
+        return shares
+
+
+class Orders:
+    def __init__(self, datasets: Datasets, ledger: Ledger) -> None:
+        self._datasets, self.ledger = datasets, ledger
+
+    def accept(self, order: Order) -> Accepted | Release:
+        """Plan an order, or find that it has been answered. Nothing is charged here."""
+        dataset = self._datasets.identified(order.plan.dataset, order.dataset_id)
+        if (earlier := self.ledger.released(order)) is not None:
+            return earlier
+        info = dataset.info
+        info.budget.after(order.epsilon)
+        physical = plan_query(order.plan, info.definition, order.epsilon, order.noise)
+        return Accepted(dataset, physical.over(order.rows), info.layout.gathers(physical))
+
+    def answer_from_totals(self, request: TotalsOrder) -> Release:
+        """The paper's protocol: one masked decryption, and a full draw of the CSP's own noise."""
+        accepted = self.accept(request.order)
+        if isinstance(accepted, Release):
+            return accepted
+        if accepted.physical.needs_rounds:
+            raise InvalidInput("This plan needs the two-party engine.")
+        shares = accepted.shares_from_totals(request.ciphertexts)
+        noisy = [
+            shares[tally] + draw_laplace(step.scale, len(tally.cells))
+            for step in accepted.physical.steps
+            for tally in step.tallies
+        ]
+        return self.ledger.release(request.order, np.concatenate(noisy))

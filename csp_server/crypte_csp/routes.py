@@ -1,0 +1,73 @@
+"""The CSP's HTTP API. It has no route that returns a decryption."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, WebSocket
+
+from crypte_common import limits
+from crypte_common.messages import DatasetInfo, NewDataset
+from crypte_common.orders import Reader, Release, Seals, TotalsOrder
+from crypte_common.server.access import Principal, TokenStore
+from crypte_common.server.api import caller
+from crypte_csp.datasets import Datasets
+from crypte_csp.orders import Orders
+from crypte_csp.pads import Pads, open_seal
+from crypte_csp.rounds import serve_rounds
+
+Anyone = Annotated[Principal, caller("operator", "analytics", "reader")]
+
+
+def dataset_routes(datasets: Datasets, pads: Pads) -> APIRouter:
+    router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+    @router.post("", status_code=201, dependencies=[caller("operator")])
+    def create_dataset(request: NewDataset) -> DatasetInfo:
+        """Fix a dataset's schema and budget, and generate its keys."""
+        return datasets.create(request)
+
+    @router.get("")
+    def list_datasets(principal: Anyone) -> list[DatasetInfo]:
+        return [info for info in datasets.all() if principal.may_use(info.name)]
+
+    @router.get("/{dataset}")
+    def read_dataset(dataset: str, _: Anyone) -> DatasetInfo:
+        """The schema, public keys and budget."""
+        return datasets.named(dataset).info
+
+    @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
+    async def delete_dataset(dataset: str) -> None:
+        """Destroy the keys, which makes every upload unreadable for good."""
+        await asyncio.to_thread(datasets.delete, dataset)
+        pads.forget()
+
+    return router
+
+
+def analytics_routes(
+    datasets: Datasets, orders: Orders, pads: Pads, tokens: TokenStore
+) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["for the AS"], dependencies=[caller("analytics")])
+
+    @router.post("/releases", max_body_size=limits.CIPHERTEXT_REQUEST_BYTES)
+    def release_from_totals(request: TotalsOrder) -> Release:
+        """Charge for a plan, and return its masked, noised sums."""
+        return orders.answer_from_totals(request)
+
+    @router.websocket("/rounds")
+    async def rounds(websocket: WebSocket) -> None:
+        await serve_rounds(websocket, orders, pads)
+
+    @router.post("/datasets/{dataset}/seals", status_code=204)
+    def check_seals(dataset: str, request: Seals) -> None:
+        """Confirm that seeds open. One that did not would stop every later scan."""
+        found = datasets.named(dataset)
+        for seal in request.seals:
+            open_seal(found, seal)
+
+    @router.post("/readers", status_code=204)
+    def admit_reader(reader: Reader) -> None:
+        """Let the holder of an AS token read public facts here, or stop letting it."""
+        tokens.admit(reader)
+
+    return router
