@@ -1,0 +1,1 @@
+"""The Analytics Server: it stores encrypted uploads and runs queries with the CSP."""

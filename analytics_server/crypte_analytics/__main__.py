@@ -1,0 +1,12 @@
+"""The `crypte-analytics` command."""
+
+from crypte_analytics.app import Settings, create_app, open_database
+from crypte_common.server.commands import run_commands
+
+
+def main() -> None:
+    run_commands("Crypte's Analytics Server.", Settings, open_database, create_app)
+
+
+if __name__ == "__main__":
+    main()

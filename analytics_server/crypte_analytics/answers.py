@@ -1,0 +1,106 @@
+"""Stored queries: the AS's share of each attempt until its release, and then the answer."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, Row, delete, exists, insert, select, update
+
+from crypte_common.errors import Conflict
+from crypte_common.messages import Answer
+from crypte_common.orders import Order, Release
+from crypte_common.paillier import Slots
+from crypte_common.server.database import Database
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a query id is bound to."""
+
+    analyst: str
+    request: str
+
+
+@dataclass(frozen=True)
+class Stored:
+    claim: Claim
+    dataset: str
+    answer: Answer | None  # None while it is unknown whether the CSP has charged an attempt
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The noisy results of the attempt that was charged, and the uploads that it saw."""
+
+    values: list[int]
+    snapshot: str
+    rows: int
+
+
+def id_in_use(query_id: str) -> Conflict:
+    return Conflict(f"The id {query_id!r} belongs to another query.")
+
+
+class AnswerStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._queries, self._attempts = database.tables["queries"], database.tables["attempts"]
+
+    def find(self, query_id: str) -> Stored | None:
+        with self._database.reading() as connection:
+            row = self._query(connection, query_id)
+        if row is None:
+            return None
+        answer = Answer.model_validate_json(row.answer) if row.answer else None
+        return Stored(Claim(row.analyst, row.request), row.dataset, answer)
+
+    def keep_share(self, order: Order, claim: Claim, share: Slots) -> None:
+        """Must be on disk before the CSP is asked to release, or a crash would waste the charge."""
+        with self._database.writing() as connection:
+            if (row := self._query(connection, order.query_id)) is None:
+                query = insert(self._queries).values(
+                    id=order.query_id,
+                    dataset_id=order.dataset_id,
+                    dataset=order.plan.dataset,
+                    analyst=claim.analyst,
+                    asked=datetime.now(UTC).isoformat(),
+                    request=claim.request,
+                )
+                connection.execute(query)
+            elif Claim(row.analyst, row.request) != claim:
+                raise id_in_use(order.query_id)
+            attempt = insert(self._attempts).values(
+                id=order.attempt,
+                query_id=order.query_id,
+                snapshot=order.snapshot,
+                rows=order.rows,
+                share=share.astype("<u8").tobytes(),
+            )
+            connection.execute(attempt)
+
+    def drop_share(self, order: Order) -> None:
+        """Forget an attempt that the CSP has refused, and its id if it was the only one."""
+        others = exists().where(self._attempts.c.query_id == order.query_id)
+        unanswered = delete(self._queries).filter_by(id=order.query_id, answer=None)
+        with self._database.writing() as connection:
+            connection.execute(delete(self._attempts).filter_by(id=order.attempt))
+            connection.execute(unanswered.where(~others))
+
+    def open(self, query_id: str, release: Release) -> Opened:
+        """Add the two servers' shares."""
+        charged = select(self._attempts).filter_by(id=release.attempt, query_id=query_id)
+        with self._database.reading() as connection:
+            if (attempt := connection.execute(charged).first()) is None:
+                raise id_in_use(query_id)
+        values = np.frombuffer(attempt.share, "<i8") + np.frombuffer(release.share, "<i8")
+        return Opened(values.tolist(), attempt.snapshot, attempt.rows)
+
+    def keep_answer(self, answer: Answer) -> None:
+        answered = update(self._queries).filter_by(id=answer.id)
+        with self._database.writing() as connection:
+            connection.execute(answered.values(answer=answer.model_dump_json()))
+            connection.execute(delete(self._attempts).filter_by(query_id=answer.id))
+
+    def _query(self, connection: Connection, query_id: str) -> Row[Any] | None:
+        return connection.execute(select(self._queries).filter_by(id=query_id)).first()

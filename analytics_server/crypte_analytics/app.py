@@ -1,0 +1,60 @@
+"""Assembles the AS from its settings."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fastapi import FastAPI
+from pydantic_settings import SettingsConfigDict
+
+from crypte_analytics import routes
+from crypte_analytics.answers import AnswerStore
+from crypte_analytics.csp import Csp
+from crypte_analytics.passes import keep_publishing
+from crypte_analytics.queries import Queries
+from crypte_analytics.snapshots import Snapshots
+from crypte_analytics.uploads import UploadStore
+from crypte_common.server.access import TokenStore
+from crypte_common.server.api import create_api
+from crypte_common.server.database import Database
+from crypte_common.server.settings import ServerSettings
+from crypte_common.transport import Endpoint
+
+
+class Settings(ServerSettings):
+    model_config = SettingsConfigDict(env_prefix="CRYPTE_ANALYTICS_")
+
+    port: int = 8000
+    csp_url: str
+
+
+def open_database(settings: Settings) -> Database:
+    return Database(settings.state_dir / "analytics.db", Path(__file__).with_name("migrations"))
+
+
+def create_app(settings: Settings) -> FastAPI:
+    certificate = settings.csp_certificate_file
+    credential = settings.credential_file.read_text().strip()
+    csp = Csp(
+        Endpoint("CSP", settings.csp_url, credential, certificate if certificate.exists() else None)
+    )
+    database = open_database(settings)
+    tokens, uploads = TokenStore(database), UploadStore(database)
+    tokens.install("settings", "operator", settings.operator_secret)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        publisher = asyncio.create_task(keep_publishing(tokens, csp))
+        yield
+        publisher.cancel()
+        await csp.close()
+        database.close()
+
+    app = create_api("Crypte Analytics Server", tokens, lifespan)
+    app.include_router(routes.dataset_routes(csp, uploads))
+    app.include_router(routes.upload_routes(csp, uploads))
+    queries = Queries(csp, Snapshots(database), AnswerStore(database))
+    app.include_router(routes.query_routes(queries))
+    app.include_router(routes.token_routes(tokens, csp))
+    return app

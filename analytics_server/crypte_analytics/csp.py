@@ -1,0 +1,100 @@
+"""The AS's way to the CSP: HTTP requests, and a pool of WebSockets for the engine's rounds."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import httpx
+from pydantic import TypeAdapter
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+from websockets.protocol import State
+
+from crypte_common.errors import CrypteError, Forbidden, Unauthenticated, Unavailable
+from crypte_common.messages import DatasetInfo, Part
+from crypte_common.model import Model
+from crypte_common.mpc.channel import FRAME_LIMIT, Channel
+from crypte_common.mpc.extension import OtExtension
+from crypte_common.orders import Reader, Release, Seal, Seals, TotalsOrder
+from crypte_common.transport import Endpoint, json_body
+
+_CONNECTIONS = 4  # queries in the engine at once; each takes bounded memory
+
+
+class Csp:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._http = httpx.AsyncClient(**endpoint.client_options())
+        self._idle: list[tuple[ClientConnection, OtExtension]] = []
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
+
+    async def dataset(self, name: str) -> DatasetInfo:
+        return DatasetInfo.model_validate_json(await self._call("GET", f"/v1/datasets/{name}"))
+
+    async def datasets(self) -> list[DatasetInfo]:
+        return TypeAdapter(list[DatasetInfo]).validate_json(await self._call("GET", "/v1/datasets"))
+
+    async def check_seal(self, dataset: str, upload_id: str, index: int, part: Part) -> None:
+        seal = Seal(upload_id=upload_id, index=index, rows=part.rows, sealed_seed=part.sealed_seed)
+        await self._call("POST", f"/v1/datasets/{dataset}/seals", Seals(seals=(seal,)))
+
+    async def admit(self, reader: Reader) -> None:
+        await self._call("POST", "/v1/readers", reader)
+
+    async def release(self, request: TotalsOrder) -> Release:
+        return Release.model_validate_json(await self._call("POST", "/v1/releases", request))
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[OtExtension]:
+        """A connection for one query. It returns to the pool only if nothing at all went wrong."""
+        async with self._turns:
+            self._idle = [idle for idle in self._idle if idle[0].state is State.OPEN]
+            websocket, ot = self._idle.pop() if self._idle else (None, None)
+            try:
+                websocket = websocket or await self._connect()
+                ot = ot or await OtExtension.start(_channel(websocket), first=True)
+                yield ot
+            except BaseException as error:
+                if websocket is not None:
+                    websocket.transport.abort()
+                if isinstance(error, WebSocketException | OSError):
+                    raise self._endpoint.unreachable(error) from None
+                raise
+            self._idle.append((websocket, ot))
+
+    async def close(self) -> None:
+        await self._http.aclose()
+        for websocket, _ in self._idle:
+            websocket.transport.abort()
+
+    async def _connect(self) -> ClientConnection:
+        endpoint = self._endpoint
+        return await connect(
+            endpoint.url.replace("http", "ws", 1) + "/v1/rounds",
+            additional_headers=endpoint.headers,
+            ssl=endpoint.tls,
+            proxy=None if endpoint.loopback else True,
+            compression=None,
+            ping_interval=None,
+            max_size=FRAME_LIMIT,
+        )
+
+    async def _call(self, method: str, path: str, message: Model | None = None) -> bytes:
+        try:
+            response = await self._http.request(method, path, content=json_body(message))
+            return self._endpoint.checked(response).content
+        except httpx.TransportError as error:
+            raise self._endpoint.unreachable(error) from None
+        except (Unauthenticated, Forbidden):
+            # Passed on as it is, this would read as a fault of the caller's own token.
+            raise Unavailable("The CSP refuses the Analytics Server's credential.") from None
+
+
+def _channel(websocket: ClientConnection) -> Channel:
+    async def receive_frame() -> bytes:
+        if isinstance(frame := await websocket.recv(), str):
+            raise CrypteError.from_problem(json.loads(frame))
+        return frame
+
+    return Channel(websocket.send, receive_frame)

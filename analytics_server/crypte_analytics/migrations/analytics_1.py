@@ -1,0 +1,70 @@
+"""Uploads with their running sums, and queries with their answers."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "analytics_1"
+down_revision = "tokens_1"
+
+
+def _child_of(name: str, parent: str) -> sa.Column[str]:
+    return sa.Column(name, sa.Text, sa.ForeignKey(parent, ondelete="CASCADE"), nullable=False)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "datasets",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("open", sa.Boolean, nullable=False),
+        sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("snapshot", sa.Text, nullable=False),
+        sa.Column("totals", sa.LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "uploads",
+        _child_of("dataset_id", "datasets.id"),
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("owner", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False, index=True),
+        sa.Column("received", sa.Text, nullable=False),
+        sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("digest", sa.Text),
+        sa.Column("totals", sa.LargeBinary),
+        sa.PrimaryKeyConstraint("dataset_id", "id"),
+    )
+    op.create_table(
+        "parts",
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("dataset_id", sa.Text, nullable=False),
+        sa.Column("upload_id", sa.Text, nullable=False),
+        sa.Column("position", sa.BigInteger, nullable=False),
+        sa.Column("rows", sa.Integer, nullable=False),
+        sa.Column("sealed_seed", sa.LargeBinary, nullable=False),
+        sa.Column("planes", sa.LargeBinary, nullable=False),
+        sa.UniqueConstraint("dataset_id", "upload_id", "position"),
+        sa.ForeignKeyConstraint(
+            ["dataset_id", "upload_id"], ["uploads.dataset_id", "uploads.id"], ondelete="CASCADE"
+        ),
+        sqlite_autoincrement=True,  # caches know a part by its number, so none may come back
+    )
+    op.create_table(
+        "queries",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("dataset_id", sa.Text, nullable=False, index=True),
+        sa.Column("dataset", sa.Text, nullable=False),
+        sa.Column("analyst", sa.Text, nullable=False, index=True),
+        sa.Column("asked", sa.Text, nullable=False),
+        sa.Column("request", sa.Text, nullable=False),
+        sa.Column("answer", sa.Text),
+    )
+    op.create_table(
+        "attempts",
+        sa.Column("id", sa.Text, primary_key=True),
+        _child_of("query_id", "queries.id"),
+        sa.Column("snapshot", sa.Text, nullable=False),
+        sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("share", sa.LargeBinary, nullable=False),
+        sa.Index("attempts_of_query", "query_id"),
+    )

@@ -1,0 +1,180 @@
+"""The AS's HTTP API."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Response
+from fastapi import Query as Parameter
+
+from crypte_analytics.csp import Csp
+from crypte_analytics.passes import publish_passes
+from crypte_analytics.queries import Queries
+from crypte_analytics.uploads import UploadStore, check_part, check_upload
+from crypte_common import limits
+from crypte_common.messages import (
+    Answer,
+    Collection,
+    DatasetInfo,
+    Explanation,
+    IssuedToken,
+    NewToken,
+    Part,
+    Progress,
+    Query,
+    StoredUpload,
+    TokenInfo,
+    Upload,
+)
+from crypte_common.model import DatasetName, Identifier
+from crypte_common.server.access import Principal, TokenStore
+from crypte_common.server.api import caller
+
+Anyone = Annotated[Principal, caller("operator", "owner", "analyst")]
+Owner = Annotated[Principal, caller("owner", "operator")]
+Analyst = Annotated[Principal, caller("analyst", "operator")]
+Wait = Annotated[
+    float | None,
+    Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
+]
+_STILL_RUNNING: dict[int | str, dict[str, Any]] = {
+    200: {"model": Answer},
+    202: {"model": Progress, "description": "Still running"},
+}
+
+
+def dataset_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
+    router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+    @router.get("")
+    async def list_datasets(principal: Anyone) -> list[DatasetInfo]:
+        return [info for info in await csp.datasets() if principal.may_use(info.name)]
+
+    @router.get("/{dataset}")
+    async def read_dataset(dataset: DatasetName, _: Anyone) -> DatasetInfo:
+        """For analysts. An owner must take the keys and the schema from the CSP itself."""
+        return await csp.dataset(dataset)
+
+    @router.put("/{dataset}/collection", dependencies=[caller("operator")])
+    async def set_collection(dataset: DatasetName, collection: Collection) -> Collection:
+        """Close a dataset to new uploads, or open it again."""
+        await asyncio.to_thread(uploads.set_open, await csp.dataset(dataset), collection.open)
+        return collection
+
+    @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
+    def delete_dataset(dataset: DatasetName) -> None:
+        """Erase the dataset's uploads and answers from this server."""
+        uploads.delete_dataset(dataset)
+
+    return router
+
+
+def upload_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
+    router = APIRouter(prefix="/v1/datasets/{dataset}/uploads", tags=["uploads"])
+    large = limits.CIPHERTEXT_REQUEST_BYTES
+
+    @router.put("/{upload_id}/parts/{index}", status_code=204, max_body_size=large)
+    async def stage_part(
+        dataset: DatasetName,
+        upload_id: Identifier,
+        index: Annotated[int, Path(ge=0, le=limits.ROWS)],
+        part: Part,
+        owner: Owner,
+    ) -> None:
+        """Send masked rows ahead of a large upload. They count only once the upload is stored."""
+        info = await csp.dataset(dataset)
+        check_part(info, part)
+        await csp.check_seal(dataset, upload_id, index, part)
+        await asyncio.to_thread(uploads.stage, info, owner, upload_id, index, part)
+
+    @router.delete("/{upload_id}/parts", status_code=204)
+    async def abandon_parts(dataset: DatasetName, upload_id: Identifier, owner: Owner) -> None:
+        """Drop the parts of an upload that was not completed. They would expire after a day."""
+        await asyncio.to_thread(uploads.abandon, await csp.dataset(dataset), owner, upload_id)
+
+    @router.put("/{upload_id}", max_body_size=large)
+    async def store_upload(
+        dataset: DatasetName, upload_id: Identifier, upload: Upload, owner: Owner
+    ) -> StoredUpload:
+        """Store an upload, all or nothing. The same request again is counted once."""
+        info = await csp.dataset(dataset)
+        ciphertexts = await asyncio.to_thread(check_upload, info, upload)
+        if upload.last_part:
+            await csp.check_seal(dataset, upload_id, len(upload.staged_seeds), upload.last_part)
+        return await asyncio.to_thread(uploads.commit, info, owner, upload_id, upload, ciphertexts)
+
+    @router.get("")
+    async def list_uploads(dataset: DatasetName, owner: Owner) -> list[StoredUpload]:
+        """An owner's own uploads, or everyone's for an operator."""
+        return await asyncio.to_thread(uploads.all, await csp.dataset(dataset), owner)
+
+    @router.get("/{upload_id}")
+    async def read_upload(
+        dataset: DatasetName, upload_id: Identifier, owner: Owner
+    ) -> StoredUpload:
+        return await asyncio.to_thread(uploads.find, await csp.dataset(dataset), owner, upload_id)
+
+    @router.delete("/{upload_id}")
+    async def withdraw(dataset: DatasetName, upload_id: Identifier, owner: Owner) -> StoredUpload:
+        """Take an upload out of all later answers. No budget is refunded."""
+        info = await csp.dataset(dataset)
+        return await asyncio.to_thread(uploads.withdraw, info, owner, upload_id)
+
+    return router
+
+
+def query_routes(queries: Queries) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["queries"])
+
+    def reply(outcome: Answer | Progress) -> Response:
+        status = 202 if isinstance(outcome, Progress) else 200
+        return Response(outcome.model_dump_json(), status, media_type="application/json")
+
+    @router.post("/explain")
+    async def explain(query: Query, analyst: Analyst) -> Explanation:
+        """What a query would cost and how it would run. Free."""
+        return await queries.explain(query, analyst)
+
+    @router.post("/queries", responses=_STILL_RUNNING)
+    async def ask(query: Query, analyst: Analyst, wait: Wait = None) -> Response:
+        """Spend epsilon on a noisy answer. Under a used id, get the stored answer free."""
+        return reply(await queries.submit(query, analyst, wait))
+
+    @router.get("/queries/{query_id}", responses=_STILL_RUNNING)
+    async def watch(query_id: Identifier, analyst: Analyst, wait: Wait = 0) -> Response:
+        """The answer to one of your queries, or its progress. Free."""
+        return reply(await queries.watch(query_id, analyst, wait))
+
+    @router.delete("/queries/{query_id}", status_code=204)
+    async def cancel(query_id: Identifier, analyst: Analyst) -> None:
+        """Stop a running query, which then costs nothing."""
+        await queries.cancel(query_id, analyst)
+
+    return router
+
+
+def token_routes(tokens: TokenStore, csp: Csp) -> APIRouter:
+    router = APIRouter(prefix="/v1/tokens", tags=["tokens"])
+    operators_only = [caller("operator")]
+
+    @router.get("/own")
+    async def own_token(principal: Anyone) -> TokenInfo:
+        """The name, role and datasets of the calling token."""
+        return principal
+
+    @router.post("", status_code=201, dependencies=operators_only)
+    async def issue_token(request: NewToken) -> IssuedToken:
+        issued = await asyncio.to_thread(tokens.issue, request)
+        await publish_passes(tokens, csp)
+        return issued
+
+    @router.get("", dependencies=operators_only)
+    def list_tokens() -> list[TokenInfo]:
+        return tokens.all()
+
+    @router.delete("/{token_id}", dependencies=operators_only)
+    async def revoke_token(token_id: Identifier) -> TokenInfo:
+        revoked = await asyncio.to_thread(tokens.revoke, token_id)
+        await publish_passes(tokens, csp)
+        return revoked
+
+    return router

@@ -1,0 +1,1 @@
+"""SQL to a logical plan. What is not understood is refused by name; nothing is ignored."""

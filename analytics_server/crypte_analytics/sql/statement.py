@@ -1,0 +1,126 @@
+"""A whole statement: a SELECT over a dataset, or a count of the groups of one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlglot import exp
+
+from crypte_analytics.sql.block import Block
+from crypte_analytics.sql.syntax import allow_only, parse, refuse, whole_number
+from crypte_common import limits
+from crypte_common.conditions import ALWAYS, all_of
+from crypte_common.errors import InvalidInput, LimitExceeded
+from crypte_common.model import DatasetName, validating
+from crypte_common.plan import Count, CountGroups, Key, Measured, Plan, TopGroups
+from crypte_common.schema import Schema
+
+_INNER_CLAUSES = ("expressions", "from_", "where", "group", "having")
+_DATASET_NAME = TypeAdapter(DatasetName)
+
+
+class Statement:
+    """Parsed first, which gives the dataset's name; compiled once its schema is at hand."""
+
+    def __init__(self, sql: str) -> None:
+        with _reporting():
+            self._outer = parse(sql)
+            allow_only(self._outer, *_INNER_CLAUSES, "order", "limit", "offset")
+            self._source = self._table = _source(self._outer)
+            self._inner = None
+            if isinstance(self._source, exp.Subquery):
+                allow_only(self._source, "this", "alias")
+                if not isinstance(self._source.this, exp.Select):
+                    refuse(self._source, "a subquery in FROM must be a plain SELECT")
+                self._inner = self._source.this
+                allow_only(self._inner, *_INNER_CLAUSES)
+                self._table = _source(self._inner)
+            if not (
+                isinstance(self._table, exp.Table) and isinstance(self._table.this, exp.Identifier)
+            ):
+                refuse(self._table, "FROM takes a dataset, or one subquery that groups it")
+            allow_only(self._table, "this", "alias")
+            self.dataset: str = _DATASET_NAME.validate_python(self._table.name.lower())
+
+    def compile(self, schema: Schema) -> Plan:
+        columns = {name: name for name in schema.columns}
+        with _reporting():
+            block = Block(self._inner or self._outer, self._table.alias_or_name, columns)
+            if self._inner is not None:
+                block = self._over_groups(block)
+            if not block.measures:
+                raise InvalidInput(
+                    "The query measures nothing. Select an aggregate such as COUNT(*)."
+                )
+            fields: dict[str, Any] = {
+                "dataset": self.dataset,
+                "where": block.where,
+                "by": block.by,
+                "measures": block.measures,
+                "outputs": block.outputs,
+                "having": block.having,
+                "order_by": block.order_by,
+                "offset": self._paging("offset") or 0,
+                "limit": self._paging("limit"),
+            }
+            return _as_noisy_max(Plan(**fields))
+
+    def _paging(self, clause: str) -> int | None:
+        if (node := self._outer.args.get(clause)) is None:
+            return None
+        allow_only(node, "expression")
+        if node.expression is None or (count := whole_number(node.expression)) is None or count < 0:
+            refuse(node, f"write {clause.upper()} and a whole number")
+        return count
+
+    def _over_groups(self, inner: Block) -> Block:
+        """The outer block, with each COUNT(*) turned into a count of the inner block's groups."""
+        keys = {
+            output.name: output.term.column
+            for output in inner.outputs
+            if isinstance(output.term, Key) and not output.hidden
+        }
+        outer = Block(self._outer, self._source.alias, keys)
+        counted = tuple(name for name in inner.by if name not in outer.by)
+        if not counted or outer.measures != [Count()] or inner.measures not in ([], [Count()]):
+            refuse(self._source, "write SELECT COUNT(*) FROM (SELECT ... GROUP BY ... HAVING ...)")
+        counts = [output.name for output in inner.outputs if isinstance(output.term, Measured)]
+        outer.measures = [CountGroups.having(counted, inner.having, counts)]
+        outer.where = all_of(inner.where, outer.where)
+        return outer
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        with validating("query"):
+            yield
+    except RecursionError:
+        raise LimitExceeded(f"SQL may nest at most {limits.CONDITION_DEPTH} deep.") from None
+
+
+def _source(select: exp.Select) -> exp.Expr:
+    if (clause := select.args.get("from_")) is None:
+        raise InvalidInput("The query needs FROM and the name of a dataset.")
+    source: exp.Expr = clause.this
+    if alias := source.args.get("alias"):
+        allow_only(alias, "this")
+    return source
+
+
+def _as_noisy_max(plan: Plan) -> Plan:
+    """If the counts serve only to rank the groups, open nothing but the winners."""
+    shown = tuple(output for output in plan.outputs if not output.hidden)
+    ranks = [output.name for output in plan.outputs if output.term == Measured() and output.hidden]
+    if not (
+        plan.limit
+        and plan.measures == (Count(),)
+        and plan.having == ALWAYS
+        and all(isinstance(output.term, Key) for output in shown)
+        and [(each.output, each.descending) for each in plan.order_by] == [(*ranks, True)]
+    ):
+        return plan
+    top = TopGroups(k=plan.offset + plan.limit)
+    kept = plan.model_dump(include={"dataset", "where", "by", "offset"})
+    return Plan(**kept, measures=(top,), outputs=shown)

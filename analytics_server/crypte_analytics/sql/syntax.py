@@ -1,0 +1,91 @@
+"""Strict access to sqlglot's tree: every part of a node is either read or refused."""
+
+import math
+from typing import NoReturn
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ParseError, TokenError
+
+from crypte_common.conditions import Constant
+from crypte_common.errors import InvalidInput
+
+_QUOTE_LENGTH = 80
+_CLAUSES = {
+    "distinct": "SELECT DISTINCT",
+    "group": "GROUP BY",
+    "joins": "JOIN",
+    "order": "ORDER BY",
+    "partition_by": "PARTITION BY",
+    "query": "A subquery",
+    "spec": "A window frame",
+    "db": "A qualified table name",
+}
+
+
+def parse(sql: str) -> exp.Select:
+    try:
+        parsed = [each for each in sqlglot.parse(sql) if not isinstance(each, exp.Semicolon | None)]
+    except ParseError as error:
+        fault = error.errors[0] if error.errors else {}
+        place = f" at line {fault['line']}, near {fault['highlight']!r}" if fault else ""
+        raise InvalidInput(f"The SQL has a syntax error{place}.") from None
+    except TokenError:
+        raise InvalidInput("The SQL has an unclosed quote or comment.") from None
+    if len(parsed) != 1:
+        raise InvalidInput("Send exactly one SQL statement.")
+    if not isinstance(parsed[0], exp.Select):
+        raise InvalidInput(f"Only a plain SELECT is supported, not {parsed[0].key.upper()}.")
+    return parsed[0]
+
+
+def quote(node: exp.Expr) -> str:
+    text = node.sql()
+    return f"`{text if len(text) <= _QUOTE_LENGTH else text[:_QUOTE_LENGTH] + '...'}`"
+
+
+def refuse(node: exp.Expr, reason: str) -> NoReturn:
+    raise InvalidInput(f"{quote(node)} is not supported: {reason}.")
+
+
+def allow_only(node: exp.Expr, *understood: str) -> None:
+    for name, value in node.args.items():
+        if value and name not in understood:
+            clause = _CLAUSES.get(name, name.strip("_").replace("_", " ").upper())
+            raise InvalidInput(f"{clause} is not supported in {quote(node)}.")
+
+
+def bare(node: exp.Expr) -> exp.Expr:
+    while isinstance(node, exp.Paren):
+        node = node.this
+    return node
+
+
+def constant(node: exp.Expr) -> Constant | None:
+    """The value of a literal, or None if the node is not one."""
+    match node := bare(node):
+        case exp.Null():
+            refuse(node.parent or node, "nothing equals NULL; write IS NULL")
+        case exp.Boolean():
+            return bool(node.this)
+        case exp.Literal() if node.is_string:
+            return str(node.this)
+        case exp.Literal():
+            return _number(node)
+        case exp.Neg() if isinstance(inner := constant(node.this), int | float):
+            return -inner
+    return None
+
+
+def whole_number(node: exp.Expr) -> int | None:
+    value = constant(node)
+    return value if type(value) is int else None
+
+
+def _number(node: exp.Literal) -> int | float:
+    try:
+        if math.isfinite(value := float(node.this)):
+            return int(node.this) if node.this.isdecimal() else value
+    except ValueError:
+        pass
+    refuse(node, "it is not a usable number")

@@ -1,0 +1,268 @@
+"""Durable uploads, and the running homomorphic sums that they are multiplied into.
+
+An upload's parts may be staged ahead of it. Nothing counts until the one transaction that stores
+the upload and updates the sums.
+"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from gmpy2 import mpz
+from sqlalchemy import Connection, Row, Select, delete, func, insert, select, update
+
+from crypte_common import limits
+from crypte_common.errors import Conflict, InvalidInput, LimitExceeded, NotFound
+from crypte_common.messages import DatasetInfo, Part, StoredUpload, Upload
+from crypte_common.model import digest
+from crypte_common.rows import RowLayout, plane_bytes
+from crypte_common.server.access import Principal
+from crypte_common.server.database import Database
+
+_STAGING_LIFETIME = timedelta(days=1)
+
+
+def check_part(info: DatasetInfo, part: Part) -> None:
+    if not info.definition.rows:
+        raise InvalidInput("The dataset keeps no rows (rows = false), so an upload has no parts.")
+    layout = RowLayout(info.definition)
+    if part.rows > layout.part_rows:
+        raise LimitExceeded(f"A part may hold at most {layout.part_rows:,} rows.")
+    if len(part.planes) != (size := layout.planes * plane_bytes(part.rows)):
+        raise InvalidInput(f"A part of {part.rows:,} rows must have {size:,} bytes of planes.")
+
+
+def check_upload(info: DatasetInfo, upload: Upload) -> list[mpz]:
+    """The upload's ciphertexts, once everything that needs no store has been checked."""
+    for what, given, expected in (
+        ("key", upload.key_fingerprint, info.key_fingerprint),
+        ("schema", upload.schema_fingerprint, info.definition.fingerprint),
+    ):
+        if given != expected:
+            raise Conflict(
+                f"The upload was made for the {what} {given}, but {info.name!r} has {expected}."
+            )
+    if upload.rows % (cap := info.definition.rows_per_person):
+        raise InvalidInput(f"Every person must be padded to exactly {cap} rows.")
+    if upload.last_part:
+        check_part(info, upload.last_part)
+    return info.paillier_key.receive(upload.totals, info.layout.ciphertexts)
+
+
+class UploadStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        tables = database.tables
+        self._datasets, self._uploads = tables["datasets"], tables["uploads"]
+        self._parts, self._queries = tables["parts"], tables["queries"]
+
+    def stage(
+        self, info: DatasetInfo, owner: Principal, upload_id: str, position: int, part: Part
+    ) -> None:
+        uploads = self._uploads
+        expired = (datetime.now(UTC) - _STAGING_LIFETIME).isoformat()
+        with self._database.writing() as connection:
+            abandoned = (uploads.c.state == "staging") & (uploads.c.received < expired)
+            connection.execute(delete(uploads).where(abandoned))
+            if self._claim(connection, info, owner, upload_id).state != "staging":
+                raise Conflict(f"The upload {upload_id!r} is complete, and takes no more parts.")
+            self._require_open(connection, info)
+            self._put_part(connection, info, upload_id, position, part)
+
+    def commit(
+        self,
+        info: DatasetInfo,
+        owner: Principal,
+        upload_id: str,
+        upload: Upload,
+        ciphertexts: Sequence[mpz],
+    ) -> StoredUpload:
+        content = digest(upload.canonical())
+        with self._database.writing() as connection:
+            row = self._claim(connection, info, owner, upload_id)
+            if row.state == "stored" and row.digest == content:
+                return _described(info, row)
+            if row.state != "staging":
+                cause = "other content" if row.state == "stored" else "since been withdrawn"
+                raise Conflict(f"The upload {upload_id!r} was stored before, and has {cause}.")
+            self._require_open(connection, info)
+            size = len(upload.totals) + self._settle_parts(connection, info, upload_id, upload)
+            if upload.replaces is not None:
+                self._withdraw(connection, info, owner, upload.replaces, replacing=True)
+            self._accumulate(
+                connection, info, ciphertexts, upload.rows, ("add", upload_id, content)
+            )
+            return self._change(
+                connection,
+                info,
+                upload_id,
+                state="stored",
+                received=datetime.now(UTC).isoformat(),
+                rows=upload.rows,
+                size=size,
+                digest=content,
+                totals=upload.totals,
+            )
+
+    def abandon(self, info: DatasetInfo, owner: Principal, upload_id: str) -> None:
+        """Drop the staged parts of an upload that will not be completed."""
+        own = {"dataset_id": info.id, "id": upload_id, "owner": owner.name, "state": "staging"}
+        with self._database.writing() as connection:
+            connection.execute(delete(self._uploads).filter_by(**own))
+
+    def withdraw(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
+        with self._database.writing() as connection:
+            withdrawn = self._withdraw(connection, info, principal, upload_id)
+        self._database.erase_deleted()
+        return withdrawn
+
+    def find(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
+        with self._database.reading() as connection:
+            row = connection.execute(self._visible(info, principal).filter_by(id=upload_id)).first()
+        if row is None or row.state == "staging":
+            raise _unknown(upload_id)
+        return _described(info, row)
+
+    def all(self, info: DatasetInfo, principal: Principal) -> list[StoredUpload]:
+        complete = self._visible(info, principal).where(self._uploads.c.digest.is_not(None))
+        with self._database.reading() as connection:
+            return [_described(info, r) for r in connection.execute(complete.order_by("received"))]
+
+    def set_open(self, info: DatasetInfo, is_open: bool) -> None:
+        with self._database.writing() as connection:
+            self._dataset(connection, info)
+            connection.execute(update(self._datasets).filter_by(id=info.id).values(open=is_open))
+
+    def delete_dataset(self, name: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(self._datasets).filter_by(name=name))
+            connection.execute(delete(self._queries).filter_by(dataset=name))
+        self._database.erase_deleted()
+
+    def _visible(self, info: DatasetInfo, principal: Principal | None) -> Select[Any]:
+        """An owner sees its own uploads, and an operator everyone's."""
+        light = (column for column in self._uploads.c if column.name != "totals")
+        rows = select(*light).filter_by(dataset_id=info.id)
+        if principal is None or principal.role == "operator":
+            return rows
+        return rows.filter_by(owner=principal.name)
+
+    def _dataset(self, connection: Connection, info: DatasetInfo) -> Row[Any]:
+        found = select(self._datasets).filter_by(id=info.id).with_for_update()
+        if (row := connection.execute(found).first()) is None:
+            empty = info.paillier_key.dump([mpz(1)] * info.layout.ciphertexts)
+            values = {"open": True, "rows": 0, "snapshot": digest(info.id), "totals": empty}
+            connection.execute(insert(self._datasets).values(id=info.id, name=info.name, **values))
+        return row or connection.execute(found).one()
+
+    def _require_open(self, connection: Connection, info: DatasetInfo) -> None:
+        if not connection.scalar(select(self._datasets.c.open).filter_by(id=info.id)):
+            raise Conflict(f"The operator has closed the collection of {info.name!r}.")
+
+    def _claim(
+        self, connection: Connection, info: DatasetInfo, owner: Principal, upload_id: str
+    ) -> Row[Any]:
+        """The upload's row, which starts out as staging and belongs to its first sender."""
+        found = self._visible(info, None).filter_by(id=upload_id)
+        if (row := connection.execute(found).first()) is None:
+            self._dataset(connection, info)
+            now = datetime.now(UTC).isoformat()
+            values = {
+                "owner": owner.name,
+                "state": "staging",
+                "received": now,
+                "rows": 0,
+                "size": 0,
+            }
+            connection.execute(
+                insert(self._uploads).values(dataset_id=info.id, id=upload_id, **values)
+            )
+            row = connection.execute(found).one()
+        if row.owner != owner.name:
+            raise Conflict(f"The upload id {upload_id!r} belongs to another owner.")
+        return row
+
+    def _put_part(
+        self, connection: Connection, info: DatasetInfo, upload_id: str, position: int, part: Part
+    ) -> None:
+        place = {"dataset_id": info.id, "upload_id": upload_id, "position": position}
+        connection.execute(delete(self._parts).filter_by(**place))
+        connection.execute(insert(self._parts).values(**place, **dict(part)))
+
+    def _settle_parts(
+        self, connection: Connection, info: DatasetInfo, upload_id: str, upload: Upload
+    ) -> int:
+        """Keep exactly the parts that the upload names, and return their size."""
+        parts, seeds = self._parts, list(upload.staged_seeds)
+        own = (parts.c.dataset_id == info.id) & (parts.c.upload_id == upload_id)
+        connection.execute(delete(parts).where(own, parts.c.position >= len(seeds)))
+        if upload.last_part:
+            self._put_part(connection, info, upload_id, len(seeds), upload.last_part)
+            seeds.append(upload.last_part.sealed_seed)
+        sizes = select(parts.c.sealed_seed, parts.c.rows, func.length(parts.c.planes).label("size"))
+        stored = connection.execute(sizes.where(own).order_by(parts.c.position)).all()
+        if [part.sealed_seed for part in stored] != seeds:
+            raise Conflict("The parts that were staged are not the ones that the upload names.")
+        if info.definition.rows and (rows := sum(part.rows for part in stored)) != upload.rows:
+            raise InvalidInput(f"The upload claims {upload.rows:,} rows; its parts hold {rows:,}.")
+        return sum(len(part.sealed_seed) + part.size for part in stored)
+
+    def _withdraw(
+        self,
+        connection: Connection,
+        info: DatasetInfo,
+        principal: Principal,
+        upload_id: str,
+        replacing: bool = False,
+    ) -> StoredUpload:
+        """Divide the upload out of the sums. Its id stays, so a late retry cannot bring it back."""
+        found = self._visible(info, principal).filter_by(id=upload_id)
+        if (row := connection.execute(found.add_columns(self._uploads.c.totals)).first()) is None:
+            raise _unknown(upload_id)
+        if row.state == "stored":
+            inverses = list(map(info.paillier_key.negate, info.paillier_key.load(row.totals)))
+            self._accumulate(connection, info, inverses, -row.rows, ("withdraw", upload_id))
+        elif replacing:
+            raise Conflict(f"The upload {upload_id!r} no longer counts, so it cannot be replaced.")
+        connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=upload_id))
+        return self._change(connection, info, upload_id, state="withdrawn", totals=None, size=0)
+
+    def _accumulate(
+        self,
+        connection: Connection,
+        info: DatasetInfo,
+        ciphertexts: Sequence[mpz],
+        rows: int,
+        event: tuple[str, ...],
+    ) -> None:
+        key, dataset = info.paillier_key, self._dataset(connection, info)
+        if dataset.rows + rows > limits.ROWS:
+            raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
+        sums = [key.add(pair) for pair in zip(key.load(dataset.totals), ciphertexts, strict=True)]
+        change = update(self._datasets).filter_by(id=info.id)
+        snapshot = digest(dataset.snapshot, *event)
+        connection.execute(
+            change.values(totals=key.dump(sums), rows=dataset.rows + rows, snapshot=snapshot)
+        )
+
+    def _change(
+        self, connection: Connection, info: DatasetInfo, upload_id: str, **values: object
+    ) -> StoredUpload:
+        change = update(self._uploads).filter_by(dataset_id=info.id, id=upload_id).values(values)
+        return _described(info, connection.execute(change.returning(self._uploads)).one())
+
+
+def _unknown(upload_id: str) -> NotFound:
+    return NotFound(f"You have no upload {upload_id!r} in this dataset.")
+
+
+def _described(info: DatasetInfo, row: Row[Any]) -> StoredUpload:
+    return StoredUpload(
+        id=row.id,
+        dataset=info.name,
+        owner=row.owner,
+        rows=row.rows,
+        size=row.size,
+        received=row.received,
+        withdrawn=row.state == "withdrawn",
+    )
