@@ -1,0 +1,5 @@
+"""`python -m crypte`, the same as the `crypte` command."""
+
+from crypte.cli import main
+
+main()

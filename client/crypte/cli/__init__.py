@@ -1,0 +1,25 @@
+"""The `crypte` command. Each command imports what it needs, so that `--help` is quick."""
+
+import sys
+
+from crypte.cli import asking, operating, owning
+from crypte.cli.common import new_app, printable
+from crypte_common.errors import CrypteError
+
+app = new_app("Private answers from encrypted records. Set CRYPTE_PROFILE to reach the servers.")
+app.command()(operating.demo)
+app.command()(operating.up)
+app.add_typer(operating.dataset, name="dataset")
+app.command()(owning.schema)
+app.command()(owning.upload)
+app.command()(asking.query)
+app.command()(asking.explain)
+app.command()(asking.budget)
+app.add_typer(operating.token, name="token")
+
+
+def main() -> None:
+    try:
+        app(prog_name="crypte")
+    except CrypteError as error:
+        sys.exit("Error: " + "\n".join(map(printable, str(error).splitlines())))

@@ -1,0 +1,78 @@
+"""Options and output that the commands share. Users' text stays text in all of it."""
+
+import json
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+DatasetArgument = Annotated[str, typer.Argument(help="The dataset's name.", show_default=False)]
+FormatOption = Annotated[Format, typer.Option("--format", "-f", help="How to print the result.")]
+
+
+def new_app(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,  # they could print an owner's rows
+    )
+
+
+def printable(text: str) -> str:
+    """Escapes whatever a terminal would obey."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def note(text: str) -> None:
+    """Remarks go to stderr, which leaves stdout to the result."""
+    print(printable(text), file=sys.stderr)
+
+
+def show(columns: Sequence[str], rows: Sequence[Sequence[object]], form: Format) -> None:
+    if form is Format.json:
+        print(json.dumps([dict(zip(columns, row, strict=True)) for row in rows], default=str))
+    elif form is Format.csv:
+        from crypte.spreadsheets import write_csv
+
+        write_csv(sys.stdout, columns, rows)
+    else:
+        _show_table(columns, rows)
+
+
+def _show_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    # Laid out by hand: rich's tables cut long numbers to fit, and take seconds on large answers.
+    from rich.cells import cell_len
+
+    texts = [["NULL" if c is None else printable(str(c)) for c in row] for row in (columns, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
+    numeric = [any(type(row[i]) in (int, float) for row in rows) for i in range(len(columns))]
+    texts.insert(1, ["-" * width for width in widths])
+    for row in texts:
+        gaps = (" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True))
+        cells = zip(row, gaps, numeric, strict=True)
+        print("  ".join(gap + text if right else text + gap for text, gap, right in cells).rstrip())
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task(label, total=1)
+        yield lambda done: progress.update(task, completed=done)

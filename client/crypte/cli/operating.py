@@ -1,0 +1,169 @@
+"""The operators' commands, and the two that start servers."""
+
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+import crypte
+from crypte.cli.common import DatasetArgument, Format, FormatOption, new_app, note, show
+
+if TYPE_CHECKING:
+    from crypte_common.model import Model
+
+dataset = new_app("Create, inspect, close and delete datasets.")
+token = new_app("Issue and revoke tokens at the Analytics Server.")
+
+
+def demo() -> None:
+    """Run two servers, three owners and an analyst on a made-up census."""
+    from crypte.demo import run_demo
+
+    run_demo()
+
+
+def up(
+    folder: Annotated[Path, typer.Argument(help="Keeps the servers' state.")] = Path(
+        "crypte-state"
+    ),
+    analytics_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    csp_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+) -> None:
+    """Run both servers on loopback until Ctrl-C, and write a profile that reaches them."""
+    from crypte.local_servers import running_servers
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with (
+        running_servers(folder, (analytics_port, csp_port)) as profile,
+        suppress(KeyboardInterrupt),
+    ):
+        profile.save(path := folder.resolve() / "profile.toml")
+        note(f"Analytics Server: {profile.analytics_url}   CSP: {profile.csp_url}")
+        note("Ctrl-C stops both. In another terminal, run:")
+        print(f"export CRYPTE_PROFILE={shlex.quote(str(path))}", flush=True)
+        while True:
+            time.sleep(3600)
+
+
+@dataset.command("create")
+def create_dataset(
+    name: DatasetArgument,
+    schema: Annotated[Path, typer.Argument(help="A schema in TOML.", show_default=False)],
+    budget: Annotated[str, typer.Option(metavar="NUMBER", help="Epsilon, for all time.")],
+    key_bits: Annotated[Literal["2048", "3072", "4096"], typer.Option()] = "3072",
+) -> None:
+    """Fix a dataset's schema and budget at the CSP, and generate its keys."""
+    bits: Any = int(key_bits)
+    with crypte.connect() as client:
+        info = client.create_dataset(name, schema, budget=budget, key_bits=bits).info()
+    note(f"Created {name}, with the key {info.key_fingerprint}.")
+
+
+@dataset.command("list")
+def list_datasets(form: FormatOption = Format.table) -> None:
+    """List the datasets that the token may use."""
+    with crypte.connect() as client:
+        found = client.datasets()
+    rows = [
+        (i.name, len(i.definition.columns), str(i.budget.remaining), i.key_fingerprint)
+        for i in found
+    ]
+    show(["name", "columns", "remaining", "key"], rows, form)
+
+
+@dataset.command("show")
+def show_dataset(name: DatasetArgument) -> None:
+    """Print a dataset's schema."""
+    from crypte.files import schema_as_toml
+
+    with crypte.connect() as client:
+        print(schema_as_toml(client.dataset(name).info().definition), end="")
+
+
+@dataset.command()
+def uploads(name: DatasetArgument, form: FormatOption = Format.table) -> None:
+    """List your own uploads or, as the operator, everyone's."""
+    with crypte.connect() as client:
+        found = client.dataset(name).uploads()
+    _show_models(found, ["id", "owner", "rows", "size", "received", "withdrawn"], form)
+
+
+@dataset.command()
+def withdraw(name: DatasetArgument, upload_id: str) -> None:
+    """Take an upload out of all later answers. No budget is refunded."""
+    with crypte.connect() as client:
+        client.dataset(name).withdraw(upload_id)
+    note(f"Withdrew {upload_id}.")
+
+
+@dataset.command()
+def close(name: DatasetArgument) -> None:
+    """Take no more uploads. Queries and withdrawals go on."""
+    with crypte.connect() as client:
+        client.dataset(name).set_collection(open=False)
+    note(f"{name} takes no more uploads.")
+
+
+@dataset.command()
+def reopen(name: DatasetArgument) -> None:
+    """Take uploads again."""
+    with crypte.connect() as client:
+        client.dataset(name).set_collection(open=True)
+    note(f"{name} takes uploads again.")
+
+
+@dataset.command()
+def delete(
+    name: DatasetArgument, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
+) -> None:
+    """Destroy the keys at the CSP and erase the uploads at the AS, as either's operator."""
+    if not yes:
+        typer.confirm(f"Delete {name} for good?", abort=True)
+    with crypte.connect() as client:
+        client.dataset(name).delete()
+        keys, uploads = client.profile.csp_token, client.profile.token
+    note("The keys are destroyed." if keys else "The CSP's operator must still destroy the keys.")
+    note(
+        "The uploads are erased." if uploads else "The AS's operator must still erase the uploads."
+    )
+
+
+@token.command("create")
+def create_token(
+    name: Annotated[str, typer.Argument(help="Who holds it. Uploads belong to this name.")],
+    role: Annotated[Literal["owner", "analyst", "operator"], typer.Option()],
+    datasets: Annotated[
+        list[str] | None, typer.Option("--dataset", help="Repeat it for several.")
+    ] = None,
+) -> None:
+    """Print a new token. It is not stored, so it cannot be shown again."""
+    with crypte.connect() as client:
+        issued = client.create_token(name, role, datasets)
+    print(issued.token)
+    note(f"Its id is {issued.id}.")
+
+
+@token.command("list")
+def list_tokens(form: FormatOption = Format.table) -> None:
+    """List the tokens, without their secrets."""
+    with crypte.connect() as client:
+        _show_models(client.tokens(), ["id", "name", "role", "datasets", "revoked"], form)
+
+
+@token.command()
+def revoke(token_id: str) -> None:
+    """Revoke a token at once."""
+    with crypte.connect() as client:
+        client.revoke_token(token_id)
+    note(f"Revoked {token_id}.")
+
+
+def _show_models(models: Sequence["Model"], columns: list[str], form: Format) -> None:
+    dumped = (model.model_dump(mode="json") for model in models)
+    show(columns, [[each[column] for column in columns] for each in dumped], form)

@@ -1,0 +1,126 @@
+"""The data owner's commands."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import crypte
+from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
+
+if TYPE_CHECKING:
+    from crypte.owner.options import GivenOptions
+
+Names = Annotated[
+    str | None, typer.Option(help="For a file without a header: its columns, comma-separated.")
+]
+HeaderRows = Annotated[int, typer.Option(help="The row of names plus any rows of notes below it.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet, if several have the columns.")]
+Encoding = Annotated[str | None, typer.Option(help="If not UTF-8, UTF-16 or Windows-1252.")]
+DecimalMark = Annotated[Literal[".", ","] | None, typer.Option(help="Settles numbers like 1,234.")]
+Dates = Annotated[Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="Settles 03/04/2020.")]
+
+
+def upload(
+    dataset: DatasetArgument,
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, Excel, Parquet or JSON Lines.")],
+    check: Annotated[bool, typer.Option("--check", help="List bad cells; send nothing.")] = False,
+    schema: Annotated[
+        Path | None, typer.Option(help="With --check: use this schema, and no server.")
+    ] = None,
+    replace: Annotated[str | None, typer.Option(help="The id of an upload to withdraw.")] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Count a file that was uploaded before once more.")
+    ] = False,
+    names: Names = None,
+    header_rows: HeaderRows = 1,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    decimal: DecimalMark = None,
+    dates: Dates = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Check a table, encrypt it here, and send it. With a bad cell, nothing is sent."""
+    options = _options(names, header_rows, sheet, encoding, decimal, dates)
+    if schema and not check:
+        raise typer.BadParameter("--schema is for --check; an upload takes the CSP's schema.")
+    if check:
+        _check(dataset, file, schema, options, form)
+        return
+    with crypte.connect() as client, progress_bar("Uploading") as bar, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This file was uploaded before")
+        receipt = client.dataset(dataset).upload(
+            file, replace=replace, again=again, progress=bar, **options
+        )
+    fields = receipt.model_dump(mode="json", include={"id", "owner", "rows", "size", "duplicate"})
+    show(list(fields), [list(fields.values())], form)
+    for remark in receipt.report.notes():
+        note(remark)
+    if receipt.duplicate:
+        note(f"You uploaded this file on {receipt.received:%Y-%m-%d}. It is not counted twice.")
+
+
+def schema(
+    file: Annotated[Path, typer.Argument(help="A public or made-up sample, or a schema in TOML.")],
+    names: Names = None,
+    header_rows: HeaderRows = 1,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    decimal: DecimalMark = None,
+    dates: Dates = None,
+) -> None:
+    """Draft a schema from a sample, or check a schema. Both show what an upload will cost."""
+    from crypte.files import load_schema, schema_as_toml
+    from crypte.owner.cost import upload_bytes
+    from crypte.owner.drafting import WARNING, draft_schema
+
+    if file.suffix.lower() == ".toml":
+        found = load_schema(file)
+        note(f"The schema is valid. Its fingerprint is {found.fingerprint}.")
+    else:
+        options = _options(names, header_rows, sheet, encoding, decimal, dates)
+        found, left_out = draft_schema(file, **options)
+        remarks = [*WARNING, *(f"Left out {json.dumps(n)}: {why}." for n, why in left_out.items())]
+        print("".join(f"# {remark}\n" for remark in remarks) + "\n" + schema_as_toml(found), end="")
+        note(" ".join(WARNING))
+    for rows in (1, 1000, 1_000_000):
+        who = "person" if found.person else "row"
+        note(f"A {rows:,}-{who} upload takes {upload_bytes(found, rows):,} bytes.")
+
+
+def _check(
+    dataset: str, file: Path, schema: Path | None, options: "GivenOptions", form: Format
+) -> None:
+    if schema:
+        report = crypte.check(file, schema, **options)
+    else:
+        with crypte.connect() as client:
+            report = client.dataset(dataset).check(file, **options)
+    if not report.ok or form is not Format.table:
+        cells = [(cell.row, cell.column, cell.problem) for cell in report.bad_cells]
+        show(["row", "column", "problem"], cells, form)
+    for remark in report.notes():
+        note(remark)
+    note(f"Rows: {report.rows:,}. Bad cells: {report.bad_count:,}. Nothing was sent.")
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+def _options(
+    names: str | None,
+    header_rows: int,
+    sheet: str | None,
+    encoding: str | None,
+    decimal: Literal[".", ","] | None,
+    dates: Literal["dmy", "mdy", "ymd"] | None,
+) -> "GivenOptions":
+    return {
+        "names": names.split(",") if names else None,
+        "header_rows": header_rows,
+        "sheet": sheet,
+        "encoding": encoding,
+        "decimal": decimal,
+        "dates": dates,
+    }

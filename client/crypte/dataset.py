@@ -1,0 +1,102 @@
+"""A dataset as its owners and operators see it. Analysts start their operators from it too."""
+
+from typing import Unpack
+
+from pydantic import TypeAdapter
+
+from crypte.modes import Mode, operation
+from crypte.operators import Rows, Scope
+from crypte.owner.encoding import check
+from crypte.owner.options import GivenOptions, ReadOptions
+from crypte.owner.receipts import Receipt
+from crypte.owner.report import Report
+from crypte.owner.sending import Sender
+from crypte.owner.sources import Source
+from crypte.session import OnProgress, Session, checked_id
+from crypte_common.budget import Budget
+from crypte_common.messages import Collection, DatasetInfo, StoredUpload
+
+
+class Dataset(Rows[Mode]):
+    def __init__(self, session: Session[Mode], name: str) -> None:
+        super().__init__(session, Scope(name))
+        self.name, self._path = name, f"/datasets/{name}"
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name}>"
+
+    @operation
+    async def info(self) -> DatasetInfo:
+        """The schema, public keys and budget, from the CSP."""
+        return await self._session.dataset_info(self.name)
+
+    @operation
+    async def budget(self) -> Budget:
+        return (await self._session.dataset_info(self.name)).budget
+
+    @operation
+    async def upload(
+        self,
+        source: Source,
+        *,
+        replace: StoredUpload | str | None = None,
+        again: bool = False,
+        upload_id: str | None = None,
+        progress: OnProgress | None = None,
+        **options: Unpack[GivenOptions],
+    ) -> Receipt:
+        """Encrypt and send a file, a data frame, a dict or many dicts, all or nothing.
+
+        A file that this owner has uploaded before is not counted twice, unless `again` is set.
+        `replace` withdraws an earlier upload in the same step.
+        """
+        sender = Sender(self._session, await self._session.dataset_info(self.name), progress)
+        return await sender.upload(
+            source,
+            ReadOptions.given(options),
+            replaces=None if replace is None else _id_of(replace),
+            upload_id=None if upload_id is None else checked_id(upload_id),
+            again=again,
+        )
+
+    @operation
+    async def check(self, source: Source, **options: Unpack[GivenOptions]) -> Report:
+        """Read a table as `upload` would, and list its bad cells. None of it is sent."""
+        schema = (await self._session.dataset_info(self.name)).definition
+        return await self._mode.compute(lambda: check(source, schema, **options))
+
+    @operation
+    async def uploads(self) -> list[StoredUpload]:
+        """An owner's own uploads, or everyone's for the AS's operator."""
+        reply = await self._session.call(self._session.analytics, "GET", f"{self._path}/uploads")
+        return TypeAdapter(list[StoredUpload]).validate_json(reply)
+
+    @operation
+    async def withdraw(self, upload: StoredUpload | str) -> None:
+        """Take an upload out of all later answers. No budget is refunded."""
+        path = f"{self._path}/uploads/{_id_of(upload)}"
+        await self._session.call(self._session.analytics, "DELETE", path)
+
+    @operation
+    async def set_collection(self, *, open: bool) -> None:
+        """For the AS's operator: stop taking uploads, or take them again."""
+        path, state = f"{self._path}/collection", Collection(open=open)
+        await self._session.call(self._session.analytics, "PUT", path, state)
+
+    @operation
+    async def delete(self) -> None:
+        """For operators: destroy the keys at the CSP, and erase the uploads at the AS.
+
+        Each half needs that server's operator token, and is left out if the profile has none.
+        """
+        session = self._session
+        if session.profile.token or not session.profile.csp_token:
+            if session.profile.csp_token:
+                await session.dataset_info(self.name)  # fail before anything is erased
+            await session.call(session.analytics, "DELETE", self._path)
+        if session.profile.csp_token:
+            await session.once(session.csp, "DELETE", self._path)
+
+
+def _id_of(upload: StoredUpload | str) -> str:
+    return upload.id if isinstance(upload, StoredUpload) else checked_id(upload)

@@ -1,0 +1,1 @@
+"""The data owner: from a table in the clear to an encrypted upload. No row leaves as it is."""

@@ -1,0 +1,38 @@
+"""Receipts, and the owner's own memory of which file went up under which id.
+
+That memory is how a file is recognised when it comes again. The AS never gets a hash of it.
+"""
+
+import secrets
+from pathlib import Path
+
+from platformdirs import user_state_path
+
+from crypte.files import using_file
+from crypte.owner.report import Report
+from crypte_common.messages import StoredUpload
+from crypte_common.model import digest
+
+
+class Receipt(StoredUpload):
+    duplicate: bool  # the file had been uploaded before, and this is the earlier receipt
+    report: Report
+
+
+class FileHistory:
+    """The ids that one owner has tried for one file in one dataset: a text file, one a line."""
+
+    def __init__(self, folder: Path | None, dataset_id: str, owner: str, file_digest: str) -> None:
+        root = folder or user_state_path("crypte") / "receipts"
+        self._path = root / "v1" / digest(dataset_id, owner, file_digest)
+
+    def ids(self) -> list[str]:
+        with using_file(self._path):
+            return self._path.read_text().split() if self._path.exists() else []
+
+    def add_id(self) -> None:
+        """Written before anything is sent, so that even a lost reply is remembered."""
+        with using_file(self._path):
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with self._path.open("a") as file:
+                file.write(secrets.token_hex(16) + "\n")

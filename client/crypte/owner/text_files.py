@@ -1,0 +1,93 @@
+"""CSV and its relatives, in whatever encoding and with whatever separator they were saved."""
+
+import csv
+import hashlib
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+from crypte.owner.batches import Batch, Wanted
+from crypte.owner.grids import HEAD_ROWS, Grid, Header, Row, find_header
+from crypte.owner.options import ReadOptions
+from crypte_common.errors import InvalidInput
+
+_NO_SEPARATOR = "\0"  # a one-column file, whose cells may hold decimal commas
+_SEPARATORS = ",;\t|"
+_SAMPLE_BYTES = 2**20
+
+
+@contextmanager
+def open_text(
+    path: Path, options: ReadOptions
+) -> Iterator[tuple[io.TextIOWrapper, Callable[[], float]]]:
+    """The file as text, and a function that tells how much of it has been read."""
+    encoding, size = options.encoding or _encoding(path), max(path.stat().st_size, 1)
+    codec = "utf-8-sig" if encoding in ("utf-8", "utf_8") else encoding
+    try:
+        with path.open("rb") as file:
+            yield io.TextIOWrapper(file, codec, newline=""), lambda: file.tell() / size
+    except UnicodeError:
+        raise InvalidInput(
+            f"{path} is not {encoding} text throughout. Save it as UTF-8, or give its encoding "
+            "(--encoding)."
+        ) from None
+
+
+def read_delimited(
+    path: Path, wanted: Wanted, options: ReadOptions, content: "hashlib._Hash"
+) -> Iterator[Batch]:
+    with open_text(path, options) as (text, done):
+        separator, header = _layout(text, wanted, options)
+        text.seek(0)
+        # Strict, or an unclosed quote would swallow the rest of the file without a word.
+        rows = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            yield from Grid(rows, header, wanted, content, all_text=True).batches(done)
+        except csv.Error as error:
+            raise InvalidInput(
+                f"{path} has a stray or unclosed quote at or before line {rows.line_num} ({error})."
+            ) from None
+
+
+def delimited_names(path: Path, options: ReadOptions) -> Row:
+    with open_text(path, options) as (text, _):
+        return _layout(text, None, options)[1].names
+
+
+def _layout(
+    text: io.TextIOWrapper, wanted: Wanted | None, options: ReadOptions
+) -> tuple[str, Header]:
+    """The separator is the one under which a row names the schema's columns."""
+    head = text.readlines(_SAMPLE_BYTES)
+    readings = []
+    for separator in _NO_SEPARATOR + _SEPARATORS:
+        try:
+            rows = list(
+                islice(csv.reader(head, delimiter=separator, skipinitialspace=True), HEAD_ROWS)
+            )
+        except csv.Error:
+            rows = []
+        readings.append((separator, find_header(rows, wanted, options)))
+    return max(readings, key=lambda reading: reading[1].score)
+
+
+def _encoding(path: Path) -> str:
+    """Judged on the first stretch of lines that is not plain ASCII."""
+    with path.open("rb") as file:
+        while sample := file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES):
+            if not sample.isascii() or b"\0" in sample:
+                break
+        else:
+            return "utf-8"
+    from charset_normalizer import from_bytes
+
+    whole_units = sample.removesuffix(b"\n") if len(sample) % 2 else sample  # for UTF-16
+    candidates = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+    if (best := from_bytes(whole_units, cp_isolation=candidates).best()) is None:
+        raise InvalidInput(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or give its "
+            "encoding (--encoding)."
+        )
+    return best.encoding

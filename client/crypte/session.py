@@ -1,0 +1,147 @@
+"""Requests to the two servers, repeated where that is safe."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import httpx
+from pydantic import TypeAdapter
+
+from crypte.modes import InMode, Mode
+from crypte.profile import Profile
+from crypte.result import Result
+from crypte_common.errors import CrypteError, InvalidInput, NotFound, Unavailable
+from crypte_common.messages import DatasetInfo, Explanation, Progress, Query
+from crypte_common.model import DatasetName, Identifier, Model, validating
+from crypte_common.plan import Noise, Plan
+from crypte_common.tokens import reader_pass
+from crypte_common.transport import Endpoint, json_body
+
+R = TypeVar("R")
+Number = float | Decimal | str
+OnProgress = Callable[[float], object]
+
+_RETRY_PAUSES = (0.1, 0.4, 1.5)
+
+
+class Session(Generic[Mode]):
+    def __init__(self, profile: Profile, mode: Mode) -> None:
+        self.profile, self.mode = profile, mode
+
+    @cached_property
+    def analytics(self) -> Endpoint:
+        url, token = self._setting("analytics_url"), self._setting("token")
+        return Endpoint("Analytics Server", url, token, self.profile.analytics_ca)
+
+    @cached_property
+    def csp(self) -> Endpoint:
+        token = self.profile.csp_token or reader_pass(self._setting("token"))
+        return Endpoint("CSP", self._setting("csp_url"), token, self.profile.csp_ca)
+
+    @property
+    def csp_as_operator(self) -> Endpoint:
+        self._setting("csp_token")
+        return self.csp
+
+    async def once(
+        self, to: Endpoint, method: str, path: str, message: Model | None = None
+    ) -> httpx.Response:
+        try:
+            return to.checked(await self.mode.send(to, method, f"/v1{path}", json_body(message)))
+        except httpx.TransportError as error:
+            raise to.unreachable(error) from None
+
+    async def call(
+        self, to: Endpoint, method: str, path: str, message: Model | None = None
+    ) -> bytes:
+        """For a request that does no harm if it arrives twice."""
+        return (await self._repeating(lambda: self.once(to, method, path, message))).content
+
+    async def dataset_info(self, name: str) -> DatasetInfo:
+        return DatasetInfo.model_validate_json(
+            await self.call(self.csp, "GET", f"/datasets/{name}")
+        )
+
+    async def explain(self, query: str | Plan, epsilon: Number, noise: Noise) -> Explanation:
+        request = _query(query, epsilon, noise, None)
+        reply = await self.call(self.analytics, "POST", "/explain", request)
+        return Explanation.model_validate_json(reply)
+
+    async def ask(
+        self,
+        query: str | Plan,
+        epsilon: Number,
+        noise: Noise,
+        query_id: str | None,
+        progress: OnProgress | None,
+    ) -> Result:
+        request = _query(query, epsilon, noise, query_id or secrets.token_hex(16))
+        try:
+            return await self._repeating(lambda: self._submit(request, progress))
+        except Unavailable as error:
+            raise Unavailable(
+                f"{error} Ask again with the query id {request.id!r} to be charged at most once."
+            ) from None
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            with suppress(CrypteError):
+                await self.once(self.analytics, "DELETE", f"/queries/{request.id}")
+            raise
+
+    async def _submit(self, request: Query, progress: OnProgress | None) -> Result:
+        wait = f"?wait={0.25 if progress else 30}"
+        response = await self.once(self.analytics, "POST", f"/queries{wait}", request)
+        while response.status_code == httpx.codes.ACCEPTED:
+            if progress:
+                progress(Progress.model_validate_json(response.content).done)
+            try:
+                response = await self.once(self.analytics, "GET", f"/queries/{request.id}{wait}")
+            except NotFound:  # the AS has restarted
+                response = await self.once(self.analytics, "POST", f"/queries{wait}", request)
+        return Result.model_validate_json(response.content)
+
+    async def _repeating(self, action: Callable[[], Awaitable[R]]) -> R:
+        for pause in _RETRY_PAUSES:
+            with suppress(Unavailable):
+                return await action()
+            await self.mode.sleep(pause)
+        return await action()
+
+    def _setting(self, key: str) -> str:
+        if not (value := getattr(self.profile, key)):
+            raise InvalidInput(
+                f"This needs `{key}`: set it in the profile, or CRYPTE_{key.upper()}."
+            )
+        return str(value)
+
+
+class Handle(InMode[Mode]):
+    """An object of the SDK that talks to the servers."""
+
+    _session: Session[Mode]
+
+    @property
+    def _mode(self) -> Mode:
+        return self._session.mode
+
+
+def checked_id(text: str) -> str:
+    """An id that is safe to put in a URL's path."""
+    with validating("id"):
+        return TypeAdapter[str](Identifier).validate_python(text)
+
+
+def checked_dataset(name: str) -> str:
+    with validating("dataset name (lower-case letters, digits and _)"):
+        return TypeAdapter[str](DatasetName).validate_python(name)
+
+
+def _query(query: str | Plan, epsilon: Number, noise: Noise, query_id: str | None) -> Query:
+    form = "plan" if isinstance(query, Plan) else "sql"
+    with validating("query"):
+        return Query.model_validate(
+            {form: query, "epsilon": epsilon, "noise": noise, "id": query_id}
+        )

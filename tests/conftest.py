@@ -1,0 +1,41 @@
+import itertools
+
+import pytest
+
+import crypte
+from tests.support.data import AMPLE_BUDGET
+
+_numbers = itertools.count()
+
+
+@pytest.fixture(scope="session")
+def state_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("servers")
+
+
+@pytest.fixture(scope="session")
+def client(state_folder):
+    """The operator of two real servers, which the tests of one worker share."""
+    with crypte.local(state_folder) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def new_dataset(client):
+    """Creates a dataset under a fresh name, with the smallest keys, and uploads `rows` to it."""
+
+    def create(schema, rows=None, budget=AMPLE_BUDGET, key_bits=2048):
+        name = f"d{next(_numbers)}"
+        dataset = client.create_dataset(name, schema, budget=budget, key_bits=key_bits)
+        if rows:
+            dataset.upload(rows)
+        return dataset
+
+    return create
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_profile(monkeypatch, tmp_path):
+    for key in ("profile", *crypte.Profile.model_fields):
+        monkeypatch.delenv(f"CRYPTE_{key.upper()}", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
