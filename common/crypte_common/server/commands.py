@@ -61,7 +61,7 @@ def run_commands(
     @cli.command()
     def certificate() -> None:
         """Print the TLS certificate, for clients to trust."""
-        if (files := tls.identity(load())) is None:
+        if (files := tls.identity(load(), renew=False)) is None:
             raise InvalidInput("This server has no certificate: it speaks plain HTTP on loopback.")
         print(files[0].read_text(), end="")
 

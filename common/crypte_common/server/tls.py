@@ -1,6 +1,7 @@
 """A server's TLS identity: the operator's own, or one that it signs for itself."""
 
 import ipaddress
+import ssl
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -15,16 +16,19 @@ from crypte_common.transport import is_loopback
 _LIFETIME = timedelta(days=825)
 
 
-def identity(settings: ServerSettings) -> tuple[Path, Path] | None:
-    """The certificate and key files, or None for plain HTTP, which only loopback allows."""
+def identity(settings: ServerSettings, *, renew: bool = True) -> tuple[Path, Path] | None:
+    """The certificate and key files, or None for plain HTTP, which only loopback allows.
+
+    Only a starting server may `renew`: a running one would go on with the old certificate.
+    """
     if settings.tls_certificate and settings.tls_key:
+        _check_pair(settings.tls_certificate, settings.tls_key)
         return settings.tls_certificate, settings.tls_key
     if settings.tls_certificate or settings.tls_key:
         raise InvalidInput("Set both TLS_CERTIFICATE and TLS_KEY, or neither.")
-    if settings.tls_names:
+    if names := [_subject(name) for name in settings.tls_names.replace(",", " ").split()]:
         files = settings.state_dir / "tls.crt", settings.state_dir / "tls.key"
-        names = [_subject(name) for name in settings.tls_names.replace(",", " ").split()]
-        if not _is_current(files[0], names):
+        if not all(map(Path.exists, files)) or (renew and not _is_current(files[0], names)):
             _sign(*files, names)
         return files
     if not is_loopback(settings.host):
@@ -35,7 +39,25 @@ def identity(settings: ServerSettings) -> tuple[Path, Path] | None:
     return None
 
 
+def _check_pair(certificate_file: Path, key_file: Path) -> None:
+    if b"PRIVATE KEY" in certificate_file.read_bytes():
+        raise InvalidInput(
+            f"{certificate_file} holds a private key, but TLS_CERTIFICATE is handed to others. "
+            "Keep the key in a file of its own."
+        )
+    try:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate_file, key_file, password="")  # never prompt
+    except OSError as error:
+        raise InvalidInput(
+            f"{certificate_file} and {key_file} must be a certificate and its unencrypted key, "
+            f"in PEM: {error}"
+        ) from None
+
+
 def _subject(name: str) -> x509.GeneralName:
+    if not name.isascii():
+        raise InvalidInput(f"TLS_NAMES takes ASCII names: write {name!r} in its xn-- form.")
     try:
         return x509.IPAddress(ipaddress.ip_address(name))
     except ValueError:
@@ -43,9 +65,10 @@ def _subject(name: str) -> x509.GeneralName:
 
 
 def _is_current(file: Path, names: list[x509.GeneralName]) -> bool:
-    if not file.exists():
+    try:
+        certificate = x509.load_pem_x509_certificate(file.read_bytes())
+    except ValueError:  # a crash cut its writing short
         return False
-    certificate = x509.load_pem_x509_certificate(file.read_bytes())
     covered = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
     return list(covered) == names and certificate.not_valid_after_utc > datetime.now(UTC)
 

@@ -1,0 +1,17 @@
+# One image for either server; docker-compose.yml gives the command and the settings.
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY requirements/runtime.txt requirements/
+RUN python -m venv /opt/crypte \
+ && /opt/crypte/bin/pip install --no-cache-dir --no-deps -r requirements/runtime.txt
+COPY . .
+RUN /opt/crypte/bin/pip install --no-cache-dir --no-deps . \
+ && install -m 644 deploy/health.py /opt/crypte/health.py
+
+FROM python:3.11-slim
+# A new volume takes its owner and mode from the folder that it covers.
+RUN useradd --uid 10001 --user-group --no-create-home crypte \
+ && install -d -o crypte -g crypte -m 700 /state /pairing
+COPY --from=build /opt/crypte /opt/crypte
+ENV PATH=/opt/crypte/bin:$PATH PYTHONUNBUFFERED=1
+USER 10001:10001
