@@ -1,9 +1,11 @@
 import itertools
+from contextlib import closing
 
 import pytest
 
 import crypte
 from tests.support.data import AMPLE_BUDGET
+from tests.support.engine import Pair
 
 _numbers = itertools.count()
 
@@ -39,3 +41,9 @@ def _no_ambient_profile(monkeypatch, tmp_path):
     for key in ("profile", *crypte.Profile.model_fields):
         monkeypatch.delenv(f"CRYPTE_{key.upper()}", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture
+def pair():
+    with closing(Pair()) as pair:
+        yield pair

@@ -49,6 +49,7 @@ class Step:
 
     measure: Measure
     tallies: tuple[Tally, ...]
+    answers: int  # the tallies' cells fall evenly to this many; a noisy max is one answer
     epsilon: Decimal
     sensitivity: int
 
@@ -107,6 +108,7 @@ def plan_query(plan: Plan, schema: Schema, epsilon: Decimal, noise: Noise) -> Ph
         Step(
             measure,
             _tallies(measure, where, plan.by, groups, schema),
+            1 if isinstance(measure, TopGroups) else len(groups),
             share,
             sensitivity(measure, bool(plan.by)) * schema.rows_per_person,
         )

@@ -42,6 +42,9 @@ class Endpoint:
             self.tls = ssl.create_default_context(cafile=certificate) if secure else None
         except OSError as error:
             raise InvalidInput(f"Cannot read the certificate {certificate}: {error}") from None
+        if self.tls:
+            # The given certificate may be the server's own, without the root that issued it.
+            self.tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
 
     def client_options(self) -> dict[str, Any]:
         """Arguments for either of httpx's clients."""

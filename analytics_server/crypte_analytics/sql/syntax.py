@@ -28,6 +28,8 @@ def parse(sql: str) -> exp.Select:
         parsed = [each for each in sqlglot.parse(sql) if not isinstance(each, exp.Semicolon | None)]
     except ParseError as error:
         fault = error.errors[0] if error.errors else {}
+        if "recursion depth" in fault.get("description", ""):
+            raise RecursionError from None
         place = f" at line {fault['line']}, near {fault['highlight']!r}" if fault else ""
         raise InvalidInput(f"The SQL has a syntax error{place}.") from None
     except TokenError:

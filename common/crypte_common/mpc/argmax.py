@@ -11,31 +11,31 @@ from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.shares import Bits, binary_digits
 
 
-def positions(count: int, first: bool) -> Bits:
-    """0, 1, ... count - 1, in as few bits as they need."""
-    return Bits.public(binary_digits(np.arange(count), max(count - 1, 1).bit_length()), first)
+def positions(shape: tuple[int, ...], first: bool) -> Bits:
+    """0, 1, 2 and so on along the last axis of `shape`, in as few bits as they need."""
+    numbers = np.broadcast_to(np.arange(shape[-1]), shape)
+    return Bits.public(binary_digits(numbers, max(shape[-1] - 1, 1).bit_length()), first)
 
 
 async def largest(party: Party, scores: Bits, k: int) -> Bits:
-    """The winners' positions, best first. Scores are positive; the earlier one wins a tie."""
-    labels = positions(scores.shape[1], party.first)
-    keys = Bits.concatenate([~labels, scores])
+    """The winners along the last axis, best first. Scores are positive; the earlier wins a tie."""
+    labels = positions(scores.shape[1:], party.first)
     run = 1 << (k - 1).bit_length()
-
-    keys = _padded(keys, run)
+    keys = _padded(Bits.concatenate([~labels, scores]), run)
     size = 2
     while size <= run:
         keys = await _finish_merge(party, await _layer(party, keys, size - 1), size // 2)
         size *= 2
-    while keys.shape[1] > run:
-        pairs = _padded(keys, 2 * run).reshape(len(keys), -1, 2, run)
-        larger, _ = await _ordered(party, pairs[:, :, 0], pairs[:, :, 1, ::-1])
-        keys = await _finish_merge(party, larger.reshape(len(keys), -1), run)
-    return ~keys[: len(labels), :k]
+    while keys.shape[-1] > run:
+        pairs = _padded(keys, 2 * run).reshape(*keys.shape[:-1], -1, 2, run)
+        larger, _ = await _ordered(party, pairs[..., 0, :], pairs[..., 1, ::-1])
+        keys = await _finish_merge(party, larger.reshape(*keys.shape[:-1], -1), run)
+    return ~keys[: len(labels), ..., :k]
 
 
 def _padded(keys: Bits, multiple: int) -> Bits:
-    return keys.map(lambda mine: np.pad(mine, [(0, 0), (0, -mine.shape[1] % multiple)]))
+    spare = np.zeros((*keys.shape[:-1], -keys.shape[-1] % multiple))
+    return Bits.concatenate([keys, Bits.public(spare, keys.first)], axis=-1)
 
 
 async def _finish_merge(party: Party, keys: Bits, run: int) -> Bits:
@@ -47,10 +47,10 @@ async def _finish_merge(party: Party, keys: Bits, run: int) -> Bits:
 
 async def _layer(party: Party, keys: Bits, flip: int) -> Bits:
     """Order each key with the one whose position differs by XOR `flip`."""
-    places = np.arange(keys.shape[1])
+    places = np.arange(keys.shape[-1])
     left = places[places < places ^ flip]
-    ordered = await _ordered(party, keys[:, left], keys[:, left ^ flip])
-    return Bits.concatenate(ordered, axis=1)[:, np.argsort(np.concatenate([left, left ^ flip]))]
+    ordered = await _ordered(party, keys[..., left], keys[..., left ^ flip])
+    return Bits.concatenate(ordered, axis=-1)[..., np.argsort(np.concatenate([left, left ^ flip]))]
 
 
 async def _ordered(party: Party, a: Bits, b: Bits) -> tuple[Bits, Bits]:

@@ -1,0 +1,73 @@
+"""The measurements: from shares of exact cells to shares of something that may be released."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from crypte_common.mpc.argmax import largest, positions
+from crypte_common.mpc.compare import at_least, is_zero
+from crypte_common.mpc.convert import to_bits, to_numbers, weighted_sum
+from crypte_common.mpc.gmw import Party
+from crypte_common.mpc.joint_noise import joint_laplace
+from crypte_common.mpc.shares import Bits, Numbers
+from crypte_common.noise import draw_laplace
+from crypte_common.plan import BestCounts, Count, CountGroups, Noise, TopGroups
+from crypte_common.planner import Step
+
+
+@dataclass(frozen=True)
+class Measurement:
+    party: Party
+    step: Step
+    noise: Noise
+    rows: int
+
+    async def of(self, cells: Numbers) -> Numbers:
+        """`cells` has a row for each answer, and so has the result."""
+        match measure := self.step.measure:
+            case Count():
+                return await self._noised(cells)
+            case CountGroups():
+                return await self._noised(await self._count_groups(cells, measure))
+            case TopGroups():
+                k = min(measure.k, cells.shape[1])
+                winners = await largest(self.party, await self._noisy_scores(cells), k)
+            case BestCounts():
+                winners = await self._pick_in_turn(cells, measure.k)
+        return await weighted_sum(self.party, winners, [2**bit for bit in range(len(winners))])
+
+    async def _noised(self, values: Numbers) -> Numbers:
+        scale, count = self.step.scale, math.prod(values.shape)
+        if self.noise == "joint":
+            noise = await joint_laplace(self.party, scale, count)
+        else:
+            noise = Numbers(draw_laplace(scale, count), self.party.first)
+        return values + noise.reshape(*values.shape)
+
+    async def _count_groups(self, cells: Numbers, measure: CountGroups) -> Numbers:
+        if measure.at_least == 1:
+            inside = ~await is_zero(self.party, cells, self.rows)
+        else:
+            inside = await at_least(self.party, cells, measure.at_least, self.rows)
+        if measure.at_most is not None:
+            inside ^= await at_least(self.party, cells, measure.at_most + 1, self.rows)
+        return (await to_numbers(self.party, inside)).sum(axis=1)[:, None]
+
+    async def _noisy_scores(self, cells: Numbers) -> Bits:
+        """Fresh noisy counts, shifted to be positive."""
+        shift = self.step.noise_bound
+        width = (self.rows + 2 * shift).bit_length()
+        return await to_bits(self.party, (await self._noised(cells)).plus(shift), width)
+
+    async def _pick_in_turn(self, cells: Numbers, k: int) -> Bits:
+        """Report-noisy-max k times, each time among the candidates that have not yet won."""
+        party, winners = self.party, list[Bits]()
+        labels = positions(cells.shape, party.first)
+        waiting = Bits.public(np.ones(cells.shape), party.first)
+        for _ in range(k):
+            if winners:
+                waiting ^= await party.all_(~(labels ^ winners[-1]))
+            scores = Bits.concatenate([await self._noisy_scores(cells), waiting[None]])
+            winners.append(await largest(party, scores, 1))
+        return Bits.concatenate(winners, axis=-1)

@@ -1,0 +1,113 @@
+"""Both sides of the engine in one process, over a bounded channel that records what it carries."""
+
+import asyncio
+from decimal import Decimal
+
+import numpy as np
+
+from crypte.files import load_schema
+from crypte.owner.encoding import encode
+from crypte.owner.options import ReadOptions
+from crypte.owner.sources import Table
+from crypte_analytics.sql.statement import Statement
+from crypte_common.mpc.channel import Channel
+from crypte_common.mpc.extension import OtExtension
+from crypte_common.mpc.gmw import Party
+from crypte_common.mpc.program import run_plan
+from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.shares import Bits, Numbers
+from crypte_common.planner import plan_query
+from crypte_common.totals import layout_of
+
+_random = np.random.default_rng(1)
+
+
+class Pair:
+    """`sent[i]` lists the frames that server i has sent during the last run."""
+
+    def __init__(self):
+        self._runner, self.sent = asyncio.Runner(), ([], [])
+        queues = asyncio.Queue(1), asyncio.Queue(1)
+
+        def channel(side):
+            async def send(frame):
+                self.sent[side].append(bytes(frame))
+                await queues[side].put(bytes(frame))
+
+            return Channel(send, queues[1 - side].get)
+
+        self._ots = self._both(lambda side: OtExtension.start(channel(side), first=side == 0))
+
+    def run(self, protocol, *arguments):
+        """Each argument is a pair, with one element for each server."""
+        for frames in self.sent:
+            frames.clear()
+        return self._both(
+            lambda side: protocol(Party(self._ots[side]), *(each[side] for each in arguments))
+        )
+
+    def opened(self, protocol, *arguments):
+        a, b = self.run(protocol, *arguments)
+        return a.mine ^ b.mine if isinstance(a, Bits) else (a.mine + b.mine).view(np.int64)
+
+    def close(self):
+        self._runner.close()
+
+    def _both(self, start):
+        async def gather():
+            return await asyncio.gather(start(0), start(1))
+
+        return self._runner.run(gather())
+
+
+def public(value):
+    return value, value
+
+
+def share_bits(bits):
+    mask = _random.integers(0, 2, np.shape(bits)).astype(bool)
+    return Bits(mask, True), Bits(mask ^ np.asarray(bits, bool), False)
+
+
+def share_numbers(numbers):
+    numbers = np.asarray(numbers, np.int64).view(np.uint64)
+    mask = _random.integers(0, 2**64, numbers.shape, np.uint64)
+    return Numbers(mask, True), Numbers(numbers - mask, False)
+
+
+def digits(numbers, width):
+    return np.array([np.asarray(numbers) >> bit & 1 for bit in range(width)], bool)
+
+
+def from_digits(bits):
+    return sum(row.astype(np.int64) << bit for bit, row in enumerate(bits))
+
+
+def physical_plan(query, schema, rows, epsilon, noise="joint"):
+    schema = load_schema(schema)
+    plan = Statement(query).compile(schema) if isinstance(query, str) else query
+    return plan_query(plan, schema, Decimal(epsilon), noise).over(rows)
+
+
+def answer(pair, query, schema, rows, epsilon, noise="joint"):
+    """The opened results of a plan, from the owner's real encoding but with no Paillier."""
+    schema, options = load_schema(schema), ReadOptions()
+    report, encoded = encode(Table(rows, options), schema, options, lambda _: None)
+    assert report.ok
+    with encoded:
+        physical = physical_plan(query, schema, encoded.rows, epsilon, noise)
+        layout, parts = layout_of(schema, 31), list(encoded.parts())
+        totals = encoded.totals(layout)
+    from_totals = {}, {}
+    for tally, gather in layout.gathers(physical).items():
+        sums = np.array([totals[each].sum(axis=0) for each in gather.products], np.uint64)
+        shares = share_numbers(gather.add_up(sums.reshape(-1, 31)))
+        from_totals[0][tally], from_totals[1][tally] = (share.mine for share in shares)
+    pads = [_random.integers(0, 256, planes.shape, np.uint8) for planes, _ in parts]
+
+    async def blocks(masked):
+        for (planes, count), pad in zip(parts, pads, strict=True):
+            yield Block(planes ^ pad if masked else pad, count)
+
+    a, b = pair.run(run_plan, public(physical), from_totals, (blocks(True), blocks(False)))
+    return (a + b).view(np.int64)

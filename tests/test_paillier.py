@@ -1,0 +1,84 @@
+import math
+
+import numpy as np
+import pytest
+from phe import paillier
+
+from crypte.files import load_schema
+from crypte_analytics.masking import mask_totals
+from crypte_common.errors import InvalidInput
+from crypte_common.totals import layout_of
+from crypte_csp.keys import Keys
+from tests.support.engine import physical_plan
+
+random = np.random.default_rng(4)
+
+
+@pytest.fixture(scope="module")
+def keys():
+    return Keys.generate(2048)
+
+
+def by_phe(keys):
+    n, p = int(keys.public.n), int.from_bytes(keys.prime)
+    return paillier.PaillierPrivateKey(paillier.PaillierPublicKey(n), p, n // p)
+
+
+@pytest.mark.parametrize("bits", [2048, 3072, 4096])
+def test_keys_suit_the_fixed_base_randomiser_and_full_slots_survive(bits):
+    keys = Keys.generate(bits)
+    private = by_phe(keys)
+    assert keys.public.bits == bits
+    assert private.p % 4 == private.q % 4 == 3
+    assert math.gcd(private.p - 1, private.q - 1) == 2
+    full = np.full((1, keys.public.slots), 2**64 - 1, np.uint64)
+    assert (keys.decrypt(keys.public.dump(keys.public.encrypt(full)), 1) == full).all()
+
+
+@pytest.mark.parametrize("expected", [1, 100, 1000, 10**6])
+def test_phe_decrypts_what_every_table_size_encrypts(keys, expected):
+    slots = random.integers(0, 2**64, keys.public.slots, np.uint64)
+    ciphertexts = keys.public.encrypt(np.array([slots] * 20), expected)
+    assert len(set(ciphertexts)) == 20
+    packed = sum(int(slot) << 64 * index for index, slot in enumerate(slots))
+    assert {by_phe(keys).raw_decrypt(int(c)) for c in ciphertexts} == {packed}
+
+
+def test_ciphertexts_from_phe_add_and_subtract(keys):
+    key, theirs = keys.public, by_phe(keys).public_key
+    five, seven = key.receive(b"".join(theirs.raw_encrypt(m).to_bytes(512) for m in (5, 7)), 2)
+    total = key.add([seven, seven, key.negate(five)])
+    assert keys.decrypt(key.dump([total]), 1)[0, :2].tolist() == [9, 0]
+
+
+def test_invalid_ciphertexts_are_refused(keys):
+    n = int(keys.public.n)
+    for bad in (0, n, n * n, 2**4096 - 1, by_phe(keys).p * 12345):
+        with pytest.raises(InvalidInput, match="coprime"):
+            keys.decrypt(bad.to_bytes(512), 1)
+    with pytest.raises(InvalidInput, match="Expected 2 ciphertexts"):
+        keys.decrypt((1).to_bytes(512), 2)
+
+
+def test_keys_print_no_secret(keys):
+    assert "prime" not in repr(keys)
+    assert "unsealing" not in repr(keys)
+
+
+@pytest.mark.parametrize("slot", [0, 15, 30])
+def test_negative_noise_in_an_empty_cell_leaves_its_neighbours_alone(keys, slot):
+    schema, key = {"columns": {"x": {"range": [1, 31]}}}, keys.public
+    counts = np.arange(1, 32, dtype=np.uint64)
+    counts[slot] = 0
+    noise = np.zeros(31, np.int64)
+    noise[slot] = -3
+    physical = physical_plan("SELECT x, COUNT(*) FROM t GROUP BY x", schema, 500, 1)
+    gathers = layout_of(load_schema(schema), key.slots).gathers(physical)
+    [(tally, gather)] = gathers.items()
+    totals = key.encrypt(counts[None])
+    masked, shares = mask_totals(key, totals, gathers, {tally: noise.view(np.uint64)})
+    slots = keys.decrypt(masked, 1)
+    assert ((slots > 2**62 - 4) & (slots < 2**63 + 32)).all()
+    assert (
+        (gather.add_up(slots) + shares[tally]).view(np.int64) == counts.astype(int) + noise
+    ).all()
