@@ -30,7 +30,7 @@ def read_toml(path: FilePath) -> dict[str, Any]:
             return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InvalidInput(f"{path} must be saved as UTF-8, as every TOML file is.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InvalidInput(f"{path} is not valid TOML: {error}.") from None
 
 

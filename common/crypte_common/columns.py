@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
@@ -29,6 +29,7 @@ Value = str | int | bool
 Edge = Decimal | date
 
 _LARGEST = 2**53  # JavaScript's JSON parser would round a larger integer
+Text = Annotated[StrictStr, Field(max_length=10_000)]
 WholeNumber = Annotated[StrictInt, Field(gt=-_LARGEST, lt=_LARGEST)]
 ExactNumber = Annotated[
     Decimal,
@@ -37,9 +38,19 @@ ExactNumber = Annotated[
 ]
 
 
+# Word processors curl quotes and lengthen dashes. Copied text brings invisible marks along.
+_TYPOGRAPHY = str.maketrans(
+    "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212",
+    "''\"\"----",
+    "\u00ad\u200b\u200e\u200f\u2060\ufeff",
+)
+
+
 def fold(text: str) -> str:
-    """The form in which names and values are matched: letter case and spacing do not count."""
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    """The form in which names and values are matched: case, spacing and typography do not count."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return " ".join(text.split()).casefold()
 
 
 def require_distinct(what: str, texts: Iterable[str]) -> None:
@@ -48,10 +59,13 @@ def require_distinct(what: str, texts: Iterable[str]) -> None:
             raise ValueError(f"{what} {text!r} appears twice (letter case and spacing aside)")
 
 
+Spelling = Annotated[Text, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
+
+
 class _Column(Model):
-    missing: tuple[StrictStr, ...] | None = None  # adds NULL, for these and for the empty cell
-    headers: tuple[StrictStr, ...] = ()  # other names that owners' files have for it
-    description: StrictStr = ""
+    missing: tuple[Spelling, ...] | None = None  # adds NULL, for these and for the empty cell
+    headers: tuple[Text, ...] = ()  # other names that owners' files have for it
+    description: Text = ""
 
     @property
     def nullable(self) -> bool:
@@ -80,11 +94,11 @@ class SlottedColumn(_Column):
 
 
 class ValuesColumn(SlottedColumn):
-    values: tuple[StrictStr | WholeNumber, ...] = Field(
+    values: tuple[Text | WholeNumber, ...] = Field(
         min_length=1, max_length=limits.VALUES_PER_COLUMN
     )
-    aliases: dict[str, tuple[StrictStr | WholeNumber, ...]] = {}
-    other: StrictStr | WholeNumber | None = None  # takes every value that is not declared
+    aliases: dict[str, tuple[Text | WholeNumber, ...]] = {}
+    other: Text | WholeNumber | None = None  # takes every value that is not declared
 
     @property
     def declared(self) -> tuple[Value, ...]:
@@ -107,7 +121,7 @@ class ValuesColumn(SlottedColumn):
 
 class BooleanColumn(SlottedColumn):
     boolean: Literal[True]
-    aliases: dict[Literal["true", "false"], tuple[StrictStr | WholeNumber, ...]] = {}
+    aliases: dict[Literal["true", "false"], tuple[Text | WholeNumber, ...]] = {}
 
     @property
     def declared(self) -> tuple[Value, ...]:
@@ -116,7 +130,8 @@ class BooleanColumn(SlottedColumn):
     @model_validator(mode="after")
     def _check_aliases(self) -> Self:
         aliases = (str(alias) for each in self.aliases.values() for alias in each)
-        require_distinct("the value", (*aliases, *set(map(fold, self.missing or ()))))
+        nulls = {fold(spelling) for spelling in self.missing or ()} | {""}
+        require_distinct("the value", ("true", "false", *aliases, *nulls))
         return self
 
 
@@ -143,7 +158,7 @@ class RangeColumn(SlottedColumn):
 def _edge_text(edge: object) -> str:
     try:
         return date.fromisoformat(str(edge)).isoformat() if _is_date(str(edge)) else _number(edge)
-    except (ValueError, InvalidOperation):
+    except (ValueError, ArithmeticError):
         raise ValueError("an edge is a number, inf, -inf or a date such as 2024-01-31") from None
 
 
@@ -165,7 +180,7 @@ class BinnedColumn(SlottedColumn):
     bins: tuple[Annotated[str, BeforeValidator(_edge_text)], ...] = Field(
         min_length=2, max_length=limits.VALUES_PER_COLUMN + 1
     )
-    names: tuple[StrictStr, ...] | None = None
+    names: tuple[Text, ...] | None = None
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt, StrictStr, model_validator
+from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from crypte_common import limits
-from crypte_common.columns import Column, SlottedColumn, WideColumn, fold, require_distinct
+from crypte_common.columns import Column, SlottedColumn, Text, WideColumn, fold, require_distinct
 from crypte_common.errors import InvalidInput
 from crypte_common.model import Model, Name, digest
 
@@ -19,13 +19,13 @@ Table = tuple[str, ...]
 class Person(Model):
     """Every person in an upload is cut or padded with blank rows to exactly `max_rows`."""
 
-    id: StrictStr = Field(min_length=1)  # a column of the owner's file, which is never uploaded
+    id: Text = Field(min_length=1)  # a column of the owner's file, which is never uploaded
     max_rows: StrictInt = Field(ge=1, le=limits.ROWS_PER_PERSON)
 
 
 class Schema(Model):
     version: Literal[1] = 1
-    description: StrictStr = ""
+    description: Text = ""
     columns: dict[Name, Column] = Field(min_length=1, max_length=limits.COLUMNS)
     views: tuple[Table, ...] = ()
     rows: StrictBool = True

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 Names = Annotated[
     str | None, typer.Option(help="For a file without a header: its columns, comma-separated.")
 ]
-HeaderRows = Annotated[int, typer.Option(help="The row of names plus any rows of notes below it.")]
+HeaderRows = Annotated[
+    int | None,
+    typer.Option(help="The row of names plus any notes below it. With --names: the rows to skip."),
+]
 Sheet = Annotated[str | None, typer.Option(help="The sheet, if several have the columns.")]
 Encoding = Annotated[str | None, typer.Option(help="If not UTF-8, UTF-16 or Windows-1252.")]
 DecimalMark = Annotated[Literal[".", ","] | None, typer.Option(help="Settles numbers like 1,234.")]
@@ -35,7 +38,7 @@ def upload(
         bool, typer.Option("--again", help="Count a file that was uploaded before once more.")
     ] = False,
     names: Names = None,
-    header_rows: HeaderRows = 1,
+    header_rows: HeaderRows = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     decimal: DecimalMark = None,
@@ -65,7 +68,7 @@ def upload(
 def schema(
     file: Annotated[Path, typer.Argument(help="A public or made-up sample, or a schema in TOML.")],
     names: Names = None,
-    header_rows: HeaderRows = 1,
+    header_rows: HeaderRows = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
     decimal: DecimalMark = None,
@@ -110,7 +113,7 @@ def _check(
 
 def _options(
     names: str | None,
-    header_rows: int,
+    header_rows: int | None,
     sheet: str | None,
     encoding: str | None,
     decimal: Literal[".", ","] | None,

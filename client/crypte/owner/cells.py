@@ -1,17 +1,25 @@
 """What one cell means under one column of the schema."""
 
-import math
+import re
+import unicodedata
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
-from datetime import date, datetime
+from collections.abc import Mapping
+from datetime import date
 from decimal import Context, Decimal
 from typing import Any
 
-import numpy as np
-
-from crypte.owner.batches import nearest, text_of
-from crypte.owner.report import quoted
-from crypte.owner.spellings import DATE_ORDERS, DECIMAL_MARKS, date_readings, number_readings
+from crypte.owner.codes import BAD, CLAMPED, OTHER, ROUNDED
+from crypte.owner.spellings import (
+    DATE_ORDERS,
+    DECIMAL_MARKS,
+    date_readings,
+    has_raised_digits,
+    is_no_value,
+    is_total,
+    number_readings,
+    plain_cell,
+    text_of,
+)
 from crypte_common.columns import (
     BinnedColumn,
     BooleanColumn,
@@ -22,90 +30,68 @@ from crypte_common.columns import (
     fold,
 )
 
-# A code is a slot, or a wide number's planes. The bits above those carry what the owner is told.
-BAD, CLAMPED, ROUNDED, OTHER = (1 << bit for bit in range(48, 52))
-CODE_BITS = BAD - 1
-
 _BOOLEANS = (("false", "no", "n", "f", "0"), ("true", "yes", "y", "t", "1"))
-_VALUES_SHOWN = 8
 _EXACT = Context(prec=80)
+_DECORATION = re.compile(r"[\u0300-\u036f'\"]|\.$|(?<=[a-z.,])[ _,.-]+(?=[a-z])")
 
 
 class CellReader:
     """Codes for one column. Where spelling conventions could differ, a cell has a code for each."""
 
     def __init__(self, column: Column) -> None:
-        self._column = column
+        self._column, self._words = column, _words(column)
         self.reads_dates = isinstance(column, BinnedColumn) and column.holds_dates
         self.conventions: tuple[str, ...] = DATE_ORDERS if self.reads_dates else DECIMAL_MARKS
-        self._words = _words(column)
-        self._code: Callable[[Any], int] = _value_coder(column)
-        self._fallback = BAD
+        self._outlines = set(map(_outline, self._words))
+        self._other = BAD
         if isinstance(column, ValuesColumn) and column.other is not None:
-            self._fallback = column.declared.index(column.other) | OTHER
+            self._other = column.declared.index(column.other) | OTHER
+        # A spreadsheet turns the code "-99" into -99.0 and "01" into 1, so words are values too.
+        self.named: dict[Any, int] = {}
+        for word, code in self._words.items():
+            if len(values := set(self.readings(word).values())) == 1:
+                value = values.pop()
+                self.named[value] = code if self.named.get(value, code) == code else BAD
 
     def codes(self, cell: object) -> int | dict[str, int]:
-        if isinstance(cell, np.generic):
-            cell = cell.astype("M8[D]").item() if isinstance(cell, np.datetime64) else cell.item()
-        if type(cell) is str and cell.isascii() and cell.isdecimal() and len(cell) < 8:
-            folded, cell = cell, int(cell)  # the commonest cell, which needs no pattern
-        else:
-            folded = fold(text_of(cell))
+        cell = plain_cell(cell)
+        folded = fold(text := text_of(cell))
         if folded in self._words:
             return self._words[folded]
-        if not folded or isinstance(cell, list | tuple | dict | set | bytes | np.ndarray):
+        if type(cell) in (int, float, Decimal) and not self.reads_dates:
+            return self._code(number) if (number := Decimal(text)).is_finite() else BAD
+        if type(cell) not in (str, int, float, date):
             return BAD
-        if not isinstance(cell, str):
-            value = self._typed(cell)
-            return self._fallback if value is None else self._coded(value)
-        codes = {name: self._coded(value) for name, value in self.readings(folded).items()}
-        if len(codes) == len(self.conventions) and len(set(codes.values())) == 1:
-            return codes[self.conventions[0]]
-        return codes or self._fallback
+        readings = {} if has_raised_digits(text) else self.readings(folded)
+        if len(readings) == len(self.conventions) and len(set(readings.values())) == 1:
+            return self._code(readings[self.conventions[0]])
+        return {name: self._code(value) for name, value in readings.items()} or self._unread(folded)
 
     def readings(self, folded: str) -> Mapping[str, Decimal | date]:
         if isinstance(column := self._column, BinnedColumn) and self.reads_dates:
-            first, last = (int(edge[:4]) for edge in (column.bins[0], column.bins[-1]))
-            return date_readings(folded, range(first, last + 1))
+            return date_readings(
+                folded, range(int(column.bins[0][:4]), int(column.bins[-1][:4]) + 1)
+            )
         return number_readings(folded)
 
-    def problem(self, cell: object) -> str:
-        column, text = self._column, text_of(cell)
-        if not fold(text):
-            return "it is empty, and the schema declares no `missing` for this column"
-        match column:
-            case ValuesColumn():
-                values = list(map(str, column.declared))
-                if (near := nearest(text, values, cutoff=0.3)) is not None:
-                    return f"{quoted(text)} is not a declared value; the nearest is {near!r}"
-                listed = ", ".join(values[:_VALUES_SHOWN]) + ", ..." * (len(values) > _VALUES_SHOWN)
-                return f"{quoted(text)} is not a declared value ({listed})"
-            case BooleanColumn():
-                return f"{quoted(text)} is not true or false, yes or no, 1 or 0"
-            case RangeColumn():
-                low, high = column.range
-                read = [round(number) for number in number_readings(fold(text)).values()]
-                advice = f"; the nearest is {min(max(read[0], low), high)}" if read else ""
-                return f"{quoted(text)} is not a whole number from {low} to {high}{advice}"
+    def _unread(self, folded: str) -> int:
+        """`other` is for other values: not for none, nor for a declared one that is misspelt."""
+        if self._other == BAD or not folded or is_no_value(folded) or is_total(folded):
+            return BAD
+        return BAD if _outline(folded) in self._outlines else self._other
+
+    def _code(self, value: Any) -> int:
+        if value in self.named:
+            return self.named[value]
+        match column := self._column:
+            case RangeColumn() if column.range[0] <= value <= column.range[1]:
+                return int(value) - column.range[0] if value == int(value) else BAD
             case BinnedColumn():
-                kind, (first, *_, last) = "date" if self.reads_dates else "number", column.bins
-                return f"{quoted(text)} is not a {kind} from {first} to below {last}"
-        return f"{quoted(text)} is not a finite number"
-
-    def _typed(self, cell: object) -> int | Decimal | date | None:
-        if self.reads_dates:
-            return (
-                cell.date() if isinstance(cell, datetime) else cell if type(cell) is date else None
-            )
-        if type(cell) is int:
-            return cell
-        if isinstance(cell, float | Decimal) and math.isfinite(cell):
-            return Decimal(str(cell))
-        return None
-
-    def _coded(self, value: int | Decimal | date) -> int:
-        code = self._code(value)
-        return self._fallback if code == BAD else code
+                above = bisect_right(column.edges, value)
+                return above - 1 if 0 < above < len(column.edges) else BAD
+            case WideColumn():
+                return _wide_code(column, value)
+        return self._other
 
 
 def _words(column: Column) -> dict[str, int]:
@@ -124,35 +110,14 @@ def _words(column: Column) -> dict[str, int]:
     return words
 
 
-def _value_coder(column: Column) -> Callable[[Any], int]:
-    """Codes for cells that were read as numbers or dates."""
-    # A spreadsheet turns the code "-99" into -99.0 and "01" into 1, so words count as numbers too.
-    numbered: dict[Decimal, int] = {}
-    for word, code in _words(column).items():
-        if (readings := number_readings(word)) and len(set(readings.values())) == 1:
-            number = next(iter(readings.values()))
-            numbered[number] = code if numbered.get(number, code) == code else BAD
-
-    def coder(value: Any) -> int:
-        if value in numbered:
-            return numbered[value]
-        match column:
-            case RangeColumn() if column.range[0] <= value <= column.range[1] and value % 1 == 0:
-                return int(value) - column.range[0]
-            case BinnedColumn() if (
-                0 < (above := bisect_right(column.edges, value)) < len(column.edges)
-            ):
-                return above - 1
-            case WideColumn():
-                return _wide_code(column, value)
-        return BAD
-
-    return coder
+def _outline(folded: str) -> str:
+    """Without accents, quotes, a full stop, and whatever stands between words."""
+    return _DECORATION.sub("", unicodedata.normalize("NFD", folded))
 
 
-def _wide_code(column: WideColumn, value: int | Decimal) -> int:
+def _wide_code(column: WideColumn, value: Decimal) -> int:
     low, high = column.bounds
-    steps = _EXACT.divide(within := min(max(value, low), high), column.step)
-    whole = round(steps)  # half to even, which leaves sums unbiased
-    notes = CLAMPED * (within != value) | ROUNDED * (whole != steps)
+    within = min(max(value, low), high)
+    whole = round(_EXACT.divide(within, column.step))  # half to even, which leaves sums unbiased
+    notes = CLAMPED * (within != value) | ROUNDED * (_EXACT.multiply(whole, column.step) != within)
     return (whole - column.span[0]) | column.nullable << column.digits | notes

@@ -5,20 +5,24 @@ column, such as `1,5` or `25/04/2020`, leave just one convention standing.
 """
 
 from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from crypte.owner.batches import Batch, text_of
-from crypte.owner.cells import BAD, CLAMPED, CODE_BITS, OTHER, ROUNDED, CellReader
+from crypte.owner.batches import Batch
+from crypte.owner.cells import CellReader
+from crypte.owner.codes import BAD, CLAMPED, CODE_BITS, OTHER, ROUNDED, UNSURE, Codes
+from crypte.owner.plain_numbers import LEFT_OVER, plain_codes, plain_numbers
+from crypte.owner.problems import problem
 from crypte.owner.report import KEPT_FAULTS, BadCell, Report, quoted
-from crypte_common.columns import Column, fold
-
-Codes = NDArray[np.int64]
+from crypte.owner.spellings import plain_cell, text_of, without_times
+from crypte_common.budget import plain
+from crypte_common.columns import BinnedColumn, Column, WideColumn, fold
 
 _REMEMBERED_CELLS = 2**16
-_UNSURE = 1 << 52
+_SAFE_KEYS = {str, int, float, date, type(None)}  # True equals 1, and a list has no hash
 _ADVICE = {
     False: "Say which is the decimal mark: --decimal . or --decimal ,",
     True: "Say the order of day, month and year: --dates dmy, mdy or ymd",
@@ -31,7 +35,8 @@ class ColumnCoder(dict[object, int]):
     def __init__(
         self, name: str, column: Column, report: Report, decimal: str | None, dates: str | None
     ) -> None:
-        self._name, self._reader, self._report = name, CellReader(column), report
+        self._name, self._column, self._report = name, column, report
+        self._reader = CellReader(column)
         stated = dates if self._reader.reads_dates else decimal
         self._allowed = [stated] if stated else list(self._reader.conventions)
         self._standing = set(self._allowed)
@@ -40,21 +45,26 @@ class ColumnCoder(dict[object, int]):
         self._unsure_count = self._listed = 0
         self._guessed: set[str] = set()
         self._bad_guesses = False
+        self._booleans = self._code(False), self._code(True)
 
-    def __missing__(self, key: object) -> int:
-        code = self[key] = self._code(key[1] if isinstance(key, tuple) else key)
+    def __missing__(self, cell: object) -> int:
+        code = self[cell] = self._code(cell)
         return code
 
     def codes(self, batch: Batch) -> Codes:
-        cells = batch.cells[self._name]
-        if len(self) > _REMEMBERED_CELLS:
-            self.clear()
-        try:
-            # True equals 1, so a typed cell is remembered with its type.
-            keys = cells if batch.all_text else zip(map(type, cells), cells, strict=True)
-            codes = np.fromiter(map(self.__getitem__, keys), np.int64, len(cells))
-        except TypeError:  # a list or a dict in a cell cannot be remembered
-            codes = np.fromiter(map(self._code, cells), np.int64, len(cells))
+        cells, column = batch.cells[self._name], self._column
+        if self._reader.reads_dates:
+            codes = self._one_by_one(without_times(cells))
+        elif isinstance(column, WideColumn | BinnedColumn):
+            mark = next(
+                (each for each in self._allowed if each in self._standing), self._allowed[0]
+            )
+            numbers = plain_numbers(cells, mark, stated=len(self._allowed) == 1)
+            codes = plain_codes(column, numbers, self._reader.named)
+            rest = np.flatnonzero(codes == LEFT_OVER).tolist()
+            codes[rest] = self._one_by_one([cells[index] for index in rest])
+        else:
+            codes = self._one_by_one(cells)
         if codes.max(initial=0) > CODE_BITS:
             self._take_notes(codes, cells, batch.numbers)
         return codes & CODE_BITS
@@ -73,10 +83,22 @@ class ColumnCoder(dict[object, int]):
         cells = []
         for row, cell in self._unsure:
             readings = dict.fromkeys(self._reader.readings(fold(text_of(cell))).values())
-            meanings = " or ".join(str(reading).removesuffix(".0") for reading in readings)
-            problem = f"{quoted(cell)} could mean {meanings}. {_ADVICE[self._reader.reads_dates]}"
-            cells.append(BadCell(row, self._name, problem))
+            meanings = " or ".join(plain(r) if isinstance(r, Decimal) else str(r) for r in readings)
+            doubt = f"{quoted(cell)} could mean {meanings}. {_ADVICE[self._reader.reads_dates]}"
+            cells.append(BadCell(row, self._name, doubt))
         self._report.add(cells, self._unsure_count)
+
+    def _one_by_one(self, cells: Sequence[object]) -> Codes:
+        if len(self) > _REMEMBERED_CELLS:
+            self.clear()
+        if set(map(type, cells)) <= _SAFE_KEYS:
+            return np.fromiter(map(self.__getitem__, cells), np.int64, len(cells))
+        return np.fromiter(map(self._typed_code, map(plain_cell, cells)), np.int64, len(cells))
+
+    def _typed_code(self, cell: object) -> int:
+        if isinstance(cell, bool):
+            return self._booleans[cell]
+        return self[cell] if type(cell) in _SAFE_KEYS else self._code(cell)
 
     def _code(self, cell: object) -> int:
         codes = self._reader.codes(cell)
@@ -91,7 +113,7 @@ class ColumnCoder(dict[object, int]):
         self._disputes |= disputes
         guess = next((each for each in fitting if each in self._standing), fitting[0])
         self._guessed.add(guess)
-        return codes[guess] | _UNSURE
+        return codes[guess] | UNSURE
 
     def _take_notes(self, codes: Codes, cells: Sequence[object], rows: Sequence[int]) -> None:
         report = self._report
@@ -102,8 +124,10 @@ class ColumnCoder(dict[object, int]):
         ):
             if count := np.count_nonzero(codes & flag):
                 tally[self._name] += int(count)
+        if others := np.flatnonzero(codes & OTHER).tolist():
+            report.note_others(self._name, (text_of(cells[index]) for index in others))
         # A guess that is out of range is no bad cell yet: the other reading may be right.
-        unsure = np.flatnonzero(codes & _UNSURE).tolist()
+        unsure = np.flatnonzero(codes & UNSURE).tolist()
         self._bad_guesses |= bool((codes[unsure] & BAD).any())
         codes[unsure] &= CODE_BITS
         self._unsure += [(rows[i], cells[i]) for i in unsure[: KEPT_FAULTS - len(self._unsure)]]
@@ -117,4 +141,4 @@ class ColumnCoder(dict[object, int]):
         readings = self._reader.readings(fold(text_of(cell)))
         if readings and readings.keys().isdisjoint(self._allowed):
             return f"{quoted(cell)} does not fit the spelling {self._allowed[0]!r} that was given"
-        return self._reader.problem(cell)
+        return problem(self._column, cell)

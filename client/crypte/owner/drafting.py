@@ -1,6 +1,7 @@
 """A first schema from a sample, for a person to edit."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
@@ -9,10 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
 from crypte.files import FilePath, load_schema
-from crypte.owner.batches import text_of
 from crypte.owner.options import GivenOptions, ReadOptions
 from crypte.owner.sources import Table, column_names
-from crypte.owner.spellings import date_readings, number_readings
+from crypte.owner.spellings import date_readings, is_no_value, number_readings, plain_cell, text_of
 from crypte_common import limits
 from crypte_common.columns import fold
 from crypte_common.errors import InvalidInput
@@ -29,7 +29,7 @@ _SAMPLE_ROWS = 100_000
 _MOST_VALUES = 100
 _MOST_SLOTS = 150
 _MOST_PLACES = 6
-_NULLS = {"", "?", "na", "n/a", "#n/a", "nan", "null", "-", "."}
+_ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[Dd]$")
 _BOOLEANS = ({"true", "false"}, {"yes", "no"}, {"y", "n"})
 
 
@@ -45,14 +45,14 @@ def draft_schema(
         Table(sample, reading).batches({header: [header] for header in seen}) if seen else ()
     ):
         for header, cells in batch.cells.items():
-            seen[header].update(" ".join(text_of(cell).split()) for cell in cells)
+            seen[header].update(" ".join(text_of(plain_cell(cell)).split()) for cell in cells)
         if (rows := rows + len(batch.numbers)) >= _SAMPLE_ROWS:
             break
 
     columns: dict[str, dict[str, Any]] = {}
     left_out: dict[str, str] = {}
     for header, texts in seen.items():
-        column = _draft_column(texts, reading)
+        column = "it looks like ids" if _ID_NAME.search(header) else _draft_column(texts, reading)
         if isinstance(column, str):
             left_out[header] = column
         elif header.isdecimal() or len(header) > 60:
@@ -65,10 +65,10 @@ def draft_schema(
 
 
 def _draft_column(texts: Counter[str], options: ReadOptions) -> dict[str, Any] | str:
-    nulls = [text for text in texts if fold(text) in _NULLS]
+    nulls = [text for text in texts if not text or is_no_value(fold(text))]
     missing = {"missing": [text for text in nulls if text]} if nulls else {}
     # The commonest spelling of each value stands for it.
-    values = {fold(t): t for t, _ in reversed(texts.most_common()) if fold(t) not in _NULLS}
+    values = {fold(t): t for t, _ in reversed(texts.most_common()) if t not in nulls}
     if not values:
         return "it is empty"
     if any(values.keys() <= words for words in _BOOLEANS):

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from crypte.owner.column_coder import Codes
+from crypte.owner.codes import Codes
 from crypte_common.columns import WideColumn
 from crypte_common.paillier import Slots
 from crypte_common.rows import REAL_ROW, Planes, RowLayout, pad, plane_bytes

@@ -1,7 +1,8 @@
 """One pass over an owner's table: check every cell, and encode it if all are good."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
@@ -11,12 +12,14 @@ from crypte.owner.column_coder import ColumnCoder
 from crypte.owner.encoded import Encoded
 from crypte.owner.options import GivenOptions, ReadOptions
 from crypte.owner.people import People
-from crypte.owner.report import KEPT_FAULTS, BadCell, Report
+from crypte.owner.report import KEPT_FAULTS, Report
 from crypte.owner.sources import Source, Table
+from crypte_common.errors import InvalidInput
 from crypte_common.schema import Schema
 
 _GAP = 'it is empty, which in a one-column table may be no row or a NULL: delete it, or write ""'
-_SECOND_HEADER = "if this row is part of the header, say how many rows that has (--header-rows)"
+_LONE_CELL = "it could be a title or data: say how many rows to skip, if any (--header-rows)"
+_SECOND_HEADER = "If this row is part of the header, say how many rows that has (--header-rows)"
 
 
 def check(source: Source, schema: SchemaSource, **options: Unpack[GivenOptions]) -> Report:
@@ -44,25 +47,17 @@ def encode(
             )
             for name, column in schema.columns.items()
         }
-        with _closed_on_error(Encoded(schema)) as encoded:
+        with ExitStack() as unless_returned:
+            encoded = unless_returned.enter_context(Encoded(schema))
             _read(table, schema, coders, report, encoded, progress)
-        # A later cell may have shown that an earlier one was guessed wrong.
-        learnt = {name: found for name, coder in coders.items() if (found := coder.settle())}
-        if not learnt or not table.can_reread:
-            for name in learnt:
-                coders[name].report_unsure()
-            return report, encoded
-        with encoded:
-            conventions |= learnt
-
-
-@contextmanager
-def _closed_on_error(encoded: Encoded) -> Iterator[Encoded]:
-    try:
-        yield encoded
-    except BaseException:
-        with encoded:
-            raise
+            # A later cell may have shown that an earlier one was guessed wrong.
+            learnt = {name: found for name, coder in coders.items() if (found := coder.settle())}
+            if not learnt or not table.can_reread:
+                for name in learnt:
+                    coders[name].report_unsure()
+                unless_returned.pop_all()
+                return report, encoded
+        conventions |= learnt
 
 
 def _read(
@@ -77,24 +72,29 @@ def _read(
     people = schema.person and People(schema.person, report)
     if schema.person:
         wanted[schema.person.id] = (schema.person.id,)
-    gaps_matter = any(column.nullable for column in schema.columns.values())
+    required = sum(not column.nullable for column in schema.columns.values())
     first_row = None
     for batch in table.batches(wanted):
         first_row = first_row or next(iter(batch.numbers), None)
         report.rows += len(batch.numbers)
         report.skipped_rows += batch.skipped_rows
         report.add(batch.bad_rows[:KEPT_FAULTS], len(batch.bad_rows))
-        if gaps_matter:
-            report.add([BadCell(r, None, _GAP) for r in batch.gaps[:KEPT_FAULTS]], len(batch.gaps))
+        if required <= 1:
+            report.add_rows(batch.lone_cells, _LONE_CELL)
+        if not required:
+            report.add_rows(batch.gaps, _GAP)
         codes = np.stack([coder.codes(batch) for coder in coders.values()])
         if people:
             codes = codes[:, people.within_cap(batch)]
         if report.ok:
             encoded.add(codes)
         progress(batch.done)
+    if report.ok and not report.rows:
+        raise InvalidInput("The table has no rows.")
     if report.ok:
         encoded.add_blanks(people.blanks if people else 0)
         encoded.finish()
-    faulty_rows = {cell.row for cell in report.bad_cells}
-    if faulty_rows == {first_row} != {1} and report.bad_count >= min(len(wanted), 3):
-        report.bad_cells.insert(0, BadCell(min(faulty_rows), None, _SECOND_HEADER))
+    elif table.is_grid and report.bad_count >= min(len(wanted), 3):
+        first = report.bad_cells[0]
+        if all(cell.row == first_row and cell.column for cell in report.bad_cells):
+            report.bad_cells[0] = replace(first, problem=f"{first.problem}. {_SECOND_HEADER}")

@@ -1,10 +1,11 @@
 """What an owner can say about its file when the file does not say it."""
 
 import codecs
+import io
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self, TypedDict
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from crypte_common.model import Model, validating
 
@@ -14,15 +15,14 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 def _known_encoding(name: str) -> str:
     try:
-        b"".decode(name)
-        return codecs.lookup(name).name
+        return codecs.lookup(io.TextIOWrapper(io.BytesIO(), name).encoding).name
     except LookupError:
         raise ValueError("no such encoding") from None
 
 
 class GivenOptions(TypedDict, total=False):
     names: Sequence[str] | None
-    header_rows: int
+    header_rows: int | None
     sheet: str | None
     encoding: str | None
     decimal: DecimalMark | None
@@ -31,11 +31,18 @@ class GivenOptions(TypedDict, total=False):
 
 class ReadOptions(Model):
     names: tuple[str, ...] | None = Field(None, min_length=1)  # for a file without a header
-    header_rows: int = Field(1, ge=1, le=100)  # the row of names and any rows of notes below it
+    # The row of names and any rows of notes below it; with `names`, the rows to skip.
+    header_rows: int | None = Field(None, ge=0, le=100)
     sheet: str | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
+
+    @model_validator(mode="after")
+    def _check_header(self) -> Self:
+        if self.header_rows == 0 and not self.names:
+            raise ValueError("a file without a header needs the names of its columns (--names)")
+        return self
 
     @classmethod
     def given(cls, options: GivenOptions) -> Self:

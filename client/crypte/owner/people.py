@@ -5,12 +5,14 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte.owner.batches import Batch, text_of
-from crypte.owner.report import KEPT_FAULTS, BadCell, Report
+from crypte.owner.batches import Batch
+from crypte.owner.report import KEPT_FAULTS, BadCell, Report, quoted
+from crypte.owner.spellings import is_no_value, is_total, plain_cell, text_of
 from crypte_common.columns import fold
 from crypte_common.schema import Person
 
 _WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:[.,]0+)?")
+_CUT_SHORT = re.compile(r"\d[.,]\d+e\+\d+|\de\+(1[5-9]|[2-9]\d)")
 
 
 class People:
@@ -22,14 +24,14 @@ class People:
         report.people = 0
 
     def within_cap(self, batch: Batch) -> NDArray[np.bool_]:
-        kept, nameless = [], []
+        kept, bad = [], []
         for number, cell in zip(batch.numbers, batch.cells[self._person.id], strict=True):
-            if not (identity := _identity(cell)):
-                nameless.append(number)
+            identity = _identity(cell)
+            if not identity.isdecimal() and (fault := _fault(identity)):
+                bad.append(BadCell(number, self._person.id, fault))
             rows = self._rows[identity] = self._rows.get(identity, 0) + 1
             kept.append(rows <= self._person.max_rows)
-        bad = [BadCell(row, self._person.id, "the id is empty") for row in nameless[:KEPT_FAULTS]]
-        self._report.add(bad, len(nameless))
+        self._report.add(bad[:KEPT_FAULTS], len(bad))
         self._report.people = len(self._rows)
         self._report.cut_rows += kept.count(False)
         return np.array(kept, np.bool_)
@@ -43,5 +45,19 @@ class People:
 
 def _identity(cell: object) -> str:
     """`007`, `7` and `7.0` are one person: to split one in two would weaken the guarantee."""
-    text = fold(text_of(cell))
+    text = text_of(cell if type(cell) in (str, int) else plain_cell(cell))
+    if text.isascii() and text.isdecimal():
+        return text.lstrip("0") or "0"
+    text = fold(text)
     return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def _fault(identity: str) -> str | None:
+    """Such ids would make one person of many, and the cap would drop their rows."""
+    if not identity:
+        return "the id is empty"
+    if is_no_value(identity) or is_total(identity):
+        return f"{quoted(identity)} is not an id"
+    if _CUT_SHORT.fullmatch(identity):
+        return f"the id {quoted(identity)} has lost digits as a number: keep the ids as text"
+    return None

@@ -1,6 +1,7 @@
 """What reading a table found. It may quote cells, and so it stays with the owner."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from crypte_common.errors import InvalidInput
@@ -8,6 +9,8 @@ from crypte_common.errors import InvalidInput
 KEPT_FAULTS = 1000
 _SHOWN_FAULTS = 10
 _QUOTE_LENGTH = 60
+_KEPT_OTHERS = 1000
+_SHOWN_OTHERS = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Report:
     clamped: Counter[str] = field(default_factory=Counter)  # by column, like the next two
     rounded: Counter[str] = field(default_factory=Counter)
     other: Counter[str] = field(default_factory=Counter)
+    other_spellings: dict[str, Counter[str]] = field(default_factory=dict)  # the commonest ones
     bad_count: int = 0
     bad_cells: list[BadCell] = field(default_factory=list)  # the first KEPT_FAULTS of them
 
@@ -39,6 +43,14 @@ class Report:
     def add(self, cells: list[BadCell], count: int) -> None:
         self.bad_count += count
         self.bad_cells = sorted(self.bad_cells + cells, key=lambda cell: cell.row)[:KEPT_FAULTS]
+
+    def add_rows(self, rows: Sequence[int], problem: str) -> None:
+        self.add([BadCell(row, None, problem) for row in rows[:KEPT_FAULTS]], len(rows))
+
+    def note_others(self, name: str, texts: Iterable[str]) -> None:
+        seen = self.other_spellings.get(name, Counter())
+        seen.update(texts)
+        self.other_spellings[name] = Counter(dict(seen.most_common(_KEPT_OTHERS)))
 
     def notes(self) -> list[str]:
         """Every way in which the upload differs from the table."""
@@ -52,6 +64,9 @@ class Report:
             (self.other, "counted as the other value"),
         ):
             notes += [f"Values of {name} {what}: {n:,}." for name, n in counts.items() if n]
+        for name, seen in self.other_spellings.items():
+            texts = ", ".join(quoted(text) for text, _ in seen.most_common(_SHOWN_OTHERS))
+            notes.append(f"The commonest other values of {name}: {texts}.")
         return notes
 
 

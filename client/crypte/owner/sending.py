@@ -14,7 +14,7 @@ from crypte.owner.receipts import FileHistory, Receipt
 from crypte.owner.report import BadCells
 from crypte.owner.sources import Source, Table
 from crypte.session import OnProgress, Session
-from crypte_common.errors import Conflict, CrypteError, InvalidInput, NotFound, Unavailable
+from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
 from crypte_common.messages import DatasetInfo, Part, StoredUpload, TokenInfo, Upload
 from crypte_common.model import Model
 from crypte_common.rows import mask, part_label
@@ -48,8 +48,6 @@ class Sender(Generic[Mode]):
         with encoded:
             if not report.ok:
                 raise BadCells(report)
-            if not report.rows:
-                raise InvalidInput("The table has no rows. Nothing was sent.")
             if table.file_digest and upload_id is None:
                 stored, is_new = await self._send_once(encoded, table.file_digest, replaces, again)
             else:

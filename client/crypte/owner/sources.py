@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from crypte.files import FilePath, using_file
-from crypte.owner import records, text_files
-from crypte.owner.batches import Batch, Wanted
+from crypte.owner import frames, records, text_files
+from crypte.owner.batches import Batch
+from crypte.owner.headers import Wanted
 from crypte.owner.options import ReadOptions
 from crypte_common.errors import InvalidInput
 
@@ -31,6 +32,9 @@ class Table:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self._source, self._options = source, options
         self.can_reread = not isinstance(source, Iterator)
+        self.is_grid = isinstance(source, str | PathLike) and (
+            Path(source).suffix.lower() not in _JSON_LINES + _PARQUET
+        )
         self.file_digest: str | None = None  # set once a file has been read; it stays local
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
@@ -39,7 +43,7 @@ class Table:
             with using_file(source):
                 yield from self._from_file(Path(source), wanted)
         elif hasattr(type(source), "columns"):
-            yield from records.read_frame(source, wanted)
+            yield from frames.read_frame(source, wanted)
         elif isinstance(source, Iterable):
             rows = [source] if isinstance(source, Mapping) else source
             yield from records.read_dicts(enumerate(rows, 1), wanted)
@@ -54,7 +58,7 @@ class Table:
             yield from read_workbook(path, wanted, self._options, content)
         elif suffix in _JSON_LINES + _PARQUET:
             if suffix in _PARQUET:
-                yield from records.read_parquet(path, wanted)
+                yield from frames.read_parquet(path, wanted)
             else:
                 yield from records.read_json_lines(path, wanted, self._options)
             with path.open("rb") as file:
@@ -72,14 +76,16 @@ def column_names(path: Path, options: ReadOptions) -> Sequence[object]:
 
             return workbook_names(path, options)
         if suffix in _PARQUET:
-            return records.parquet_names(path)
+            return frames.parquet_names(path)
         if suffix in _JSON_LINES:
             return records.json_lines_names(path, options)
         return text_files.delimited_names(path, options)
 
 
 def _suffix(path: Path) -> str:
-    path.stat()  # reports a file that is not there
+    size = path.stat().st_size  # reports a file that is not there
     if not path.is_file():
         raise InvalidInput(f"{path} is not a regular file. Save the table to one first.")
+    if not size:
+        raise InvalidInput(f"{path} is empty.")
     return path.suffix.lower()

@@ -1,21 +1,24 @@
 """CSV and its relatives, in whatever encoding and with whatever separator they were saved."""
 
+import _csv
 import csv
 import hashlib
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from crypte.owner.batches import Batch, Wanted
+from crypte.owner.batches import Batch
 from crypte.owner.grids import HEAD_ROWS, Grid, Header, Row, find_header
+from crypte.owner.headers import Wanted
 from crypte.owner.options import ReadOptions
 from crypte_common.errors import InvalidInput
 
 _NO_SEPARATOR = "\0"  # a one-column file, whose cells may hold decimal commas
-_SEPARATORS = ",;\t|"
+_SEPARATORS = "\t;|,"  # a tie goes to the first, since commas are the commonest inside cells
 _SAMPLE_BYTES = 2**20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # best first: nearly any bytes pass for the last
 
 
 @contextmanager
@@ -30,8 +33,8 @@ def open_text(
             yield io.TextIOWrapper(file, codec, newline=""), lambda: file.tell() / size
     except UnicodeError:
         raise InvalidInput(
-            f"{path} is not {encoding} text throughout. Save it as UTF-8, or give its encoding "
-            "(--encoding)."
+            f"{path} is not text in {encoding.replace('_', '-')}. Save it as UTF-8, or give its "
+            "encoding (--encoding)."
         ) from None
 
 
@@ -42,7 +45,7 @@ def read_delimited(
         separator, header = _layout(text, wanted, options)
         text.seek(0)
         # Strict, or an unclosed quote would swallow the rest of the file without a word.
-        rows = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
+        rows = _rows(text, separator, strict=True)
         try:
             yield from Grid(rows, header, wanted, content, all_text=True).batches(done)
         except csv.Error as error:
@@ -64,30 +67,28 @@ def _layout(
     readings = []
     for separator in _NO_SEPARATOR + _SEPARATORS:
         try:
-            rows = list(
-                islice(csv.reader(head, delimiter=separator, skipinitialspace=True), HEAD_ROWS)
-            )
+            rows = list(islice(_rows(head, separator, strict=False), HEAD_ROWS))
         except csv.Error:
             rows = []
         readings.append((separator, find_header(rows, wanted, options)))
     return max(readings, key=lambda reading: reading[1].score)
 
 
+def _rows(lines: Iterable[str], separator: str, strict: bool) -> "_csv.Reader":
+    # In a one-column file, a line of spaces must stay different from a quoted empty cell.
+    trim = separator != _NO_SEPARATOR
+    return csv.reader(lines, delimiter=separator, skipinitialspace=trim, strict=strict)
+
+
 def _encoding(path: Path) -> str:
-    """Judged on the first stretch of lines that is not plain ASCII."""
-    with path.open("rb") as file:
-        while sample := file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES):
-            if not sample.isascii() or b"\0" in sample:
-                break
-        else:
-            return "utf-8"
     from charset_normalizer import from_bytes
 
+    with path.open("rb") as file:
+        sample = file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
     whole_units = sample.removesuffix(b"\n") if len(sample) % 2 else sample  # for UTF-16
-    candidates = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    if (best := from_bytes(whole_units, cp_isolation=candidates).best()) is None:
-        raise InvalidInput(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, or give its "
-            "encoding (--encoding)."
-        )
-    return best.encoding
+    # The library's scores are meant for prose, and misjudge short tables. Decoding is the test.
+    matches = from_bytes(
+        whole_units, cp_isolation=_ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
+    )
+    fitting = {name for match in matches for name in match.could_be_from_charset}
+    return next((name for name in _ENCODINGS if name in fitting), "utf-8")

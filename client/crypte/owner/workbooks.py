@@ -7,8 +7,9 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
-from crypte.owner.batches import Batch, Wanted
+from crypte.owner.batches import Batch
 from crypte.owner.grids import HEAD_ROWS, Grid, Header, Row, find_header
+from crypte.owner.headers import Wanted
 from crypte.owner.options import ReadOptions
 from crypte_common.errors import InvalidInput
 
@@ -18,7 +19,7 @@ def read_workbook(
 ) -> Iterator[Batch]:
     sheet, header = _find_sheet(path, wanted, options)
     for batch in Grid(_rows(sheet), header, wanted, content, all_text=False).batches(lambda: 0):
-        batch.done = batch.numbers[-1] / (sheet.total_height + 1) if batch.numbers else 0
+        batch.done = batch.numbers[-1] / (sheet.total_height + 1) if batch.numbers else batch.done
         yield batch
 
 
