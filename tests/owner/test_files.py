@@ -91,6 +91,13 @@ def test_any_other_encoding_can_be_named(saved):
         faults(path, columns, encoding="utf-8")
 
 
+def test_utf_16_without_its_mark_is_not_read_as_empty_cells(saved):
+    path, pay = saved("pay\n1\n", encoding="utf-16-le"), {"pay": COLUMNS["pay"]}
+    with pytest.raises(crypte.InvalidInput, match="--encoding"):
+        faults(path, pay)
+    assert read(path, pay, encoding="utf-16-le") == [(1,)]
+
+
 @pytest.mark.parametrize("title", ["", "Staff list\n\n", "Staff list,,\n,,\n", CLEAN[:18]])
 def test_names_for_a_file_without_a_header(saved, title):
     columns = COLUMNS | {"pay": {"bounds": [0, 10000], "step": "0.01"}}
@@ -161,6 +168,7 @@ def test_a_column_is_not_lent_to_a_similar_name(saved):
         ("t.csv", CLEAN.replace("pay", "pays"), r"'pay' \(is it 'pays'\?\)"),
         ("t.csv", CLEAN.replace("pay", "pay,Age"), "2 columns named 'age'"),
         ("t.csv", CLEAN + '30,"Zürich,5\n31,,6\n', "unclosed quote"),
+        pytest.param("t.csv", CLEAN + "x" * 200_000, "overlong cell", id="overlong"),
         ("t.xlsx", CLEAN, "workbook"),
         ("t.parquet", CLEAN, "Parquet"),
         ("t.json", json.dumps(RECORDS), "one whole object a line"),
@@ -265,6 +273,12 @@ def test_narrow_floats_and_timestamps(kind, tmp_path):
     share = {"bounds": [0, 1], "step": "1e-9", "missing": []}
     rows = read(sources[kind], {"share": share, "at": day, "local": day})
     assert rows == [(Decimal("0.7"), "third", "third"), (None, None, None)]
+
+
+@pytest.mark.parametrize(("number", "dtype"), [(2**30, pl.Date), (2**62, pl.Datetime("ms"))])
+def test_a_date_beyond_the_calendar_is_a_bad_cell(number, dtype):
+    column = {"bins": ["2020-01-01", "2021-01-01"], "missing": []}
+    assert len(faults(pl.DataFrame({"x": [number, None]}).cast(dtype), {"x": column})) == 1
 
 
 def test_nan_is_null_only_where_the_library_says_so():

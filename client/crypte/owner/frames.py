@@ -39,7 +39,9 @@ def _cells(series: Any) -> list[object]:
         if series.dtype == narwhals.Float32:  # to_list() would make 0.699999988 of 0.7
             cells: list[object] = series.to_numpy().astype("f4").astype(str).astype("f8").tolist()
         elif series.dtype == narwhals.Datetime and not series.implementation.is_pandas_like():
-            cells = series.dt.date().to_list()
+            cells = _dates(series.dt.replace_time_zone(None))
+        elif series.dtype == narwhals.Date and not series.implementation.is_pandas_like():
+            cells = _dates(series)
         else:
             cells = series.to_list()
     except (ValueError, OverflowError) as error:
@@ -47,6 +49,11 @@ def _cells(series: Any) -> list[object]:
     for index in series.is_null().arg_true().to_list():
         cells[index] = None
     return cells
+
+
+def _dates(series: Any) -> list[object]:
+    """Through numpy, since polars panics on a date that Python cannot hold."""
+    return list(series.to_numpy().astype("M8[D]").tolist())
 
 
 def read_parquet(path: Path, wanted: Wanted) -> Iterator[Batch]:

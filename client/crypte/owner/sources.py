@@ -83,9 +83,8 @@ def column_names(path: Path, options: ReadOptions) -> Sequence[object]:
 
 
 def _suffix(path: Path) -> str:
-    size = path.stat().st_size  # reports a file that is not there
     if not path.is_file():
-        raise InvalidInput(f"{path} is not a regular file. Save the table to one first.")
-    if not size:
+        raise InvalidInput(f"{path} does not exist, or is not a regular file.")
+    if not path.stat().st_size:
         raise InvalidInput(f"{path} is empty.")
     return path.suffix.lower()

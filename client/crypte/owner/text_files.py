@@ -5,7 +5,7 @@ import csv
 import hashlib
 import io
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from crypte.owner.headers import Wanted
 from crypte.owner.options import ReadOptions
 from crypte_common.errors import InvalidInput
 
-_NO_SEPARATOR = "\0"  # a one-column file, whose cells may hold decimal commas
+_NO_SEPARATOR = "\uffff"  # a one-column file, whose cells may hold decimal commas
 _SEPARATORS = "\t;|,"  # a tie goes to the first, since commas are the commonest inside cells
 _SAMPLE_BYTES = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # best first: nearly any bytes pass for the last
@@ -50,7 +50,8 @@ def read_delimited(
             yield from Grid(rows, header, wanted, content, all_text=True).batches(done)
         except csv.Error as error:
             raise InvalidInput(
-                f"{path} has a stray or unclosed quote at or before line {rows.line_num} ({error})."
+                f"{path} has a stray or unclosed quote, or an overlong cell, at or before line "
+                f"{rows.line_num} ({error})."
             ) from None
 
 
@@ -64,12 +65,13 @@ def _layout(
 ) -> tuple[str, Header]:
     """The separator is the one under which a row names the schema's columns."""
     head = text.readlines(_SAMPLE_BYTES)
+    if head and "\0" in head[0]:
+        raise UnicodeError  # an archive, or UTF-16 without its byte-order mark
     readings = []
     for separator in _NO_SEPARATOR + _SEPARATORS:
-        try:
-            rows = list(islice(_rows(head, separator, strict=False), HEAD_ROWS))
-        except csv.Error:
-            rows = []
+        rows: list[Row] = []
+        with suppress(csv.Error):  # the full reading reports it, with its line
+            rows.extend(islice(_rows(head, separator, strict=False), HEAD_ROWS))
         readings.append((separator, find_header(rows, wanted, options)))
     return max(readings, key=lambda reading: reading[1].score)
 
