@@ -7,6 +7,7 @@ from fastapi import APIRouter, WebSocket
 
 from crypte_common import limits
 from crypte_common.messages import DatasetInfo, NewDataset
+from crypte_common.model import DatasetName
 from crypte_common.orders import Reader, Release, Seals, TotalsOrder
 from crypte_common.server.access import Principal, TokenStore
 from crypte_common.server.api import caller
@@ -31,12 +32,12 @@ def dataset_routes(datasets: Datasets, pads: Pads) -> APIRouter:
         return [info for info in datasets.all() if principal.may_use(info.name)]
 
     @router.get("/{dataset}")
-    def read_dataset(dataset: str, _: Anyone) -> DatasetInfo:
+    def read_dataset(dataset: DatasetName, _: Anyone) -> DatasetInfo:
         """The schema, public keys and budget."""
         return datasets.named(dataset).info
 
     @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
-    async def delete_dataset(dataset: str) -> None:
+    async def delete_dataset(dataset: DatasetName) -> None:
         """Destroy the keys, which makes every upload unreadable for good."""
         await asyncio.to_thread(datasets.delete, dataset)
         pads.forget()
@@ -59,7 +60,7 @@ def analytics_routes(
         await serve_rounds(websocket, orders, pads)
 
     @router.post("/datasets/{dataset}/seals", status_code=204)
-    def check_seals(dataset: str, request: Seals) -> None:
+    def check_seals(dataset: DatasetName, request: Seals) -> None:
         """Confirm that seeds open. One that did not would stop every later scan."""
         found = datasets.named(dataset)
         for seal in request.seals:

@@ -28,7 +28,8 @@ class Principal(TokenInfo):
 
     def require_dataset(self, dataset: str) -> None:
         if not self.may_use(dataset):
-            raise Forbidden(f"The token is not valid for the dataset {dataset!r}.")
+            scope = ", ".join(self.datasets or ())
+            raise Forbidden(f"The token is not valid for this dataset, only for: {scope}.")
 
 
 class TokenStore:

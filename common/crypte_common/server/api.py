@@ -1,7 +1,7 @@
 """The frame of both HTTP APIs: authentication before any parsing, and errors as problem details."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from http import HTTPStatus
 from typing import Annotated, Any
@@ -10,6 +10,7 @@ from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
+from pydantic_core import PydanticSerializationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
@@ -20,6 +21,12 @@ from crypte_common.errors import CrypteError, InvalidInput, LimitExceeded
 from crypte_common.model import Model, describe_faults
 from crypte_common.server.access import Principal, Role, TokenStore
 from crypte_common.transport import PROBLEM_MEDIA_TYPE
+
+_LONGEST_NAME = 200
+_TOO_LARGE = LimitExceeded(
+    f"The request body is too large: the limit is {limits.REQUEST_BYTES:,} bytes, "
+    f"or {limits.CIPHERTEXT_REQUEST_BYTES:,} for ciphertexts."
+)
 
 
 class _CheckedBearer(HTTPBearer):
@@ -68,6 +75,7 @@ def create_api(
         docs_url=None,  # the interactive pages would load scripts from a third party
         redoc_url=None,
     )
+    app.add_exception_handler(PydanticSerializationError, _handle_lone_surrogate)
     for kind in (CrypteError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _handle)
 
@@ -98,19 +106,15 @@ class _Gate:
 
 def with_problem_for_large_bodies(app: ASGIApp) -> ASGIApp:
     """Starlette's body limit answers in plain text, from outside the exception handlers."""
-    too_large = LimitExceeded(
-        f"The request body is too large: the limit is {limits.REQUEST_BYTES:,} bytes, "
-        f"or {limits.CIPHERTEXT_REQUEST_BYTES:,} for ciphertexts."
-    )
 
     async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
         replaced = False
 
         async def relay(message: Message) -> None:
             nonlocal replaced
-            if message.get("status") == too_large.status and not _is_problem(message):
+            if message.get("status") == _TOO_LARGE.status and not _is_problem(message):
                 replaced = True
-                await _reply(too_large.to_problem())(scope, receive, send)
+                await _reply(_TOO_LARGE.to_problem())(scope, receive, send)
             elif not replaced:
                 await send(message)
 
@@ -131,14 +135,32 @@ async def _handle(_: HTTPConnection, error: Exception) -> JSONResponse:
             hint = "Send the body as JSON, with `Content-Type: application/json`."
             return _reply(InvalidInput(hint).to_problem())
         case RequestValidationError():
-            faults = describe_faults(error.errors())
+            faults = describe_faults(map(_without_input, error.errors()))
             return _reply(InvalidInput(f"Invalid request: {faults}").to_problem())
+        case HTTPException(status_code=_TOO_LARGE.status):  # a body sent without a length
+            return _reply(_TOO_LARGE.to_problem())
         case HTTPException():
             title, status = HTTPStatus(error.status_code).phrase, error.status_code
             problem = Problem(type="about:blank", title=title, status=status, detail=error.detail)
             return _reply(problem.model_dump(), dict(error.headers or {}))
         case _:
             return _reply(CrypteError("The server failed; its log has the cause.").to_problem())
+
+
+async def _handle_lone_surrogate(_: HTTPConnection, error: Exception) -> JSONResponse:
+    """JSON can spell half a character. A plain `str` field takes it, and cannot be written out."""
+    if "surrogates not allowed" not in str(error):
+        raise error
+    return _reply(InvalidInput("Invalid request: a string is not valid Unicode.").to_problem())
+
+
+def _without_input(fault: Mapping[str, Any]) -> dict[str, Any]:
+    """Pydantic quotes an unknown tag, and names an unknown field however long it is."""
+    cause = fault["msg"]
+    if fault["type"] == "union_tag_invalid":
+        cause = "{discriminator} must be one of {expected_tags}".format_map(fault["ctx"])
+    place = ["..." if len(str(step)) > _LONGEST_NAME else step for step in fault["loc"]]
+    return {"loc": place, "msg": cause}
 
 
 def _reply(problem: dict[str, Any], headers: dict[str, str] | None = None) -> JSONResponse:
