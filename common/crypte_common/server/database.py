@@ -10,6 +10,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, MetaData, create_engine, event
+from sqlalchemy.exc import DatabaseError
 
 from crypte_common.errors import InvalidInput
 
@@ -30,9 +31,12 @@ class Database:
         self._writer = threading.Lock()  # queues writers fairly; SQLite would make them poll
         # The migrations are the one definition of the tables.
         metadata = MetaData()
-        with self.writing() as connection:
-            _migrate(connection, path, migrations)
-            metadata.reflect(connection)
+        try:
+            with self.writing() as connection:
+                _migrate(connection, path, migrations)
+                metadata.reflect(connection)
+        except DatabaseError as error:
+            raise InvalidInput(f"Cannot open the store {path}: {error.orig}.") from None
         self.tables = metadata.tables
 
     @contextmanager
