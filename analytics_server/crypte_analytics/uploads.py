@@ -92,7 +92,7 @@ class UploadStore:
             self._accumulate(
                 connection, info, ciphertexts, upload.rows, ("add", upload_id, content)
             )
-            return self._change(
+            stored = self._change(
                 connection,
                 info,
                 upload_id,
@@ -103,6 +103,9 @@ class UploadStore:
                 digest=content,
                 totals=upload.totals,
             )
+        if upload.replaces is not None:
+            self._database.erase_deleted()
+        return stored
 
     def abandon(self, info: DatasetInfo, owner: Principal, upload_id: str) -> None:
         """Drop the staged parts of an upload that will not be completed."""
