@@ -1,18 +1,19 @@
 """Both servers as child processes on loopback. One user then holds both sides' secrets."""
 
 import json
+import sqlite3
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from crypte.client import Client
 from crypte.files import FilePath, using_file
 from crypte.modes import Blocking
 from crypte.profile import Profile
-from crypte_common.errors import Unavailable
+from crypte_common.errors import Conflict, Unavailable
 from crypte_common.tokens import new_token
 
 _STOP_SECONDS = 10
@@ -71,11 +72,26 @@ class _Server:
 
 
 @contextmanager
+def _sole_use(folder: Path) -> Iterator[None]:
+    """A second pair of servers on one folder would revoke the tokens of the first."""
+    with using_file(path := folder / "lock"), suppress(FileExistsError):
+        path.touch(mode=0o600, exist_ok=False)
+    # SQLite's lock works on every system, and ends with this process.
+    with closing(sqlite3.connect(path, timeout=0, check_same_thread=False)) as lock:
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise Conflict(f"{folder} is in use by servers that are still running.") from None
+        yield
+
+
+@contextmanager
 def running_servers(folder: FilePath | None, ports: tuple[int, int] = (0, 0)) -> Iterator[Profile]:
     with ExitStack() as stack:
         root = Path(folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="crypte-")))
         with using_file(root):
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stack.enter_context(_sole_use(root))
         servers = []
         for package, name in (("crypte_analytics", "analytics"), ("crypte_csp", "csp")):
             servers.append(server := _Server(package, root / name))
