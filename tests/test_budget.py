@@ -1,5 +1,6 @@
 import decimal
 from decimal import Decimal
+from fractions import Fraction
 
 import pytest
 from pydantic import TypeAdapter, ValidationError
@@ -45,11 +46,11 @@ def test_budgets_are_exact_whatever_the_callers_decimal_context():
 
 @pytest.mark.parametrize("ways", [1, 3, 7, 32])
 def test_splits_add_up_exactly(ways):
-    parts = split(Decimal("0.5"), ways)
+    parts = split(Decimal("0.5"), [Fraction(1)] * ways)
     assert sum(parts) == Decimal("0.5")
     assert max(parts) - min(parts) <= Decimal("1e-12")
 
 
 def test_an_epsilon_too_small_to_split_is_refused():
     with pytest.raises(InvalidInput, match="too small"):
-        split(Decimal("1e-12"), 2)
+        split(Decimal("1e-12"), [Fraction(1)] * 2)

@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 
 from crypte_common.errors import Conflict
-from crypte_common.messages import Answer
 from crypte_common.orders import Order, Release
 from crypte_common.paillier import Slots
+from crypte_common.questions import PastQuery, Query, SetAnswer
+from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
 
 
@@ -26,14 +28,14 @@ class Claim:
 class Stored:
     claim: Claim
     dataset: str
-    answer: Answer | None  # None while it is unknown whether the CSP has charged an attempt
+    answer: SetAnswer | None  # None while it is unknown whether the CSP has charged an attempt
 
 
 @dataclass(frozen=True)
 class Opened:
     """The noisy results of the attempt that was charged, and the uploads that it saw."""
 
-    values: list[int]
+    values: NDArray[np.int64]
     snapshot: str
     rows: int
 
@@ -52,8 +54,34 @@ class AnswerStore:
             row = self._query(connection, query_id)
         if row is None:
             return None
-        answer = Answer.model_validate_json(row.answer) if row.answer else None
+        answer = SetAnswer.model_validate_json(row.answer) if row.answer else None
         return Stored(Claim(row.analyst, row.request), row.dataset, answer)
+
+    def history(self, principal: Principal, limit: int, offset: int) -> list[PastQuery]:
+        """The newest first: an analyst's own, or everyone's for an operator."""
+        queries = self._queries.c
+        found = select(
+            *queries["id", "analyst", "dataset", "asked", "request"],
+            queries.answer.is_not(None).label("answered"),
+        )
+        if principal.datasets is not None:
+            found = found.where(
+                queries.analyst == principal.name, queries.dataset.in_(principal.datasets)
+            )
+        with self._database.reading() as connection:
+            rows = connection.execute(
+                found.order_by(queries.asked.desc()).limit(limit).offset(offset)
+            ).all()
+        return [
+            PastQuery(
+                analyst=row.analyst,
+                dataset=row.dataset,
+                asked=row.asked,
+                answered=row.answered,
+                query=Query.model_validate_json(row.request).model_copy(update={"id": row.id}),
+            )
+            for row in rows
+        ]
 
     def keep_share(self, order: Order, claim: Claim, share: Slots) -> None:
         """Must be on disk before the CSP is asked to release, or a crash would waste the charge."""
@@ -62,7 +90,7 @@ class AnswerStore:
                 query = insert(self._queries).values(
                     id=order.query_id,
                     dataset_id=order.dataset_id,
-                    dataset=order.plan.dataset,
+                    dataset=order.plans.dataset,
                     analyst=claim.analyst,
                     asked=datetime.now(UTC).isoformat(),
                     request=claim.request,
@@ -94,9 +122,9 @@ class AnswerStore:
             if (attempt := connection.execute(charged).first()) is None:
                 raise id_in_use(query_id)
         values = np.frombuffer(attempt.share, "<i8") + np.frombuffer(release.share, "<i8")
-        return Opened(values.tolist(), attempt.snapshot, attempt.rows)
+        return Opened(values, attempt.snapshot, attempt.rows)
 
-    def keep_answer(self, answer: Answer) -> None:
+    def keep_answer(self, answer: SetAnswer) -> None:
         answered = update(self._queries).filter_by(id=answer.id)
         with self._database.writing() as connection:
             connection.execute(answered.values(answer=answer.model_dump_json()))

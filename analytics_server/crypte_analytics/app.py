@@ -13,6 +13,7 @@ from crypte_analytics.answers import AnswerStore
 from crypte_analytics.csp import Csp
 from crypte_analytics.passes import keep_publishing
 from crypte_analytics.queries import Queries
+from crypte_analytics.query_routes import query_routes
 from crypte_analytics.snapshots import Snapshots
 from crypte_analytics.uploads import UploadStore
 from crypte_common.server.access import TokenStore
@@ -54,7 +55,7 @@ def create_app(settings: Settings) -> FastAPI:
     app = create_api("Crypte Analytics Server", tokens, lifespan)
     app.include_router(routes.dataset_routes(csp, uploads))
     app.include_router(routes.upload_routes(csp, uploads))
-    queries = Queries(csp, Snapshots(database), AnswerStore(database))
-    app.include_router(routes.query_routes(queries))
+    answers = AnswerStore(database)
+    app.include_router(query_routes(Queries(csp, Snapshots(database), answers), answers))
     app.include_router(routes.token_routes(tokens, csp))
     return app

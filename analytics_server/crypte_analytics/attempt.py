@@ -16,7 +16,7 @@ from crypte_common.mpc.program import run_plan
 from crypte_common.noise import draw_laplace
 from crypte_common.orders import PROCEED, Order, Release, TotalsOrder
 from crypte_common.paillier import Slots
-from crypte_common.planner import Tally
+from crypte_common.tallies import Tally
 
 
 class Attempt:
@@ -29,9 +29,9 @@ class Attempt:
             query_id=query_id,
             attempt=secrets.token_hex(16),
             analyst=claim.analyst,
-            plan=prepared.plan,
-            epsilon=prepared.query.epsilon,
-            noise=prepared.query.noise,
+            plans=prepared.plans,
+            epsilon=prepared.epsilon,
+            noise=prepared.physical.noise,
             snapshot=prepared.snapshot.digest,
             rows=prepared.snapshot.rows,
         )
@@ -74,7 +74,7 @@ class Attempt:
     def _mask(self, with_noise: bool) -> tuple[bytes, dict[Tally, Slots]]:
         prepared = self._prepared
         noise = {
-            tally: draw_laplace(step.scale, len(tally.cells))
+            tally: draw_laplace(step.scale, tally.cells)
             for step in (prepared.physical.steps if with_noise else ())
             for tally in step.tallies
         }

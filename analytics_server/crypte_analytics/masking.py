@@ -12,7 +12,7 @@ import numpy as np
 from gmpy2 import mpz
 
 from crypte_common.paillier import PublicKey, Slots
-from crypte_common.planner import Tally
+from crypte_common.tallies import Tally
 from crypte_common.totals import Gather
 
 _MASK_FLOOR = np.uint64(2**62)

@@ -1,26 +1,20 @@
-"""The AS's HTTP API."""
+"""The AS's HTTP API for datasets, uploads and tokens."""
 
 import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Path, Response
-from fastapi import Query as Parameter
+from fastapi import APIRouter, Path
 
 from crypte_analytics.csp import Csp
 from crypte_analytics.passes import publish_passes
-from crypte_analytics.queries import Queries
 from crypte_analytics.uploads import UploadStore, check_part, check_upload
 from crypte_common import limits
 from crypte_common.messages import (
-    Answer,
     Collection,
     DatasetInfo,
-    Explanation,
     IssuedToken,
     NewToken,
     Part,
-    Progress,
-    Query,
     StoredUpload,
     TokenInfo,
     Upload,
@@ -31,15 +25,6 @@ from crypte_common.server.api import caller
 
 Anyone = Annotated[Principal, caller("operator", "owner", "analyst")]
 Owner = Annotated[Principal, caller("owner", "operator")]
-Analyst = Annotated[Principal, caller("analyst", "operator")]
-Wait = Annotated[
-    float | None,
-    Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
-]
-_STILL_RUNNING: dict[int | str, dict[str, Any]] = {
-    200: {"model": Answer},
-    202: {"model": Progress, "description": "Still running"},
-}
 
 
 def dataset_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
@@ -118,36 +103,6 @@ def upload_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
         """Take an upload out of all later answers. No budget is refunded."""
         info = await csp.dataset(dataset)
         return await asyncio.to_thread(uploads.withdraw, info, owner, upload_id)
-
-    return router
-
-
-def query_routes(queries: Queries) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["queries"])
-
-    def reply(outcome: Answer | Progress) -> Response:
-        status = 202 if isinstance(outcome, Progress) else 200
-        return Response(outcome.model_dump_json(), status, media_type="application/json")
-
-    @router.post("/explain")
-    async def explain(query: Query, analyst: Analyst) -> Explanation:
-        """What a query would cost and how it would run. Free."""
-        return await queries.explain(query, analyst)
-
-    @router.post("/queries", responses=_STILL_RUNNING)
-    async def ask(query: Query, analyst: Analyst, wait: Wait = None) -> Response:
-        """Spend epsilon on a noisy answer. Under a used id, get the stored answer free."""
-        return reply(await queries.submit(query, analyst, wait))
-
-    @router.get("/queries/{query_id}", responses=_STILL_RUNNING)
-    async def watch(query_id: Identifier, analyst: Analyst, wait: Wait = 0) -> Response:
-        """The answer to one of your queries, or its progress. Free."""
-        return reply(await queries.watch(query_id, analyst, wait))
-
-    @router.delete("/queries/{query_id}", status_code=204)
-    async def cancel(query_id: Identifier, analyst: Analyst) -> None:
-        """Stop a running query, which then costs nothing."""
-        await queries.cancel(query_id, analyst)
 
     return router
 

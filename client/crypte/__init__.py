@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from crypte.client import Client, connect, connect_async
     from crypte.dataset import Dataset
-    from crypte.expressions import col
+    from crypte.expressions import cases, col, count, share
     from crypte.local_servers import local
     from crypte.owner.encoding import check
     from crypte.owner.receipts import Receipt
     from crypte.owner.report import BadCells, Report
     from crypte.profile import Profile
+    from crypte.range_tree import RangeTree
     from crypte.result import Result
+    from crypte.table_release import TableRelease
     from crypte_common.errors import (
         BudgetExceeded,
         Cancelled,
@@ -45,17 +47,22 @@ __all__ = [
     "NotCovered",
     "NotFound",
     "Profile",
+    "RangeTree",
     "Receipt",
     "Report",
     "Result",
     "Schema",
+    "TableRelease",
     "Unauthenticated",
     "Unavailable",
+    "cases",
     "check",
     "col",
     "connect",
     "connect_async",
+    "count",
     "local",
+    "share",
 ]
 
 _HOMES = {
@@ -68,6 +75,11 @@ _HOMES = {
     "Result": "crypte.result",
     "Schema": "crypte_common.schema",
     "check": "crypte.owner.encoding",
+    "cases": "crypte.expressions",
+    "count": "crypte.expressions",
+    "share": "crypte.expressions",
+    "RangeTree": "crypte.range_tree",
+    "TableRelease": "crypte.table_release",
     "col": "crypte.expressions",
     "connect": "crypte.client",
     "connect_async": "crypte.client",

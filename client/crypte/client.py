@@ -1,20 +1,32 @@
 """The SDK's entry point."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from pydantic import TypeAdapter
 
 from crypte.dataset import Dataset
 from crypte.files import FilePath, SchemaSource, load_schema
 from crypte.modes import Async, Blocking, Mode, operation
+from crypte.operators import Measurable
 from crypte.profile import Profile, load_profile
 from crypte.result import Result
-from crypte.session import Handle, Number, OnProgress, Session, checked_dataset, checked_id
+from crypte.session import (
+    Asked,
+    AskOptions,
+    ExplainOptions,
+    Handle,
+    Number,
+    Session,
+    checked_dataset,
+    checked_id,
+    form_of,
+)
+from crypte.table_release import TableRelease
+from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.messages import (
     DatasetInfo,
-    Explanation,
     IssuedToken,
     NewDataset,
     NewToken,
@@ -23,7 +35,11 @@ from crypte_common.messages import (
 )
 from crypte_common.model import validating
 from crypte_common.paillier import KeyBits
-from crypte_common.plan import Noise, Plan
+from crypte_common.plan import Plan
+from crypte_common.questions import Explanation, PastQuery
+
+Query = str | Plan | Measurable[Any]
+Tables = Mapping[str, Query | tuple[Query, Number]]
 
 
 class Overrides(TypedDict, total=False):
@@ -65,24 +81,51 @@ class Client(Handle[Mode]):
         return TypeAdapter(list[DatasetInfo]).validate_json(reply)
 
     @operation
-    async def sql(
-        self,
-        query: str | Plan,
-        *,
-        epsilon: Number,
-        noise: Noise = "joint",
-        query_id: str | None = None,
-        progress: OnProgress | None = None,
-    ) -> Result:
-        """Spend `epsilon`, the whole charge. A repeat under the same `query_id` is free."""
-        return await self._session.ask(query, epsilon, noise, query_id, progress)
+    async def sql(self, query: Query, *, epsilon: Number, **options: Unpack[AskOptions]) -> Result:
+        """Spend `epsilon`, the whole charge, on a noisy answer."""
+        return Result.model_validate_json(await self._session.ask(form_of(query), epsilon, options))
+
+    @operation
+    async def release(
+        self, tables: Tables, *, epsilon: Number, **options: Unpack[AskOptions]
+    ) -> TableRelease:
+        """A set of tables whose margins agree, charged all or nothing.
+
+        Give a table as a query, or as a pair of a query and its weight in the budget.
+        """
+        return TableRelease(await self._session.ask(_set_of(tables), epsilon, options))
 
     @operation
     async def explain(
-        self, query: str | Plan, *, epsilon: Number, noise: Noise = "joint"
+        self, query: Query | Tables, **options: Unpack[ExplainOptions]
     ) -> Explanation:
-        """What a query would cost and how it would run. Free."""
-        return await self._session.explain(query, epsilon, noise)
+        """The cost, source and expected error of a query or a table set. Free."""
+        asked = _set_of(query) if isinstance(query, Mapping) else form_of(query)
+        return await self._session.explain(asked, options)
+
+    @operation
+    async def history(self, limit: int = 100, offset: int = 0) -> list[PastQuery]:
+        """Your past queries, newest first, or everyone's for the AS's operator."""
+        path = f"/queries?limit={limit:d}&offset={offset:d}"
+        reply = await self._session.call(self._session.analytics, "GET", path)
+        return TypeAdapter(list[PastQuery]).validate_json(reply)
+
+    @operation
+    async def answer(self, query_id: str) -> Result | TableRelease:
+        """A past answer, free."""
+        path = f"/queries/{checked_id(query_id)}?evidence=true&wait=100"
+        response = await self._session.once(self._session.analytics, "GET", path)
+        if "done" in (fields := response.json()):
+            raise Conflict(f"The query {query_id!r} is still running.")
+        return TableRelease(response.content) if "tables" in fields else Result(**fields)
+
+    def rehearsal(
+        self: "Client[Blocking]", *datasets: str, rows: int | None = None
+    ) -> "Client[Blocking]":
+        """Local servers with made-up rows under the same names, schemas and budgets. Free."""
+        from crypte.rehearsal import start_rehearsal
+
+        return start_rehearsal(self, datasets, rows)
 
     @operation
     async def cancel(self, query_id: str) -> None:
@@ -129,6 +172,13 @@ class Client(Handle[Mode]):
 
     async def __aexit__(self: "Client[Async]", *_: object) -> None:
         await self.close()
+
+
+def _set_of(tables: Tables) -> Asked:
+    if not isinstance(tables, Mapping):
+        raise InvalidInput("A table set is a dict of names and queries.")
+    pairs = {n: t if isinstance(t, tuple) and len(t) == 2 else (t, 1) for n, t in tables.items()}
+    return {"tables": {n: {**form_of(query), "weight": w} for n, (query, w) in pairs.items()}}
 
 
 def connect(

@@ -5,16 +5,18 @@ from typing import Unpack
 from pydantic import TypeAdapter
 
 from crypte.modes import Mode, operation
-from crypte.operators import Rows, Scope
+from crypte.operators import Rows
 from crypte.owner.encoding import check
 from crypte.owner.options import GivenOptions, ReadOptions
 from crypte.owner.receipts import Receipt
 from crypte.owner.report import Report
 from crypte.owner.sending import Sender
 from crypte.owner.sources import Source
-from crypte.session import OnProgress, Session, checked_id
+from crypte.scope import Scope
+from crypte.session import Number, OnProgress, Session, checked_id
 from crypte_common.budget import Budget
-from crypte_common.messages import Collection, DatasetInfo, StoredUpload
+from crypte_common.messages import Allowance, Collection, DatasetInfo, StoredUpload
+from crypte_common.model import validating
 
 
 class Dataset(Rows[Mode]):
@@ -33,6 +35,15 @@ class Dataset(Rows[Mode]):
     @operation
     async def budget(self) -> Budget:
         return (await self._session.dataset_info(self.name)).budget
+
+    @operation
+    async def set_allowance(self, analyst: str, epsilon: Number | None) -> None:
+        """For the CSP's operator: cap what one analyst may spend in all. None lifts the cap."""
+        with validating("allowance"):
+            allowance = Allowance.model_validate({"analyst": analyst, "epsilon": epsilon})
+        await self._session.call(
+            self._session.csp_as_operator, "PUT", f"{self._path}/allowance", allowance
+        )
 
     @operation
     async def upload(

@@ -1,69 +1,33 @@
-"""The paper's operators. Each returns a new object; only a measurement spends budget."""
+"""The paper's operators, and aggregates. Each returns a new object; only a release spends."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
 from crypte.modes import Mode, operation
+from crypte.range_tree import RangeTree, tree_levels
 from crypte.result import Result
-from crypte.session import Handle, Number, OnProgress, Session
-from crypte_common.conditions import ALWAYS, Condition, IsNull, all_of, each_test
+from crypte.scope import Scope
+from crypte.session import AskOptions, ExplainOptions, Handle, Number, Session, form_of
+from crypte.table_release import TableRelease
+from crypte_common.conditions import Condition, IsNull, all_of
 from crypte_common.errors import InvalidInput
-from crypte_common.messages import Explanation
 from crypte_common.model import validating
-from crypte_common.plan import (
-    BestCounts,
-    Count,
-    CountGroups,
-    Key,
-    Measure,
-    Measured,
-    Noise,
-    Output,
-    Plan,
-    Running,
-    Term,
-    TopGroups,
-)
+from crypte_common.plan import Cases, Grouping, Plan
+from crypte_common.questions import Explanation
+from crypte_common.terms import Count, CountGroups, Running, Term, Winner
 
 
-@dataclass(frozen=True)
-class Scope:
-    """The rows and columns that the operators so far have kept."""
+class _Operator(Handle[Mode]):
+    def __init__(self, session: Session[Mode], scope: Scope, by: Sequence[Grouping] = ()) -> None:
+        self._session, self._scope, self._by = session, scope, by
 
-    dataset: str
-    where: Condition = ALWAYS
-    projected: tuple[str, ...] | None = None
-    products: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-
-    def columns(self, names: Sequence[str]) -> tuple[str, ...]:
-        """The schema's columns behind `names`."""
-        if not names or not all(isinstance(name, str) for name in names):
-            raise InvalidInput("Name one or more columns, each as an argument of its own.")
-        columns = tuple(each for name in names for each in self.products.get(name, (name,)))
-        for name in columns:
-            if self.projected is not None and name not in self.projected:
-                raise InvalidInput(f"The column {name!r} was dropped by project().")
-        return columns
-
-    def checked(self, condition: Condition) -> Condition:
-        for test in each_test(all_of(condition)):
-            if self.columns([test.column]) != (test.column,):
-                raise InvalidInput(f"Filter on the columns of {test.column!r}, one by one.")
-        return condition
-
-    def plan(self, by: tuple[str, ...], measure: Measure, **terms: Term) -> Plan:
-        outputs = [Output(name=name, term=Key(column=name)) for name in by]
-        outputs += [Output(name=n + "_2" * (n in by), term=term) for n, term in terms.items()]
-        fields: dict[str, Any] = {"where": self.where, "measures": [measure], "outputs": outputs}
-        return Plan(dataset=self.dataset, by=by, **fields)
+    def _measurable(self, by: Sequence[Grouping], terms: Mapping[str, Term]) -> "Measurable[Mode]":
+        return Measurable(self._session, self._scope.plan(by, terms))
 
 
-class Rows(Handle[Mode]):
+class Rows(_Operator[Mode]):
     """A dataset's rows, or those that earlier operators have left."""
-
-    def __init__(self, session: Session[Mode], scope: Scope) -> None:
-        self._session, self._scope = session, scope
 
     def project(self, *columns: str) -> "Rows[Mode]":
         return self._with(projected=self._scope.columns(columns))
@@ -75,19 +39,28 @@ class Rows(Handle[Mode]):
         """Let `name` stand for the combination of `columns`."""
         return self._with(products={**self._scope.products, name: self._scope.columns(columns)})
 
-    def count(self) -> "Counts[Mode]":
-        return Counts(self._session, self._scope, (), Count())
+    def count(self) -> "Measurable[Mode]":
+        return self.agg(count=Count())
 
-    def group_by_count(self, *columns: str) -> "GroupCounts[Mode]":
-        return GroupCounts(self._session, self._scope, self._scope.columns(columns), Count())
+    def agg(self, /, **outputs: Term) -> "Measurable[Mode]":
+        """Aggregates over all rows, such as `pay=col("salary").mean()`."""
+        return self._measurable((), outputs)
 
-    def count_distinct(self, *columns: str, by: str | Sequence[str] = ()) -> "Counts[Mode]":
+    def group_by(self, *groupings: str | Cases, rollup: bool = False) -> "Grouped[Mode]":
+        """With `rollup`, subtotals and the grand total follow, with None for what they sum over."""
+        return Grouped(self._session, self._scope, self._scope.groupings(groupings), rollup)
+
+    def group_by_count(self, *groupings: str | Cases) -> "GroupCounts[Mode]":
+        return GroupCounts(self._session, self._scope, self._scope.groupings(groupings))
+
+    def count_distinct(self, *columns: str, by: str | Sequence[str] = ()) -> "Measurable[Mode]":
         """How many different values occur, NULL aside, in all or within each group of `by`."""
         counted = self._scope.columns(columns)
-        groups = self._scope.columns([by] if isinstance(by, str) else by) if by else ()
         with validating("query"):
-            known = all_of(*(~IsNull(column=name) for name in counted))
-            return Counts(self._session, self._scope, groups, CountGroups(of=counted, only=known))
+            distinct = CountGroups(of=counted, only=all_of(*(~IsNull(column=n) for n in counted)))
+        return self._measurable(
+            self._scope.groupings([by] if isinstance(by, str) else by), {"count": distinct}
+        )
 
     def count_each(self, candidates: Mapping[str, Condition]) -> "CandidateCounts[Mode]":
         """A count for each named condition. Unlike groups, they may overlap."""
@@ -95,108 +68,132 @@ class Rows(Handle[Mode]):
         return CandidateCounts(self._session, self._scope, checked)
 
     @operation
-    async def cdf(
-        self,
-        column: str,
-        *,
-        epsilon: Number,
-        noise: Noise = "joint",
-        query_id: str | None = None,
-        progress: OnProgress | None = None,
-    ) -> Result:
+    async def cdf(self, column: str, *, epsilon: Number, **options: Unpack[AskOptions]) -> Result:
         """For each value, the rows at or below it, from one noisy histogram. NULL comes last."""
-        with validating("query"):
-            running = Running(nulls_first=False)
-            plan = self._scope.plan(self._scope.columns([column]), Count(), count=running)
-        return await self._session.ask(plan, epsilon, noise, query_id, progress)
+        plan = self._scope.plan(
+            self._scope.columns([column]), {"count": Running(nulls_first=False)}
+        )
+        return await self._session.result(plan, epsilon, options)
+
+    @operation
+    async def range_tree(
+        self, column: str, *, epsilon: Number, leaves: int = 1024, **options: Unpack[AskOptions]
+    ) -> RangeTree:
+        """One release that answers any range, CDF or quantile of a number at no further cost.
+
+        A wide number is cut into at most `leaves` equal bins.
+        """
+        [name] = self._scope.columns([column])
+        schema = (await self._session.dataset_info(self._scope.dataset)).definition
+        known = self.filter(~IsNull(column=name))._scope
+        tables = {
+            f"level {len(by)}": {"plan": known.plan(by, {"count": Count()})}
+            for by in tree_levels(name, schema, leaves)
+        }
+        return RangeTree(
+            TableRelease(await self._session.ask({"tables": tables}, epsilon, options))
+        )
 
     def _with(self, **changes: Any) -> "Rows[Mode]":
         return Rows(self._session, replace(self._scope, **changes))
 
 
-class Counts(Handle[Mode]):
-    """Exact counts, which stay secret. `laplace` releases them with noise."""
-
+class Grouped(_Operator[Mode]):
     def __init__(
-        self, session: Session[Mode], scope: Scope, by: tuple[str, ...], measure: Measure
+        self, session: Session[Mode], scope: Scope, by: Sequence[Grouping], rollup: bool
     ) -> None:
-        self._session, self._scope, self._by = session, scope, by
+        super().__init__(session, scope, by)
+        self._rollup = len(by) * rollup
+
+    def agg(self, /, **outputs: Term) -> "Measurable[Mode]":
+        return Measurable(self._session, self._scope.plan(self._by, outputs, rollup=self._rollup))
+
+
+class Measurable(Handle[Mode]):
+    """Exact results, which stay secret. `laplace` releases them with noise."""
+
+    def __init__(self, session: Session[Mode], plan: Plan) -> None:
+        self._session, self.plan = session, plan
+
+    def having(self, condition: Condition) -> "Measurable[Mode]":
+        """Keep the rows whose noisy outputs meet `condition`."""
+        return self._with(having=all_of(self.plan.having, condition))
+
+    def order_by(self, output: str, *, descending: bool = False) -> "Measurable[Mode]":
+        """Call it again to break ties. NULL is the smallest value."""
+        ordering = {"output": output, "descending": descending, "nulls_first": not descending}
+        return self._with(order_by=(*self.plan.order_by, ordering))
+
+    def limit(self, rows: int, *, offset: int = 0) -> "Measurable[Mode]":
+        return self._with(limit=rows, offset=offset)
+
+    @operation
+    async def laplace(self, epsilon: Number, **options: Unpack[AskOptions]) -> Result:
+        """Spend `epsilon`, the whole charge."""
+        return await self._session.result(self.plan, epsilon, options)
+
+    @operation
+    async def explain(self, **options: Unpack[ExplainOptions]) -> Explanation:
+        return await self._session.explain(form_of(self.plan), options)
+
+    def _with(self, **changes: object) -> "Measurable[Mode]":
+        if self.plan.limit is not None:
+            raise InvalidInput("limit() must be the last operator before the release.")
         with validating("query"):
-            self.plan = scope.plan(by, measure, count=Measured())
-
-    @operation
-    async def laplace(
-        self,
-        epsilon: Number,
-        *,
-        noise: Noise = "joint",
-        query_id: str | None = None,
-        progress: OnProgress | None = None,
-    ) -> Result:
-        """Spend `epsilon`. A repeat under the same `query_id` gets the stored answer, free."""
-        return await self._session.ask(self.plan, epsilon, noise, query_id, progress)
-
-    @operation
-    async def explain(self, epsilon: Number, *, noise: Noise = "joint") -> Explanation:
-        return await self._session.explain(self.plan, epsilon, noise)
+            return Measurable(self._session, Plan.model_validate(dict(self.plan) | changes))
 
 
-class GroupCounts(Counts[Mode]):
+class GroupCounts(Measurable[Mode]):
+    def __init__(self, session: Session[Mode], scope: Scope, by: Sequence[Grouping]) -> None:
+        super().__init__(session, scope.plan(by, {"count": Count()}))
+        self._scope = scope
+
     def filter(self, bounds: Condition) -> "Groups[Mode]":
         """The groups whose exact count is within bounds, such as `col("count") >= 100`."""
-        return Groups(self._session, self._scope, self._by, all_of(bounds))
+        columns = tuple(each for each in self.plan.by if isinstance(each, str))
+        if columns != self.plan.by:
+            raise InvalidInput("Only groups of plain columns can be counted.")
+        return Groups(self._session, self._scope, columns, all_of(bounds))
 
     @operation
     async def noisy_max(
-        self,
-        k: int = 1,
-        *,
-        epsilon: Number,
-        noise: Noise = "joint",
-        query_id: str | None = None,
-        progress: OnProgress | None = None,
+        self, k: int = 1, *, epsilon: Number, **options: Unpack[AskOptions]
     ) -> Result:
         """The `k` groups with the largest noisy counts, largest first, without the counts."""
-        with validating("query"):
-            plan = self._scope.plan(self._by, TopGroups(k=k))
-        return await self._session.ask(plan, epsilon, noise, query_id, progress)
+        plan = self._scope.plan(self.plan.by, {}, pick={"kind": "top_groups", "k": k})
+        return await self._session.result(plan, epsilon, options)
 
 
-class Groups(Handle[Mode]):
+class Groups(_Operator[Mode]):
     """A secret set of groups, of which only the number can be measured."""
 
     def __init__(
         self, session: Session[Mode], scope: Scope, of: tuple[str, ...], bounds: Condition
     ) -> None:
-        self._session, self._scope, self._of, self._bounds = session, scope, of, bounds
+        super().__init__(session, scope)
+        self._of, self._bounds = of, bounds
 
     def filter(self, bounds: Condition) -> "Groups[Mode]":
         return Groups(self._session, self._scope, self._of, all_of(self._bounds, bounds))
 
-    def count(self) -> Counts[Mode]:
+    def count(self) -> Measurable[Mode]:
         with validating("query"):
-            measure = CountGroups.having(self._of, self._bounds, ["count"])
-        return Counts(self._session, self._scope, (), measure)
+            groups = CountGroups.having(self._of, self._bounds, ["count"])
+        return self._measurable((), {"count": groups})
 
 
-class CandidateCounts(Handle[Mode]):
+class CandidateCounts(_Operator[Mode]):
     def __init__(
         self, session: Session[Mode], scope: Scope, candidates: dict[str, Condition]
     ) -> None:
-        self._session, self._scope, self._candidates = session, scope, candidates
+        super().__init__(session, scope)
+        self._candidates = candidates
 
     @operation
     async def noisy_max(
-        self,
-        k: int = 1,
-        *,
-        epsilon: Number,
-        noise: Noise = "joint",
-        query_id: str | None = None,
-        progress: OnProgress | None = None,
+        self, k: int = 1, *, epsilon: Number, **options: Unpack[AskOptions]
     ) -> Result:
         """The names of the `k` best candidates. Each pick takes an equal share of `epsilon`."""
-        with validating("query"):
-            best = BestCounts(candidates=self._candidates, k=k)
-            plan = self._scope.plan((), best, candidate=Measured())
-        return await self._session.ask(plan, epsilon, noise, query_id, progress)
+        pick = {"kind": "best_counts", "candidates": self._candidates, "k": k}
+        plan = self._scope.plan((), {"candidate": Winner()}, pick=pick)
+        return await self._session.result(plan, epsilon, options)

@@ -2,11 +2,11 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypedDict, TypeVar
 
 import httpx
 from pydantic import TypeAdapter
@@ -15,9 +15,10 @@ from crypte.modes import InMode, Mode
 from crypte.profile import Profile
 from crypte.result import Result
 from crypte_common.errors import CrypteError, InvalidInput, NotFound, Unavailable
-from crypte_common.messages import DatasetInfo, Explanation, Progress, Query
+from crypte_common.messages import DatasetInfo
 from crypte_common.model import DatasetName, Identifier, Model, validating
 from crypte_common.plan import Noise, Plan
+from crypte_common.questions import Explanation, Preview, Progress, Query
 from crypte_common.tokens import reader_pass
 from crypte_common.transport import Endpoint, json_body
 
@@ -25,7 +26,23 @@ R = TypeVar("R")
 Number = float | Decimal | str
 OnProgress = Callable[[float], object]
 
+Asked = Mapping[str, object]
+
 _RETRY_PAUSES = (0.1, 0.4, 1.5)
+
+
+class AskOptions(TypedDict, total=False):
+    noise: Noise  # "joint" unless given
+    nonnegative: bool  # move counts up from below zero, keeping their total
+    query_id: str | None  # a repeat under the same id gets the stored answer, free
+    progress: OnProgress | None  # is told how much of a scan is done, from 0 to 1
+
+
+class ExplainOptions(TypedDict, total=False):
+    epsilon: Number | None
+    error: float | None  # in place of epsilon: find the epsilon for 95% intervals of ±error
+    noise: Noise
+    nonnegative: bool
 
 
 class Session(Generic[Mode]):
@@ -66,20 +83,18 @@ class Session(Generic[Mode]):
             await self.call(self.csp, "GET", f"/datasets/{name}")
         )
 
-    async def explain(self, query: str | Plan, epsilon: Number, noise: Noise) -> Explanation:
-        request = _query(query, epsilon, noise, None)
-        reply = await self.call(self.analytics, "POST", "/explain", request)
+    async def explain(self, asked: Asked, goal: Mapping[str, object]) -> Explanation:
+        with validating("query"):
+            preview = Preview.model_validate({**asked, **goal})
+        reply = await self.call(self.analytics, "POST", "/explain", preview)
         return Explanation.model_validate_json(reply)
 
-    async def ask(
-        self,
-        query: str | Plan,
-        epsilon: Number,
-        noise: Noise,
-        query_id: str | None,
-        progress: OnProgress | None,
-    ) -> Result:
-        request = _query(query, epsilon, noise, query_id or secrets.token_hex(16))
+    async def ask(self, asked: Asked, epsilon: Number, options: AskOptions) -> bytes:
+        """The answer's JSON."""
+        fields: dict[str, Any] = {**asked, **options, "epsilon": epsilon}
+        progress, query_id = fields.pop("progress", None), fields.pop("query_id", None)
+        with validating("query"):
+            request = Query.model_validate(fields | {"id": query_id or secrets.token_hex(16)})
         try:
             return await self._repeating(lambda: self._submit(request, progress))
         except Unavailable as error:
@@ -91,8 +106,11 @@ class Session(Generic[Mode]):
                 await self.once(self.analytics, "DELETE", f"/queries/{request.id}")
             raise
 
-    async def _submit(self, request: Query, progress: OnProgress | None) -> Result:
-        wait = f"?wait={0.25 if progress else 30}"
+    async def result(self, query: str | Plan, epsilon: Number, options: AskOptions) -> Result:
+        return Result.model_validate_json(await self.ask(form_of(query), epsilon, options))
+
+    async def _submit(self, request: Query, progress: OnProgress | None) -> bytes:
+        wait = f"?evidence=true&wait={0.25 if progress else 30}"
         response = await self.once(self.analytics, "POST", f"/queries{wait}", request)
         while response.status_code == httpx.codes.ACCEPTED:
             if progress:
@@ -101,7 +119,7 @@ class Session(Generic[Mode]):
                 response = await self.once(self.analytics, "GET", f"/queries/{request.id}{wait}")
             except NotFound:  # the AS has restarted
                 response = await self.once(self.analytics, "POST", f"/queries{wait}", request)
-        return Result.model_validate_json(response.content)
+        return response.content
 
     async def _repeating(self, action: Callable[[], Awaitable[R]]) -> R:
         for pause in _RETRY_PAUSES:
@@ -139,9 +157,7 @@ def checked_dataset(name: str) -> str:
         return TypeAdapter[str](DatasetName).validate_python(name)
 
 
-def _query(query: str | Plan, epsilon: Number, noise: Noise, query_id: str | None) -> Query:
-    form = "plan" if isinstance(query, Plan) else "sql"
-    with validating("query"):
-        return Query.model_validate(
-            {form: query, "epsilon": epsilon, "noise": noise, "id": query_id}
-        )
+def form_of(query: object) -> Asked:
+    """SQL, a plan, or operators that have built one."""
+    plan = getattr(query, "plan", query)
+    return {"plan": plan} if isinstance(plan, Plan) else {"sql": query}

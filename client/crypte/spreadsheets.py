@@ -1,7 +1,8 @@
 """Answers as files for a spreadsheet, in which no text can run as a formula."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TextIO
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -17,3 +18,15 @@ def _inert(cell: object) -> object:
         if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
         else cell
     )
+
+
+def write_workbook(path: Path, sheets: Mapping[str, Sequence[Sequence[object]]]) -> None:
+    import xlsxwriter
+
+    with path.open("wb") as file, xlsxwriter.Workbook(file) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+            sheet.autofit()

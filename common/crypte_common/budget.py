@@ -1,6 +1,10 @@
 """Exact privacy budgets: decimals with at most twelve places, which travel as strings."""
 
+import math
+from collections.abc import Sequence
 from decimal import ROUND_DOWN, Context, Decimal, InvalidOperation
+from fractions import Fraction
+from itertools import accumulate, pairwise
 from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
@@ -55,21 +59,26 @@ class Budget(Model):
 
     @classmethod
     def of(cls, total: Decimal, spent: Decimal) -> "Budget":
-        return cls(total=total, spent=spent, remaining=_EXACT.subtract(total, spent))
+        return cls(total=total, spent=spent, remaining=max(_EXACT.subtract(total, spent), 0))
 
-    def after(self, epsilon: Decimal) -> "Budget":
+    def after(self, epsilon: Decimal, whose: str = "") -> "Budget":
         """What a charge would leave, or `BudgetExceeded`."""
         if epsilon > self.remaining:
             raise BudgetExceeded(
                 f"The query costs epsilon {plain(epsilon)}, but only {plain(self.remaining)} "
-                f"of {plain(self.total)} is left. Nothing was charged."
+                f"of {whose}{plain(self.total)} is left. Nothing was charged."
             )
-        return Budget.of(self.total, _EXACT.add(self.spent, epsilon))
+        return Budget.of(self.total, added(self.spent, epsilon))
 
 
-def split(epsilon: Decimal, ways: int) -> list[Decimal]:
-    """Parts as equal as twelve places allow, which add up to `epsilon` exactly."""
-    units, spare = divmod(int(epsilon.scaleb(PLACES, _EXACT)), ways)
-    if not units:
-        raise InvalidInput(f"Epsilon {plain(epsilon)} is too small to split {ways} ways.")
-    return [_EXACT.multiply(units + (part < spare), _UNIT) for part in range(ways)]
+def added(spent: Decimal, epsilon: Decimal) -> Decimal:
+    return _EXACT.add(spent, epsilon)
+
+
+def split(epsilon: Decimal, weights: Sequence[Fraction]) -> list[Decimal]:
+    """Parts as near to the weights as twelve places allow, which add up to `epsilon` exactly."""
+    units = int(epsilon.scaleb(PLACES, _EXACT)) / sum(weights, Fraction())
+    ends = [math.floor(units * weight) for weight in accumulate(weights, initial=Fraction())]
+    if len(set(ends)) < len(ends):
+        raise InvalidInput(f"Epsilon {plain(epsilon)} is too small to split {len(weights)} ways.")
+    return [_EXACT.multiply(end - start, _UNIT) for start, end in pairwise(ends)]

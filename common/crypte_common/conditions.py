@@ -48,6 +48,14 @@ class IsNull(_Condition):
     column: Name
 
 
+class Like(_Condition):
+    """`%` stands for any text and `_` for one character. Letter case does not count."""
+
+    op: Literal["like"] = "like"
+    column: Name
+    pattern: StrictStr = Field(max_length=200)
+
+
 class Not(_Condition):
     op: Literal["not"] = "not"
     term: "Condition"
@@ -63,7 +71,7 @@ class Or(_Condition):
     terms: tuple["Condition", ...]
 
 
-Test = Compare | In | IsNull
+Test = Compare | In | IsNull | Like
 Condition = Annotated[Test | Not | And | Or, Field(discriminator="op")]
 
 ALWAYS = And(terms=())
@@ -88,8 +96,8 @@ def _joined(kind: type[And | Or], *sides: object) -> Condition:
 
 
 def each_test(condition: Condition, depth: int = 1) -> Iterator[Test]:
-    if depth > limits.CONDITION_DEPTH:
-        raise LimitExceeded(f"Conditions may nest at most {limits.CONDITION_DEPTH} deep.")
+    if depth > limits.NESTING:
+        raise LimitExceeded(f"Conditions may nest at most {limits.NESTING} deep.")
     match condition:
         case Not():
             yield from each_test(condition.term, depth + 1)

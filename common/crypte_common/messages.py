@@ -1,6 +1,7 @@
-"""What clients and servers send each other, version 1."""
+"""What clients and servers send each other about datasets, uploads and tokens, version 1."""
 
 from datetime import datetime
+from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -8,11 +9,8 @@ from pydantic import Field, StrictInt, model_validator
 
 from crypte_common import limits
 from crypte_common.budget import Amount, Budget, Epsilon
-from crypte_common.columns import Value
 from crypte_common.model import DatasetName, Identifier, Model, Name, digest
 from crypte_common.paillier import KeyBits, PublicKey
-from crypte_common.plan import Noise, Plan
-from crypte_common.planner import Source
 from crypte_common.rows import SEALED_SEED_BYTES
 from crypte_common.schema import Schema
 from crypte_common.totals import Layout, layout_of
@@ -38,6 +36,16 @@ class DatasetInfo(Model):
     paillier_key: PublicKey
     sealing_key: bytes = Field(min_length=32, max_length=32)
     budget: Budget
+    allowances: dict[str, Budget] = {}  # for the analysts who have one
+
+    def remaining_for(self, analyst: str) -> Decimal:
+        return min(self.budget.remaining, self.allowances.get(analyst, self.budget).remaining)
+
+    def require_budget(self, analyst: str, epsilon: Decimal) -> None:
+        """A check that spares useless work. The ledger decides."""
+        self.budget.after(epsilon)
+        if analyst in self.allowances:
+            self.allowances[analyst].after(epsilon, whose="your allowance of ")
 
     @cached_property
     def key_fingerprint(self) -> str:
@@ -47,6 +55,13 @@ class DatasetInfo(Model):
     @property
     def layout(self) -> Layout:
         return layout_of(self.definition, self.paillier_key.slots)
+
+
+class Allowance(Model):
+    """The most that one analyst may spend of a dataset's budget in all. None lifts the cap."""
+
+    analyst: Name
+    epsilon: Amount | None
 
 
 class Part(Model):
@@ -86,63 +101,6 @@ class Collection(Model):
     """Whether a dataset takes uploads."""
 
     open: bool
-
-
-class Query(Model):
-    """SQL or a plan. Give an `id` to make the request safe to repeat."""
-
-    id: Identifier | None = None
-    sql: str | None = Field(None, max_length=limits.SQL_LENGTH)
-    plan: Plan | None = None
-    epsilon: Epsilon
-    noise: Noise = "joint"
-
-    @model_validator(mode="after")
-    def _check_one_form(self) -> Self:
-        if (self.sql is None) == (self.plan is None):
-            raise ValueError("give either `sql` or `plan`")
-        return self
-
-
-class MeasureCost(Model):
-    kind: str
-    source: Source
-    cells: int
-    sensitivity: int
-    epsilon: Amount
-    scale: float
-
-
-class Explanation(Model):
-    """What a query would cost, and how it would run."""
-
-    source: Source
-    noise: Noise
-    epsilon: Epsilon
-    remaining: Amount
-    affordable: bool
-    dataset_rows: RowCount
-    measures: tuple[MeasureCost, ...]
-    plan: Plan
-
-
-class Answer(Model):
-    id: Identifier
-    dataset: DatasetName
-    columns: tuple[str, ...]
-    rows: tuple[tuple[Value | None, ...], ...]
-    epsilon: Epsilon
-    noise: Noise
-    source: Source
-    dataset_rows: RowCount
-    snapshot: str
-
-
-class Progress(Model):
-    """A query that is still running."""
-
-    id: Identifier
-    done: float  # from 0 to 1
 
 
 class NewToken(Model):

@@ -7,7 +7,7 @@ from pydantic import Field
 from crypte_common.budget import Epsilon
 from crypte_common.messages import RowCount
 from crypte_common.model import DatasetName, Identifier, Model, Name
-from crypte_common.plan import Noise, Plan
+from crypte_common.plan import Noise, TableSet
 
 PROCEED = b"proceed"
 """On the channel: from the CSP, the order is accepted; from the AS, release the answer."""
@@ -21,7 +21,7 @@ class Order(Model):
     query_id: Identifier
     attempt: Identifier
     analyst: Name
-    plan: Plan
+    plans: TableSet
     epsilon: Epsilon
     noise: Noise
     snapshot: Identifier

@@ -1,112 +1,77 @@
-"""The logical plan: the one form of a query, whether it began as SDK calls, SQL or JSON.
+"""The logical plan: the one form of a query, whether it began as SDK calls, SQL or JSON."""
 
-`where`, `by` and `measures` say what the two servers measure. The other fields only arrange the
-noisy result, and cost nothing.
-"""
-
-import math
-from collections.abc import Container
+from collections.abc import Iterator
+from decimal import Decimal
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from crypte_common import limits
-from crypte_common.conditions import ALWAYS, And, Compare, Condition
-from crypte_common.errors import InvalidInput
+from crypte_common.budget import Epsilon
+from crypte_common.conditions import ALWAYS, Condition, Constant
 from crypte_common.model import DatasetName, Model, Name
+from crypte_common.terms import (
+    Aggregate,
+    Key,
+    PositiveSize,
+    RolledUp,
+    Running,
+    Size,
+    Term,
+    Total,
+    Winner,
+    each_term,
+)
 
 Noise = Literal["joint", "independent"]
-_Size = Annotated[StrictInt, Field(ge=0, le=limits.ROWS)]
-_PositiveSize = Annotated[StrictInt, Field(ge=1, le=limits.ROWS)]
 
 
-class Count(Model):
-    """The rows of each group that meet `only`."""
-
-    kind: Literal["count"] = "count"
-    only: Condition = ALWAYS
+class Case(Model):
+    when: Condition
+    then: Constant | None
 
 
-class CountGroups(Model):
-    """In each group, how many combinations of `of` have from `at_least` to `at_most` rows."""
+class Cases(Model):
+    """Groups rows by the first case that is true of them, like SQL's CASE."""
 
-    kind: Literal["count_groups"] = "count_groups"
-    of: tuple[Name, ...] = Field(min_length=1)
-    only: Condition = ALWAYS
-    at_least: _PositiveSize = 1
-    at_most: _PositiveSize | None = None
+    kind: Literal["cases"] = "cases"
+    name: Name
+    cases: tuple[Case, ...] = Field(min_length=1, max_length=limits.CONDITIONS)
+    otherwise: Constant | None = None
 
-    @classmethod
-    def having(cls, of: tuple[str, ...], bounds: Condition, count_names: Container[str]) -> Self:
-        """From comparisons of the groups' count. As in SQL, a group has at least one row."""
-        lows, highs = [1], []
-        for test in bounds.terms if isinstance(bounds, And) else [bounds]:
-            if (
-                not isinstance(test, Compare)
-                or test.column not in count_names
-                or test.op == "<>"
-                or isinstance(test.value, str | bool)
-            ):
-                raise InvalidInput("Groups can be counted only under bounds on their count.")
-            if test.op in (">", ">=", "="):
-                lows.append(math.floor(test.value) + 1 if test.op == ">" else math.ceil(test.value))
-            if test.op in ("<", "<=", "="):
-                highs.append(
-                    math.ceil(test.value) - 1 if test.op == "<" else math.floor(test.value)
-                )
-        if highs and min(highs) < max(lows):
-            raise InvalidInput("No group can meet these bounds: a group has at least one row.")
-        return cls(of=of, at_least=max(lows), at_most=min(highs, default=None))
 
-    @model_validator(mode="after")
-    def _check_bounds(self) -> Self:
-        if self.at_most is not None and self.at_most < self.at_least:
-            raise ValueError("no count lies between these bounds")
-        return self
+class Place(Model):
+    """Groups rows by one digit of a number: (steps above its lowest value // unit) % base."""
+
+    kind: Literal["place"] = "place"
+    name: Name
+    column: Name
+    unit: PositiveSize
+    base: Annotated[StrictInt, Field(ge=1, le=limits.VALUES_PER_COLUMN)]
+
+
+Grouping = Name | Annotated[Cases | Place, Field(discriminator="kind")]
 
 
 class TopGroups(Model):
-    """The `k` groups with the most rows, largest first. Their counts stay hidden."""
+    """Keeps the `k` groups with the most rows, largest first. Their counts stay hidden."""
 
     kind: Literal["top_groups"] = "top_groups"
-    k: _PositiveSize = 1
+    k: PositiveSize = 1
 
 
 class BestCounts(Model):
-    """The `k` candidates that most rows meet, where a row may meet several."""
+    """Picks the `k` candidates that most rows meet, where a row may meet several."""
 
     kind: Literal["best_counts"] = "best_counts"
     candidates: dict[Name, Condition] = Field(min_length=2, max_length=limits.CANDIDATES)
-    k: _PositiveSize = 1
+    k: PositiveSize = 1
 
-
-Measure = Annotated[Count | CountGroups | TopGroups | BestCounts, Field(discriminator="kind")]
-
-
-class Key(Model):
-    """The group's value in one column of `by`."""
-
-    kind: Literal["key"] = "key"
-    column: Name
-
-
-class Measured(Model):
-    """The result of one measure: a noisy number, or the name of a winning candidate."""
-
-    kind: Literal["measured"] = "measured"
-    measure: _Size = 0
-
-
-class Running(Model):
-    """The running total of a count along the one column of `by`, made monotone."""
-
-    kind: Literal["running"] = "running"
-    measure: _Size = 0
-    descending: bool = False
-    nulls_first: bool = True
-
-
-Term = Annotated[Key | Measured | Running, Field(discriminator="kind")]
+    @model_validator(mode="after")
+    def _check_k(self) -> Self:
+        if self.k > len(self.candidates):
+            raise ValueError(f"cannot pick {self.k} of {len(self.candidates)} candidates")
+        return self
 
 
 class Output(Model):
@@ -122,54 +87,103 @@ class Ordering(Model):
 
 
 class Plan(Model):
+    """`having`, `order_by`, `offset` and `limit` arrange the noisy outputs, and cost nothing."""
+
     version: Literal[1] = 1
     dataset: DatasetName
     where: Condition = ALWAYS
-    by: tuple[Name, ...] = ()
-    measures: tuple[Measure, ...] = Field(min_length=1, max_length=limits.MEASURES)
+    by: tuple[Grouping, ...] = Field((), max_length=limits.GROUPINGS)
+    rollup: Size = 0  # how many of the last groupings also get subtotals
+    pick: Annotated[TopGroups | BestCounts, Field(discriminator="kind")] | None = None
     outputs: tuple[Output, ...] = Field(min_length=1, max_length=limits.COLUMNS)
     having: Condition = ALWAYS
     order_by: tuple[Ordering, ...] = Field((), max_length=limits.COLUMNS)
-    offset: _Size = 0
-    limit: _Size | None = None
+    offset: Size = 0
+    limit: Size | None = None
 
-    @model_validator(mode="after")
-    def _check_measures(self) -> Self:
-        for measure in self.measures:
-            grouped = (*self.by, *measure.of) if isinstance(measure, CountGroups) else self.by
-            if len(set(grouped)) < len(grouped):
-                raise ValueError("a column is grouped twice")
-            if isinstance(measure, TopGroups | BestCounts) and len(self.measures) > 1:
-                raise ValueError("a noisy max must be the only measure of its query")
-            if isinstance(measure, TopGroups) and not self.by:
-                raise ValueError("the top groups need columns to group by")
-            if isinstance(measure, BestCounts) and self.by:
-                raise ValueError("the best of several counts cannot be grouped")
-        return self
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return tuple(name_of(grouping) for grouping in self.by)
 
-    @model_validator(mode="after")
-    def _check_outputs(self) -> Self:
-        names = [output.name for output in self.outputs]
+    def terms(self) -> Iterator[Term]:
         for output in self.outputs:
-            if names.count(output.name) > 1:
-                raise ValueError(f"two outputs are named {output.name!r}")
-            self._check_term(output.term)
+            yield from each_term(output.term)
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = [output.name for output in self.outputs]
+        if len(set(self.key_names)) < len(self.by):
+            raise ValueError("a column is grouped twice")
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two outputs are named {name!r}")
+        if all(output.hidden for output in self.outputs):
+            raise ValueError("no output is shown")
         for ordering in self.order_by:
             if ordering.output not in names:
                 raise ValueError(f"cannot order by {ordering.output!r}, which is not an output")
+        for term in self.terms():
+            used = (term.name,) if isinstance(term, Key | RolledUp) else getattr(term, "within", ())
+            if ungrouped := set(used) - set(self.key_names):
+                raise ValueError(f"{min(ungrouped)!r} is used as a key, but it is not grouped")
         return self
 
-    def _check_term(self, term: Term) -> None:
-        if isinstance(term, Key):
-            if term.column not in self.by:
-                raise ValueError(f"{term.column!r} is an output, but it is not grouped")
-            return
-        if term.measure >= len(self.measures):
-            raise ValueError(f"there is no measure {term.measure}")
-        measure = self.measures[term.measure]
-        if isinstance(measure, TopGroups):
-            raise ValueError("the counts of the top groups stay hidden")
-        if isinstance(term, Running) and not (isinstance(measure, Count) and len(self.by) == 1):
-            raise ValueError("a running total needs a count that is grouped by one column")
-        if isinstance(term, Running) and self.having != ALWAYS:
-            raise ValueError("a running total cannot be combined with HAVING")
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        kinds = {type(term) for term in self.terms()}
+        aggregates = any(issubclass(kind, Aggregate) for kind in kinds)
+        rules = {
+            "the query measures nothing: ask for an aggregate such as COUNT(*)": (
+                not aggregates and not self.pick
+            ),
+            "a noisy max shows only its winners": self.pick
+            and (aggregates or self.rollup or Total in kinds),
+            "the top groups need a grouping": isinstance(self.pick, TopGroups) and not self.by,
+            "the best of several counts has no grouping, and only winners as outputs": (
+                isinstance(self.pick, BestCounts) != (Winner in kinds)
+                or (Winner in kinds and (self.by or len(kinds) > 1))
+            ),
+            "the rollup covers more groupings than there are": self.rollup > len(self.by),
+            "a running total needs exactly one grouping": Running in kinds and len(self.by) != 1,
+            "a window cannot be combined with HAVING or ROLLUP": (
+                kinds & {Running, Total} and (self.rollup or self.having != ALWAYS)
+            ),
+        }
+        for rule, is_broken in rules.items():
+            if is_broken:
+                raise ValueError(rule)
+        return self
+
+
+class Weighted(Model):
+    plan: Plan
+    weight: Epsilon = Decimal(1)
+
+
+class TableSet(Model):
+    """Plans that are measured together, under one charge. A single query is a set of one."""
+
+    tables: dict[Name, Weighted] = Field(min_length=1, max_length=limits.TABLES)
+    nonnegative: bool = False
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        return cls(tables={SINGLE: Weighted(plan=plan)})
+
+    @property
+    def dataset(self) -> str:
+        return next(iter(self.tables.values())).plan.dataset
+
+    @model_validator(mode="after")
+    def _check_one_dataset(self) -> Self:
+        if any(table.plan.dataset != self.dataset for table in self.tables.values()):
+            raise ValueError("the tables of a set must all be of one dataset")
+        return self
+
+
+SINGLE = "query"
+"""The name of the table in a set of one."""
+
+
+def name_of(grouping: Grouping) -> str:
+    return grouping if isinstance(grouping, str) else grouping.name

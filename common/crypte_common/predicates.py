@@ -3,9 +3,9 @@
 Unlike a condition, a predicate has no negation and no third truth value.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,16 @@ from numpy.typing import NDArray
 Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Among:
-    """The row's slot in `column` is one of `slots`."""
+    """The row's slot in `column` is one of some slots: those whose byte in `flags` is 1."""
 
     column: str
-    slots: Mask
+    flags: bytes
+
+    @property
+    def slots(self) -> Mask:
+        return np.frombuffer(self.flags, np.bool_)
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,13 @@ class Junction:
     conjunctive: bool
     terms: tuple["Predicate", ...]
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.conjunctive, self.terms))
+
 
 Leaf = Among | Digit
 Predicate = Leaf | Junction
@@ -46,7 +57,7 @@ FALSE = Junction(conjunctive=False, terms=())
 
 
 def among(column: str, slots: Mask) -> Predicate:
-    return TRUE if slots.all() else Among(column, slots) if slots.any() else FALSE
+    return TRUE if slots.all() else Among(column, slots.tobytes()) if slots.any() else FALSE
 
 
 def join(conjunctive: bool, terms: Sequence[Predicate]) -> Predicate:
@@ -75,16 +86,40 @@ def parts(predicate: Predicate, conjunctive: bool) -> tuple[Predicate, ...]:
     return (predicate,)
 
 
-def leaves(predicate: Predicate) -> Iterator[Leaf]:
-    if isinstance(predicate, Junction):
-        for term in predicate.terms:
-            yield from leaves(term)
-    else:
-        yield predicate
+def negation(predicate: Predicate) -> Predicate:
+    match predicate:
+        case Among():
+            return among(predicate.column, ~predicate.slots)
+        case Digit():
+            return Digit(predicate.column, predicate.plane, not predicate.value)
+        case Junction():
+            return Junction(not predicate.conjunctive, tuple(map(negation, predicate.terms)))
+
+
+def layers(predicates: Iterable[Predicate]) -> list[list[Predicate]]:
+    """Each distinct part once: the leaves, and then each layer of junctions over earlier ones."""
+    heights: dict[Predicate, int] = {}
+    waiting = list(predicates)
+    while waiting:
+        terms = top.terms if isinstance(top := waiting[-1], Junction) else ()
+        if unknown := [term for term in terms if term not in heights]:
+            waiting += unknown
+        else:
+            below = max((heights[term] for term in terms), default=0)
+            heights[waiting.pop()] = below + isinstance(top, Junction)
+    stacked: list[list[Predicate]] = [[] for _ in range(max(heights.values(), default=0) + 1)]
+    for predicate, height in heights.items():
+        stacked[height].append(predicate)
+    return stacked
+
+
+def gates_of(predicates: Iterable[Predicate]) -> int:
+    junctions = (each for layer in layers(predicates) for each in layer)
+    return sum(len(each.terms[1:]) for each in junctions if isinstance(each, Junction))
 
 
 def columns_of(predicate: Predicate) -> set[str]:
-    return {leaf.column for leaf in leaves(predicate)}
+    return {leaf.column for leaf in layers([predicate])[0] if not isinstance(leaf, Junction)}
 
 
 def may_hold(predicate: Predicate, slots: Mapping[str, NDArray[np.intp]]) -> Mask:

@@ -4,6 +4,7 @@ Negations are pushed down to the tests, and a test on NULL is neither true nor f
 that is surely a slip is refused, since it would otherwise buy an answer near zero.
 """
 
+import fnmatch
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -15,12 +16,24 @@ from typing import Any
 import numpy as np
 
 from crypte_common.columns import BinnedColumn, Edge, SlottedColumn, Value, WideColumn
-from crypte_common.conditions import And, Compare, Condition, Constant, In, IsNull, Not, Or, Test
+from crypte_common.conditions import (
+    And,
+    Compare,
+    Condition,
+    Constant,
+    In,
+    IsNull,
+    Like,
+    Not,
+    Or,
+    Test,
+)
 from crypte_common.errors import InvalidInput
 from crypte_common.predicates import FALSE, TRUE, Digit, Mask, Predicate, among, join
 from crypte_common.schema import Schema
 
 _VALUES_SHOWN = 50
+_LIKE_TO_SHELL = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 COMPARATORS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
     "<>": operator.ne,
@@ -57,24 +70,39 @@ def resolve_with(
 
 
 def slots_where(test: Test, column: SlottedColumn, truth: bool) -> Mask:
-    if isinstance(test, Compare) and test.op not in ("=", "<>"):
-        if isinstance(column, BinnedColumn):
-            holds = _bins_where(test, column)
-            return np.array([each == truth for each in holds] + [False] * column.nullable)
-        if not is_number(column.declared[0]):
+    if (
+        isinstance(test, Compare)
+        and test.op not in ("=", "<>")
+        and isinstance(column, BinnedColumn)
+    ):
+        holds = _bins_where(test, column)
+        return np.array([each == truth for each in holds] + [False] * column.nullable)
+    return labels_where(test, column.labels, truth)
+
+
+def labels_where(test: Test, labels: Sequence[Value | float | None], truth: bool) -> Mask:
+    """For a test on values that are all known in advance."""
+    declared = [label for label in labels if label is not None]
+    if isinstance(test, Like):
+        if not any(_matches(label, test.pattern) for label in declared):
+            raise InvalidInput(f"No value of {test.column!r} is like {test.pattern!r}.")
+    elif isinstance(test, Compare) and test.op not in ("=", "<>"):
+        if not all(map(is_number, declared)):
             raise InvalidInput(
                 f"The values of {test.column!r} have no order, so {test.op} does not apply. "
                 "List the ones you mean with IN."
             )
         require_numbers(test)
     else:
-        _require_declared(test, column.declared)
-    return values_where(test, column.labels, truth)
+        _require_declared(test, declared)
+    return values_where(test, labels, truth)
 
 
 def values_where(test: Test, values: Sequence[Value | float | None], truth: bool) -> Mask:
     if isinstance(test, IsNull):
         return np.array([(value is None) == truth for value in values], np.bool_)
+    if isinstance(test, Like):
+        return np.array([v is not None and _matches(v, test.pattern) == truth for v in values])
     if isinstance(test, In):
         listed = set(test.values)
         return np.array([v is not None and (v in listed) == truth for v in values], np.bool_)
@@ -95,10 +123,18 @@ def require_numbers(test: Test) -> None:
 def _constants(test: Test) -> tuple[Constant, ...]:
     if isinstance(test, IsNull):
         return ()
+    if isinstance(test, Like):
+        return (test.pattern,)
     return test.values if isinstance(test, In) else (test.value,)
 
 
-def _require_declared(test: Test, declared: Sequence[Value]) -> None:
+def _matches(value: Value | float, pattern: str) -> bool:
+    # fnmatch's patterns, unlike a regular expression's .*, cannot take exponential time.
+    shell = pattern.casefold().translate(_LIKE_TO_SHELL)
+    return isinstance(value, str) and fnmatch.fnmatchcase(value.casefold(), shell)
+
+
+def _require_declared(test: Test, declared: Sequence[Value | float]) -> None:
     allowed = set(declared)
     for constant in _constants(test):
         if constant not in allowed or is_number(constant) != is_number(declared[0]):
@@ -164,5 +200,6 @@ def _on_wide_number(test: Test, column: WideColumn, truth: bool) -> Predicate:
     if isinstance(test, In):
         holds = join(not truth, [compared("=", value, truth) for value in test.values])
     else:
+        assert isinstance(test, Compare)  # a pattern is not a number
         holds = compared(test.op, test.value, truth)
     return join(True, [known, holds])

@@ -1,24 +1,28 @@
 """How far replacing one row can move each measure. The noise scale is that over epsilon.
 
-Replacing a row takes it out of at most one cell of a group-by and puts it into at most one.
+Replacing a row takes it out of at most one cell of a tally and puts it into at most one.
 """
 
-from crypte_common.plan import BestCounts, Count, CountGroups, Measure, TopGroups
+from crypte_common.tallies import Best, GroupsWithin, Measure, Tally, Top
 
 
-def sensitivity(measure: Measure, grouped: bool) -> int:
+def sensitivity(measure: Measure) -> int:
     """The L1 sensitivity, or for a noisy max the figure that takes its place."""
     match measure:
-        case Count():
-            return 2 if grouped else 1
-        case CountGroups():
+        case Tally():
+            # The old and the new row may each fail the filter, and add nothing.
+            low, high = measure.bounds
+            largest = max(abs(low), abs(high), 1)
+            return 2 * largest if measure.axes else max(high - low, largest)
+        case GroupsWithin():
             # Under one threshold the cell that falls can only leave and the cell that rises can
             # only enter, so within one answer the two cancel. Between two bounds both may leave.
+            grouped = any(not axis.inner for axis in measure.tally.axes)
             return 2 if grouped or measure.at_most is not None else 1
-        case TopGroups():
+        case Top():
             # The whole noisy histogram could be released at this price; its ranking is less.
             return 2
-        case BestCounts():
+        case Best():
             # The winner's count may fall by 1 while the runner-up's rises by 1 (Dwork and Roth,
             # section 3.3, without monotonicity). Each pick pays for itself.
             return 2 * measure.k

@@ -6,11 +6,15 @@ from functools import lru_cache
 import numpy as np
 
 from crypte_common import limits
+from crypte_common.axes import Indices
 from crypte_common.errors import LimitExceeded
 from crypte_common.paillier import Slots
-from crypte_common.planner import Indices, PhysicalPlan, Tally, cell_slots, cells_where
+from crypte_common.planner import PhysicalPlan
+from crypte_common.predicates import may_hold
 from crypte_common.schema import Schema, Table
+from crypte_common.tallies import Tally
 
+_MASKED_CHANGE = 2**20  # over masks of 62 bits, a statistical distance of 2^-42
 _UNUSED = -1
 
 
@@ -19,18 +23,20 @@ class Gather:
     """The recipe for one tally, which both servers derive from the plan.
 
     The AS multiplies the ciphertexts of each list in `products` into one. Slot j of product i
-    then counts towards the tally's cell `targets[i, j]`, or towards none.
+    then counts towards the tally's cell `targets[i, j]`, or towards none, `weights[i, j]`
+    times.
     """
 
     products: list[list[int]]
     targets: Indices
+    weights: Slots
     cells: int
 
     def add_up(self, slots: Slots) -> Slots:
         """Each cell's sum of its slots, modulo 2^64."""
         sums = np.zeros(self.cells, np.uint64)
         used = self.targets != _UNUSED
-        np.add.at(sums, self.targets[used], slots[used])
+        np.add.at(sums, self.targets[used], (slots * self.weights)[used])
         return sums
 
     def spread(self, values: Slots) -> Slots:
@@ -65,7 +71,13 @@ class Layout:
 
     def gathers(self, physical: PhysicalPlan) -> dict[Tally, Gather]:
         """The recipe for each tally that the totals cover, in the plan's order."""
-        gathers = {t: self._gather(t, t.table) for t in physical.tallies if t.table is not None}
+        covered = {tally: table for tally, table in physical.tables.items() if table}
+        # For each tally, one person changes two cells, and two in each table that shares a
+        # ciphertext with its own.
+        changed = 2 * min(len(self.schema.tables), 2 * self.slots) * self.schema.rows_per_person
+        if len(covered) * changed > _MASKED_CHANGE:
+            raise LimitExceeded("With so many rows per person, ask for fewer measures at once.")
+        gathers = {tally: self._gather(tally, table) for tally, table in covered.items()}
         if (count := sum(len(each.products) for each in gathers.values())) > limits.DECRYPTIONS:
             raise LimitExceeded(
                 f"The query needs {count:,} decryptions; the limit is {limits.DECRYPTIONS:,}."
@@ -73,21 +85,26 @@ class Layout:
         return gathers
 
     def _gather(self, tally: Tally, table: Table) -> Gather:
-        slots = cell_slots(table, self.schema)
-        group = np.zeros(self.schema.cells(table), np.intp)
-        for name in tally.by:
-            group = group * self.schema.slotted(name).size + slots[name]
-        rank = np.full(self.schema.cells(tally.by), _UNUSED)
-        rank[tally.cells] = np.arange(len(tally.cells))
-        passes = cells_where(tally.predicate, table, self.schema)
+        cells = self.schema.cells(table)
+        slots = dict(
+            zip(table, np.indices(self.schema.shape(table)).reshape(-1, cells), strict=True)
+        )
+        group = np.zeros(cells, np.intp)
+        for axis in tally.axes:
+            group = group * axis.size + axis.groups(slots)
+        passes = np.broadcast_to(may_hold(tally.predicate, slots), cells)
+        places = self.positions[table][passes]
 
         targets = np.full((self.ciphertexts, self.slots), _UNUSED)
-        targets.reshape(-1)[self.positions[table][passes]] = rank[group[passes]]
+        targets.flat[places] = group[passes]
+        weights = np.ones(targets.shape, np.uint64)
+        if summand := tally.summand:
+            weights.flat[places] = summand.slot_weights()[slots[summand.column][passes]]
         alike: dict[bytes, list[int]] = {}
-        for index in np.flatnonzero((targets != _UNUSED).any(axis=1)).tolist():
-            alike.setdefault(targets[index].tobytes(), []).append(index)
-        products = list(alike.values())
-        return Gather(products, targets[[each[0] for each in products]], len(tally.cells))
+        for index in np.unique(places // self.slots).tolist():
+            alike.setdefault(targets[index].tobytes() + weights[index].tobytes(), []).append(index)
+        leaders = [each[0] for each in alike.values()]
+        return Gather(list(alike.values()), targets[leaders], weights[leaders], tally.cells)
 
 
 @lru_cache(maxsize=64)

@@ -42,8 +42,9 @@ def create_app(settings: Settings) -> FastAPI:
         database.close()
 
     app = create_api("Crypte Crypto Service Provider", tokens, lifespan)
-    app.include_router(dataset_routes(datasets, pads))
-    app.include_router(analytics_routes(datasets, Orders(datasets, Ledger(database)), pads, tokens))
+    ledger = Ledger(database)
+    app.include_router(dataset_routes(datasets, ledger, pads))
+    app.include_router(analytics_routes(datasets, Orders(datasets, ledger), pads, tokens))
     return app
 
 

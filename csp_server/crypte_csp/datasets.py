@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Row, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from crypte_common.budget import Budget, plain
@@ -26,7 +26,7 @@ class Dataset:
 class Datasets:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._datasets = database.tables["datasets"]
+        self._datasets, self._accounts = database.tables["datasets"], database.tables["accounts"]
 
     def create(self, request: NewDataset) -> DatasetInfo:
         values = {
@@ -47,9 +47,9 @@ class Datasets:
     def named(self, name: str) -> Dataset:
         with self._database.reading() as connection:
             row = connection.execute(select(self._datasets).filter_by(name=name)).first()
-        if row is None:
-            raise NotFound(f"There is no dataset {name!r}.")
-        return _dataset(row)
+            if row is None:
+                raise NotFound(f"There is no dataset {name!r}.")
+            return self._load(connection, row)
 
     def identified(self, name: str, dataset_id: str) -> Dataset:
         """The dataset that the AS means, and not a later one of the same name."""
@@ -60,7 +60,7 @@ class Datasets:
     def all(self) -> list[DatasetInfo]:
         live = select(self._datasets).where(self._datasets.c.name.is_not(None)).order_by("name")
         with self._database.reading() as connection:
-            return [_dataset(row).info for row in connection.execute(live)]
+            return [self._load(connection, row).info for row in connection.execute(live).all()]
 
     def delete(self, name: str) -> None:
         """Destroy the keys. The ledger stays, as the record of what was released."""
@@ -70,22 +70,26 @@ class Datasets:
         self._database.erase_deleted()
         _parse.cache_clear()
 
+    def _load(self, connection: Connection, row: Row[Any]) -> Dataset:
+        schema, keys = _parse(row.schema, row._mapping["keys"])
+        capped = select(self._accounts).where(self._accounts.c.allowance.is_not(None))
+        info = DatasetInfo(
+            id=row.id,
+            name=row.name,
+            definition=schema,
+            paillier_key=keys.public,
+            sealing_key=keys.sealing_key,
+            budget=budget_of(row),
+            allowances={
+                account.analyst: Budget.of(Decimal(account.allowance), Decimal(account.spent))
+                for account in connection.execute(capped.filter_by(dataset_id=row.id))
+            },
+        )
+        return Dataset(info, keys)
+
 
 def budget_of(row: Row[Any]) -> Budget:
     return Budget.of(Decimal(row.budget), Decimal(row.spent))
-
-
-def _dataset(row: Row[Any]) -> Dataset:
-    schema, keys = _parse(row.schema, row._mapping["keys"])
-    info = DatasetInfo(
-        id=row.id,
-        name=row.name,
-        definition=schema,
-        paillier_key=keys.public,
-        sealing_key=keys.sealing_key,
-        budget=budget_of(row),
-    )
-    return Dataset(info, keys)
 
 
 @lru_cache(maxsize=256)

@@ -1,11 +1,14 @@
 """The budget ledger, and the one function through which an answer leaves the CSP."""
 
 from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, update
 
-from crypte_common.budget import plain
+from crypte_common.budget import Budget, added, plain
 from crypte_common.errors import Conflict, NotFound
+from crypte_common.messages import Allowance
 from crypte_common.orders import Order, Release
 from crypte_common.paillier import Slots
 from crypte_common.server.database import Database
@@ -16,6 +19,7 @@ class Ledger:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._datasets, self._entries = database.tables["datasets"], database.tables["ledger"]
+        self._accounts = database.tables["accounts"]
 
     def release(self, order: Order, share: Slots) -> Release:
         """Charge for the CSP's share of a noisy answer, and only then hand it out.
@@ -28,9 +32,10 @@ class Ledger:
                 return earlier
             dataset = select(self._datasets).filter_by(id=order.dataset_id).with_for_update()
             if (row := connection.execute(dataset).one()).name is None:
-                raise NotFound(f"The dataset {order.plan.dataset!r} has been deleted.")
+                raise NotFound(f"The dataset {order.plans.dataset!r} has been deleted.")
             spent = plain(budget_of(row).after(order.epsilon).spent)
             connection.execute(update(self._datasets).filter_by(id=row.id).values(spent=spent))
+            self._charge_analyst(connection, order)
             release = Release(attempt=order.attempt, share=share.astype("<u8").tobytes())
             entry = insert(self._entries).values(
                 dataset_id=order.dataset_id,
@@ -46,6 +51,31 @@ class Ledger:
         """What an earlier attempt at this query was given, if it was charged."""
         with self._database.reading() as connection:
             return self._find(connection, order)
+
+    def allow(self, dataset_id: str, allowance: Allowance) -> None:
+        """What the analyst has spent before counts against it."""
+        cap = None if allowance.epsilon is None else plain(allowance.epsilon)
+        with self._database.writing() as connection:
+            account = self._account(connection, dataset_id, allowance.analyst)
+            connection.execute(
+                update(self._accounts).filter_by(number=account.number).values(allowance=cap)
+            )
+
+    def _charge_analyst(self, connection: Connection, order: Order) -> None:
+        account = self._account(connection, order.dataset_id, order.analyst)
+        if account.allowance is not None:
+            allowance = Budget.of(Decimal(account.allowance), Decimal(account.spent))
+            allowance.after(order.epsilon, whose="your allowance of ")
+        spent = plain(added(Decimal(account.spent), order.epsilon))
+        connection.execute(
+            update(self._accounts).filter_by(number=account.number).values(spent=spent)
+        )
+
+    def _account(self, connection: Connection, dataset_id: str, analyst: str) -> Row[Any]:
+        key = {"dataset_id": dataset_id, "analyst": analyst}
+        opening = insert(self._accounts).values(**key, spent="0").returning(self._accounts)
+        found = connection.execute(select(self._accounts).filter_by(**key)).first()
+        return found or connection.execute(opening).one()
 
     def _find(self, connection: Connection, order: Order) -> Release | None:
         same_id = {"dataset_id": order.dataset_id, "query_id": order.query_id}

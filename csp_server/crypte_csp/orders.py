@@ -1,6 +1,6 @@
 """The CSP's side of a query, up to its share of the noisy answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from crypte_common.errors import InvalidInput
 from crypte_common.noise import draw_laplace
 from crypte_common.orders import Order, Release, TotalsOrder
 from crypte_common.paillier import Slots
-from crypte_common.planner import PhysicalPlan, Tally, plan_query
+from crypte_common.planner import PhysicalPlan, plan_tables
+from crypte_common.tallies import Tally
 from crypte_common.totals import Gather
 from crypte_csp.datasets import Dataset, Datasets
 from crypte_csp.ledger import Ledger
@@ -42,13 +43,15 @@ class Orders:
 
     def accept(self, order: Order) -> Accepted | Release:
         """Plan an order, or find that it has been answered. Nothing is charged here."""
-        dataset = self._datasets.identified(order.plan.dataset, order.dataset_id)
+        dataset = self._datasets.identified(order.plans.dataset, order.dataset_id)
         if (earlier := self.ledger.released(order)) is not None:
             return earlier
         info = dataset.info
-        info.budget.after(order.epsilon)
-        physical = plan_query(order.plan, info.definition, order.epsilon, order.noise)
-        return Accepted(dataset, physical.over(order.rows), info.layout.gathers(physical))
+        info.require_budget(order.analyst, order.epsilon)
+        physical = plan_tables(order.plans, info.definition, order.epsilon, order.noise)
+        physical = replace(physical, rows=order.rows)
+        physical.check_rows()
+        return Accepted(dataset, physical, info.layout.gathers(physical))
 
     def answer_from_totals(self, request: TotalsOrder) -> Release:
         """The paper's protocol: one masked decryption, and a full draw of the CSP's own noise."""
@@ -59,7 +62,7 @@ class Orders:
             raise InvalidInput("This plan needs the two-party engine.")
         shares = accepted.shares_from_totals(request.ciphertexts)
         noisy = [
-            shares[tally] + draw_laplace(step.scale, len(tally.cells))
+            shares[tally] + draw_laplace(step.scale, tally.cells)
             for step in accepted.physical.steps
             for tally in step.tallies
         ]

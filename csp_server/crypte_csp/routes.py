@@ -6,12 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, WebSocket
 
 from crypte_common import limits
-from crypte_common.messages import DatasetInfo, NewDataset
+from crypte_common.messages import Allowance, DatasetInfo, NewDataset
 from crypte_common.model import DatasetName
 from crypte_common.orders import Reader, Release, Seals, TotalsOrder
 from crypte_common.server.access import Principal, TokenStore
 from crypte_common.server.api import caller
 from crypte_csp.datasets import Datasets
+from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
 from crypte_csp.pads import Pads, open_seal
 from crypte_csp.rounds import serve_rounds
@@ -19,7 +20,7 @@ from crypte_csp.rounds import serve_rounds
 Anyone = Annotated[Principal, caller("operator", "analytics", "reader")]
 
 
-def dataset_routes(datasets: Datasets, pads: Pads) -> APIRouter:
+def dataset_routes(datasets: Datasets, ledger: Ledger, pads: Pads) -> APIRouter:
     router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
     @router.post("", status_code=201, dependencies=[caller("operator")])
@@ -35,6 +36,11 @@ def dataset_routes(datasets: Datasets, pads: Pads) -> APIRouter:
     def read_dataset(dataset: DatasetName, _: Anyone) -> DatasetInfo:
         """The schema, public keys and budget."""
         return datasets.named(dataset).info
+
+    @router.put("/{dataset}/allowance", status_code=204, dependencies=[caller("operator")])
+    def set_allowance(dataset: DatasetName, allowance: Allowance) -> None:
+        """Cap what one analyst may spend, inside the dataset's budget."""
+        ledger.allow(datasets.named(dataset).info.id, allowance)
 
     @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
     async def delete_dataset(dataset: DatasetName) -> None:

@@ -11,23 +11,24 @@ from scipy import stats
 
 from crypte_common.conditions import Compare
 from crypte_common.mpc.measurements import Measurement
-from crypte_common.plan import BestCounts, Measured, Output, Plan
+from crypte_common.plan import BestCounts, Output, Plan
+from crypte_common.terms import Winner
 from tests.support.engine import answer, physical_plan, share_numbers
 from tests.support.laws import FALSE_ALARM
 
-SCHEMA = {"columns": {"g": {"range": [0, 1]}, "x": {"range": [0, 1]}}}
+SCHEMA = {"columns": {"g": {"range": [0, 1]}, "x": {"range": [0, 1]}, "y": {"range": [-1, 2]}}}
 EPSILON = 2
 RUNS = 3000
 
 
 def table(*pairs):
-    return [{"g": g, "x": x} for g, x in pairs]
+    return [{"g": g, "x": x, "y": g + x} for g, x in pairs]
 
 
 def best_of(k, **candidates):
     conditions = {name: Compare(column=c, op="=", value=v) for name, (c, v) in candidates.items()}
     measure = BestCounts(candidates=conditions, k=k)
-    return Plan(dataset="t", measures=[measure], outputs=[Output(name="best", term=Measured())])
+    return Plan(dataset="t", pick=measure, outputs=[Output(name="best", term=Winner())])
 
 
 GROUPS = "SELECT COUNT(*) FROM (SELECT x FROM t GROUP BY x HAVING COUNT(*) {})"
@@ -35,6 +36,8 @@ GROUPS = "SELECT COUNT(*) FROM (SELECT x FROM t GROUP BY x HAVING COUNT(*) {})"
 CASES = {
     "count": ("SELECT COUNT(*) FROM t WHERE x = 1", [[0]], [[1]]),
     "group-by": ("SELECT x, COUNT(*) FROM t GROUP BY x", [[1], [0]], [[0], [1]]),
+    "sum": ("SELECT SUM(y) FROM t", [[-1]], [[2]]),
+    "sum by": ("SELECT g, SUM(y) FROM t GROUP BY g", [[2], [0]], [[0], [2]]),
     "distinct": ("SELECT COUNT(DISTINCT x) FROM t", [[2, 0]], [[1, 1]]),
     "distinct by": (
         "SELECT g, COUNT(DISTINCT x) FROM t GROUP BY g",
@@ -43,8 +46,8 @@ CASES = {
     ),
     "at least": (GROUPS.format(">= 2"), [[2, 0]], [[1, 1]]),
     "between": (GROUPS.format("= 1"), [[2, 0]], [[1, 1]]),
-    "top": ("SELECT x FROM t GROUP BY x ORDER BY COUNT(*) DESC LIMIT 1", [[2, 0]], [[1, 1]]),
-    "best": (best_of(1, a=("x", 1), b=("g", 1)), [[2, 0]], [[1, 1]]),
+    "top": ("SELECT x FROM t GROUP BY x ORDER BY COUNT(*) DESC LIMIT 1", [[0, 2]], [[1, 1]]),
+    "best": (best_of(1, a=("x", 1), b=("g", 1)), [[0, 2]], [[1, 1]]),
 }
 
 
@@ -52,7 +55,9 @@ def outcomes(pair, step, noise, cells):
     async def measure(party, shares):
         return await Measurement(party, step, noise, rows=4).of(shares)
 
-    return pair.opened(measure, share_numbers(np.tile(cells, (RUNS, 1)))).reshape(RUNS, -1)
+    return pair.opened(measure, share_numbers(np.tile(np.ravel(cells), (RUNS, 1)))).reshape(
+        RUNS, -1
+    )
 
 
 def privacy_loss_shown(a, b):

@@ -7,7 +7,8 @@ from collections import Counter
 import pytest
 
 from crypte_common.conditions import Compare
-from crypte_common.plan import BestCounts, Measured, Output, Plan
+from crypte_common.plan import BestCounts, Output, Plan
+from crypte_common.terms import Winner
 from tests.support.engine import physical_plan
 
 SCHEMA = {"columns": {"g": {"range": [0, 1]}, "x": {"range": [0, 1], "missing": []}}}
@@ -79,7 +80,25 @@ def test_top_groups_pay_for_the_whole_histogram():
 @pytest.mark.parametrize("k", [1, 2])
 def test_each_pick_among_overlapping_counts_pays_for_the_largest_change_of_a_gap(k):
     candidates = {name: Compare(column=name, op="=", value=1) for name in "gx"}
-    outputs = [Output(name="best", term=Measured())]
-    plan = Plan(dataset="t", measures=[BestCounts(candidates=candidates, k=k)], outputs=outputs)
+    outputs = [Output(name="best", term=Winner())]
+    plan = Plan(dataset="t", pick=BestCounts(candidates=candidates, k=k), outputs=outputs)
     gap = by_sqlite("SELECT TOTAL(g = 1) - TOTAL(x = 1) FROM t")
     assert stated(plan) == k * largest_change(gap)
+
+
+@pytest.mark.parametrize("bounds", [(0, 3), (-7, 2), (5, 9)])
+@pytest.mark.parametrize("kind", ["range", "bounds"])
+@pytest.mark.parametrize("by", ["", "g"])
+@pytest.mark.parametrize("aggregate", ["SUM", "AVG", "VAR_POP", "MEDIAN"])
+def test_sums_and_histograms_of_numbers(bounds, kind, by, aggregate):
+    schema = {"columns": {"g": {"range": [0, 1]}, "x": {kind: list(bounds), "missing": []}}}
+    query = f"SELECT {aggregate}(x) FROM t {by and 'GROUP BY ' + by}"
+    people = list(itertools.product([0, 1], [None, *range(bounds[0], bounds[1] + 1)]))
+    for step in physical_plan(query, schema, rows=4, epsilon=1).steps:
+        summand, keys = step.measure.summand, [by] * bool(by) + ["x"] * (aggregate == "MEDIAN")
+        added = "1"
+        if summand:
+            added = " * ".join([f"(x - {summand.centre})"] * summand.power) + f" - {summand.shift}"
+        grouped = f"GROUP BY {', '.join(keys)}" if keys else ""
+        sums = f"SELECT {', '.join([*keys, f'SUM({added})'])} FROM t WHERE x IS NOT NULL {grouped}"
+        assert step.sensitivity == largest_change(by_sqlite(sums), people=people, others=1)

@@ -89,7 +89,7 @@ def test_explain_is_free_and_shows_source_and_split(client, dataset):
         ("totals", 2, Decimal("0.25"), 8),
         ("scan", 2, Decimal("0.25"), 8),
     ]
-    assert dataset.count().explain(1).source == "totals"
+    assert dataset.count().explain(epsilon=1).source == "totals"
     assert dataset.budget() == before
     assert client.sql(query, epsilon=0.5).epsilon == Decimal("0.5")
     assert dataset.budget().spent - before.spent == Decimal("0.5")

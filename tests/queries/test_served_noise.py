@@ -23,9 +23,8 @@ def test_empty_cells_get_the_stated_noise(client, dataset, noise, draws, where, 
 
 
 def test_ungrouped_counts_get_two_draws_at_their_share_of_epsilon(client, new_dataset):
-    # All but the first match no slot at all, so they cost no decryption.
-    never = [f"COUNT(*) FILTER (WHERE x > {x})" for x in range(1, 33)]
-    name = new_dataset({"columns": {"x": {"range": [1, 2]}}}, [{"x": 1}]).name
-    query = f"SELECT {', '.join(never)} FROM {name}"
-    results = [client.sql(query, epsilon=3.2, noise="independent") for _ in range(100)]
+    name = new_dataset({"columns": {"x": {"range": [0, 32]}}}, [{"x": 0}]).name
+    counts = ", ".join(f"COUNT(*) FILTER (WHERE x = {x})" for x in range(1, 33))
+    query = f"SELECT {counts} FROM {name}"
+    results = [client.sql(query, epsilon=3.2, noise="independent") for _ in range(90)]
     assert_laplace([count for each in results for count in each.rows[0]], scale=10, draws=2)

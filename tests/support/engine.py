@@ -1,6 +1,7 @@
 """Both sides of the engine in one process, over a bounded channel that records what it carries."""
 
 import asyncio
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -16,7 +17,8 @@ from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.program import run_plan
 from crypte_common.mpc.row_blocks import Block
 from crypte_common.mpc.shares import Bits, Numbers
-from crypte_common.planner import plan_query
+from crypte_common.plan import TableSet
+from crypte_common.planner import plan_tables
 from crypte_common.totals import layout_of
 
 _random = np.random.default_rng(1)
@@ -86,7 +88,8 @@ def from_digits(bits):
 def physical_plan(query, schema, rows, epsilon, noise="joint"):
     schema = load_schema(schema)
     plan = Statement(query).compile(schema) if isinstance(query, str) else query
-    return plan_query(plan, schema, Decimal(epsilon), noise).over(rows)
+    plans = plan if isinstance(plan, TableSet) else TableSet.of(plan)
+    return replace(plan_tables(plans, schema, Decimal(str(epsilon)), noise), rows=rows)
 
 
 def answer(pair, query, schema, rows, epsilon, noise="joint"):

@@ -1,34 +1,60 @@
-"""One SELECT over a dataset: its names, and the outputs and measures that it asks for."""
+"""One SELECT over a dataset: its names, its groupings and its outputs."""
 
 from sqlglot import exp
 
 from crypte_analytics.sql.aggregates import aggregate
 from crypte_analytics.sql.conditions import condition
-from crypte_analytics.sql.syntax import allow_only, bare, quote, refuse, whole_number
+from crypte_analytics.sql.groupings import grouping
+from crypte_analytics.sql.syntax import allow_only, bare, constant, quote, refuse, whole_number
 from crypte_common.columns import fold
 from crypte_common.conditions import ALWAYS, Condition
 from crypte_common.errors import InvalidInput
-from crypte_common.plan import Count, Key, Measure, Measured, Ordering, Output, Running, Term
+from crypte_common.plan import Grouping, Ordering, Output, name_of
+from crypte_common.schema import Schema
+from crypte_common.terms import (
+    Arithmetic,
+    Count,
+    Key,
+    Number,
+    Operator,
+    RolledUp,
+    Running,
+    Term,
+    Total,
+    default_name,
+)
+
+_OPERATORS: dict[type[exp.Expr], Operator] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+}
 
 
 class Block:
-    def __init__(self, select: exp.Select, table: str, columns: dict[str, str]) -> None:
+    def __init__(
+        self, select: exp.Select, table: str, columns: dict[str, str], schema: Schema
+    ) -> None:
         """`columns` maps each name that the block may use to the schema's column."""
-        self._select, self._table = select, fold(table)
+        self._select, self._table, self._schema = select, fold(table), schema
         self._columns = {fold(name): column for name, column in columns.items()}
-        self.measures: list[Measure] = []
+        self._keys: dict[str, Grouping] = {}  # by the spelling of its expression
         self.outputs: list[Output] = []
+        self.rollup = 0
 
         self.where: Condition = ALWAYS
         if where := select.args.get("where"):
             self.where = condition(where.this, self.column)
-        self.by = self._grouping()
+        if group := select.args.get("group"):
+            self._read_groupings(group)
+        self.by = tuple(self._keys.values())
         for item in select.expressions:
             term = self._term(item.unalias())
             self._add(term, item.alias or self._unused_name(term), hidden=False)
         self.having: Condition = ALWAYS
         if having := select.args.get("having"):
-            self.having = condition(having.this, self._having_subject)
+            self.having = condition(having.this, self._output, on_results=True)
         order = select.args.get("order")
         self.order_by = tuple(map(self._ordering, order.expressions if order else ()))
 
@@ -43,62 +69,112 @@ class Block:
             raise InvalidInput(f"No column {node.name!r}. The columns are: {known}.")
         return self._columns[fold(node.name)]
 
-    def _grouping(self) -> tuple[str, ...]:
-        if (group := self._select.args.get("group")) is None:
-            return ()
-        allow_only(group, "expressions")
-        aliased = {fold(item.alias): item for item in self._select.expressions if item.alias}
-        nodes = []
-        for node in group.expressions:
-            if (position := self._position(node)) is not None:
-                node = self._select.expressions[position].unalias()
-            elif (name := _plain_name(node)) in aliased and name not in self._columns:
-                node = aliased[name].unalias()
-            nodes.append(node)
-        return tuple(dict.fromkeys(map(self.column, nodes)))
+    def _read_groupings(self, group: exp.Group) -> None:
+        allow_only(group, "expressions", "rollup")
+        nodes = list(group.expressions)
+        if group.args.get("rollup"):  # a, b WITH ROLLUP
+            self.rollup = len(nodes)
+        elif nodes and isinstance(nodes[-1], exp.Rollup):
+            self.rollup = len(rolled := nodes.pop().expressions)
+            nodes += rolled
+        for node in map(self._selected, nodes):
+            name = f"group {len(self._keys) + 1}"
+            if self.rollup and self._spelling(node) in self._keys:
+                refuse(group, "a rollup names a grouping twice")
+            self._keys.setdefault(
+                self._spelling(node), grouping(node, name, self.column, self._schema)
+            )
 
-    def _position(self, node: exp.Expr) -> int | None:
-        if (position := whole_number(node)) is None:
-            return None
-        if not 1 <= position <= len(self._select.expressions):
-            raise InvalidInput(f"The select list has no position {position}.")
-        return position - 1
+    def _selected(self, node: exp.Expr) -> exp.Expr:
+        """The expression behind a position or an alias. A column of that name comes first."""
+        items: list[exp.Expr] = self._select.expressions
+        if (position := whole_number(node)) is not None:
+            if not 1 <= position <= len(items):
+                raise InvalidInput(f"The select list has no position {position}.")
+            return items[position - 1].unalias()
+        name = _plain_name(node)
+        aliased = (item.unalias() for item in items if item.alias and fold(item.alias) == name)
+        return node if name in self._columns else next(aliased, node)
+
+    def _spelling(self, node: exp.Expr) -> str:
+        """The same for two expressions that differ only in how they name their columns."""
+
+        def normal(part: exp.Expr) -> exp.Expr:
+            known = isinstance(part, exp.Column) and fold(part.table or self._table) == self._table
+            if known and fold(part.name) in self._columns:
+                return exp.column(self.column(part), quoted=True)
+            return part
+
+        return bare(node).transform(normal).sql(comments=False)
 
     def _term(self, node: exp.Expr) -> Term:
-        match node := bare(node):
-            case _ if node.is_star and not isinstance(node, exp.Func):
+        node = bare(node)
+        if not node.find(exp.AggFunc) and (key := self._keys.get(self._spelling(node))):
+            return Key(name=name_of(key))
+        match node:
+            case exp.Star() | exp.Column(this=exp.Star()):
                 refuse(node, "rows never leave the servers, so select aggregates such as COUNT(*)")
             case exp.Column():
-                if (name := self.column(node)) not in self.by:
-                    raise InvalidInput(f"{name!r} must be in GROUP BY, or inside an aggregate.")
-                return Key(column=name)
+                if name := self._shown(node):
+                    return next(output.term for output in self.outputs if output.name == name)
+                raise InvalidInput(
+                    f"{self.column(node)!r} must be in GROUP BY, or in an aggregate."
+                )
+            case exp.Literal() if isinstance(value := constant(node), int | float):
+                return Number(value=value)
+            case exp.Neg():
+                return -self._term(node.this)
+            case exp.Abs():
+                return abs(self._term(node.this))
+            case exp.Round() if (
+                digits := whole_number(node.args.get("decimals") or exp.convert(0))
+            ) is not None:
+                allow_only(node, "this", "decimals")
+                return round(self._term(node.this), digits)
+            case exp.Cast() if (
+                node.to.is_type(*exp.DataType.REAL_TYPES) and not node.to.expressions
+            ):
+                return self._term(node.this) * 1.0
+            case exp.Grouping() if len(node.expressions) == 1:
+                return RolledUp(name=self._key(node.expressions[0]))
             case exp.Window():
-                return self._running(node)
-        return Measured(measure=self._measure(aggregate(node, self.column)))
+                return self._window(node)
+            case _ if type(node) in _OPERATORS:
+                return self._arithmetic(node)
+        return aggregate(node, self.column)
 
-    def _running(self, window: exp.Window) -> Running:
-        allow_only(window, "this", "order", "over")
-        order = window.args.get("order")
-        if isinstance(window.this, exp.Sum) and order and len(order.expressions) == 1:
-            counted, [along] = aggregate(window.this.this, self.column), order.expressions
-            if isinstance(counted, Count) and self.by == (self.column(along.this),):
-                return Running(measure=self._measure(counted), **_direction(along))
-        refuse(window, "the one window is SUM(COUNT(*)) OVER (ORDER BY x), with GROUP BY x")
+    def _arithmetic(self, node: exp.Expr) -> Term:
+        op, right = _OPERATORS[type(node)], bare(node.expression)
+        if op == "/" and isinstance(right, exp.Nullif) and constant(right.expression) == 0:
+            right = right.this  # dividing by zero gives NULL anyway
+        return Arithmetic(left=self._term(node.this), op=op, right=self._term(right))
 
-    def _measure(self, measure: Measure) -> int:
-        """A measure that is named twice is measured and paid for once."""
-        if measure not in self.measures:
-            self.measures.append(measure)
-        return self.measures.index(measure)
+    def _key(self, node: exp.Expr) -> str:
+        if not isinstance(term := self._term(self._selected(node)), Key):
+            refuse(node, "only a grouping can stand here")
+        return term.name
 
-    def _having_subject(self, node: exp.Expr) -> str:
-        is_grouped = self._columns.get(_plain_name(node)) in self.by
-        return (None if is_grouped else self._shown(node)) or self._output(node)
+    def _window(self, window: exp.Window) -> Running | Total:
+        allow_only(window, "this", "order", "partition_by", "over")
+        order, within = window.args.get("order"), window.args.get("partition_by") or []
+        if isinstance(window.this, exp.Sum):
+            summed = self._term(window.this.this)
+            if order is None:
+                return Total(term=summed, within=tuple(map(self._key, within)))
+            if isinstance(summed, Count) and not within and len(order.expressions) == 1:
+                self._key(order.expressions[0].this)
+                return Running(term=summed, **_direction(order.expressions[0]))
+        refuse(
+            window,
+            "a window is SUM(...) OVER (PARTITION BY ...) or SUM(COUNT(*)) OVER (ORDER BY x)",
+        )
 
     def _ordering(self, ordered: exp.Ordered) -> Ordering:
-        node, position = ordered.this, self._position(ordered.this)
-        name = self._shown(node) if position is None else self.outputs[position].name
-        return Ordering(output=name or self._output(node), **_direction(ordered))
+        node = ordered.this
+        name = self._shown(node) or self._output(
+            node if whole_number(node) is None else self._selected(node)
+        )
+        return Ordering(output=name, **_direction(ordered))
 
     def _shown(self, node: exp.Expr) -> str | None:
         """The output of the select list that a bare name refers to."""
@@ -120,18 +196,18 @@ class Block:
     def _unused_name(self, term: Term) -> str:
         taken = {fold(item.alias) for item in self._select.expressions}
         taken |= {fold(output.name) for output in self.outputs}
-        name = stem = term.column if isinstance(term, Key) else "count"
         if not isinstance(term, Key):
-            taken |= set(map(fold, self.by))
+            taken |= {fold(name_of(key)) for key in self.by}
+        name = stem = default_name(term)
         suffix = 1
         while fold(name) in taken:
             name = f"{stem}_{(suffix := suffix + 1)}"
         return name
 
 
-def _plain_name(node: exp.Expr) -> str:
+def _plain_name(node: exp.Expr) -> str | None:
     node = bare(node)
-    return fold(node.name) if isinstance(node, exp.Column) and not node.table else "\0"
+    return fold(node.name) if isinstance(node, exp.Column) and not node.table else None
 
 
 def _direction(ordered: exp.Expr) -> dict[str, bool]:

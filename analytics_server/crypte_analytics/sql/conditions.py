@@ -13,6 +13,7 @@ from crypte_common.conditions import (
     Constant,
     In,
     IsNull,
+    Like,
     Or,
     all_of,
     any_of,
@@ -30,37 +31,85 @@ _COMPARATORS: dict[type[exp.Expr], tuple[Comparator, Comparator]] = {  # as writ
     exp.GT: (">", "<"),
     exp.GTE: (">=", "<="),
 }
+CONDITIONS: tuple[type, ...] = (
+    exp.Connector,
+    exp.Not,
+    exp.Is,
+    exp.In,
+    exp.Between,
+    exp.Like,
+    exp.ILike,
+    *_COMPARATORS,
+)
 
 
-def condition(node: exp.Expr, name: Namer) -> Condition:
+def condition(node: exp.Expr, name: Namer, on_results: bool = False) -> Condition:
+    """Only `on_results`, in HAVING, can two subjects be compared with each other."""
+
+    def inner(term: exp.Expr) -> Condition:
+        return condition(term, name, on_results)
+
     match node := bare(node):
         case exp.And():
-            return all_of(*(condition(term, name) for term in node.flatten(unnest=False)))
+            return all_of(*map(inner, node.flatten(unnest=False)))
         case exp.Or():
-            return any_of(*(condition(term, name) for term in node.flatten(unnest=False)))
+            return any_of(*map(inner, node.flatten(unnest=False)))
         case exp.Not():
-            return ~condition(node.this, name)
+            return ~inner(node.this)
         case exp.Boolean():
             return _fixed(node.this)
-        case exp.Is() if isinstance(node.expression, exp.Null):
+        case exp.Column():
+            return Compare(column=name(node), op="=", value=True)
+        case exp.Is() if isinstance(node.expression, exp.Null | exp.Boolean):
             allow_only(node, "this", "expression")
-            return IsNull(column=name(node.this))
+            null = IsNull(column=name(node.this))
+            if isinstance(node.expression, exp.Null):
+                return null
+            return ~null & Compare(column=null.column, op="=", value=node.expression.this)
         case exp.In():
             allow_only(node, "this", "expressions")
-            return In(column=name(node.this), values=tuple(map(_required, node.expressions)))
+            return In(column=name(node.this), values=tuple(map(required, node.expressions)))
+        case exp.Like() | exp.ILike():
+            allow_only(node, "this", "expression", "negate")
+            like = Like(column=name(node.this), pattern=str(required(node.expression)))
+            return ~like if node.args.get("negate") else like
         case exp.Between():
             allow_only(node, "this", "low", "high")
             subject, low, high = name(node.this), node.args["low"], node.args["high"]
             return all_of(
-                Compare(column=subject, op=">=", value=_required(low)),
-                Compare(column=subject, op="<=", value=_required(high)),
+                Compare(column=subject, op=">=", value=required(low)),
+                Compare(column=subject, op="<=", value=required(high)),
             )
         case _ if type(node) in _COMPARATORS:
-            return _comparison(node, name)
-    refuse(node, "a condition uses =, <>, <, <=, >, >=, IN, BETWEEN, IS NULL, AND, OR and NOT")
+            return _comparison(node, name, on_results)
+    refuse(node, "a condition is a comparison, IN, BETWEEN, LIKE or IS NULL, with AND, OR and NOT")
 
 
-def _comparison(node: exp.Expr, name: Namer) -> Condition:
+def branches(node: exp.Expr, name: Namer) -> tuple[list[tuple[Condition, exp.Expr]], exp.Expr]:
+    """A CASE's conditions with their results, and its ELSE."""
+    if isinstance(node, exp.If):
+        return [(condition(node.this, name), node.args["true"])], node.args.get(
+            "false"
+        ) or exp.null()
+    allow_only(node, "this", "ifs", "default")
+    found = []
+    for branch in node.args["ifs"]:
+        test = (
+            exp.EQ(this=node.this.copy(), expression=branch.this.copy())
+            if node.this
+            else branch.this
+        )
+        found.append((condition(test, name), branch.args["true"]))
+    return found, node.args.get("default") or exp.null()
+
+
+def required(node: exp.Expr) -> Constant:
+    if (value := constant(node)) is None:
+        refuse(node, "only a constant can stand here")
+    return value
+
+
+def _comparison(node: exp.Expr, name: Namer, on_results: bool) -> Condition:
     allow_only(node, "this", "expression")
     written, mirrored = _COMPARATORS[type(node)]
     left, right = constant(node.this), constant(node.expression)
@@ -70,14 +119,11 @@ def _comparison(node: exp.Expr, name: Namer) -> Condition:
         return Compare(column=name(node.expression), op=mirrored, value=left)
     if is_number(left) and is_number(right):
         return _fixed(COMPARATORS[written](left, right))
+    if on_results:
+        difference = exp.Sub(this=node.this.copy(), expression=node.expression.copy())
+        return Compare(column=name(difference), op=written, value=0)
     refuse(node, "compare a column with a constant, and put text in single quotes")
 
 
 def _fixed(truth: bool) -> Condition:
     return ALWAYS if truth else Or(terms=())
-
-
-def _required(node: exp.Expr) -> Constant:
-    if (value := constant(node)) is None:
-        refuse(node, "only a constant can stand here")
-    return value

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from pydantic import TypeAdapter
 from sqlglot import exp
@@ -13,8 +12,9 @@ from crypte_common import limits
 from crypte_common.conditions import ALWAYS, all_of
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import DatasetName, validating
-from crypte_common.plan import Count, CountGroups, Key, Measured, Plan, TopGroups
+from crypte_common.plan import Plan, TopGroups
 from crypte_common.schema import Schema
+from crypte_common.terms import Count, CountGroups, Key
 
 _INNER_CLAUSES = ("expressions", "from_", "where", "group", "having")
 _DATASET_NAME = TypeAdapter(DatasetName)
@@ -46,25 +46,21 @@ class Statement:
     def compile(self, schema: Schema) -> Plan:
         columns = {name: name for name in schema.columns}
         with _reporting():
-            block = Block(self._inner or self._outer, self._table.alias_or_name, columns)
+            block = Block(self._inner or self._outer, self._table.alias_or_name, columns, schema)
             if self._inner is not None:
-                block = self._over_groups(block)
-            if not block.measures:
-                raise InvalidInput(
-                    "The query measures nothing. Select an aggregate such as COUNT(*)."
-                )
-            fields: dict[str, Any] = {
-                "dataset": self.dataset,
-                "where": block.where,
-                "by": block.by,
-                "measures": block.measures,
-                "outputs": block.outputs,
-                "having": block.having,
-                "order_by": block.order_by,
-                "offset": self._paging("offset") or 0,
-                "limit": self._paging("limit"),
-            }
-            return _as_noisy_max(Plan(**fields))
+                block = self._over_groups(block, schema)
+            plan = Plan(
+                dataset=self.dataset,
+                where=block.where,
+                by=block.by,
+                rollup=block.rollup,
+                outputs=tuple(block.outputs),
+                having=block.having,
+                order_by=block.order_by,
+                offset=self._paging("offset") or 0,
+                limit=self._paging("limit"),
+            )
+            return _as_noisy_max(plan)
 
     def _paging(self, clause: str) -> int | None:
         if (node := self._outer.args.get(clause)) is None:
@@ -74,19 +70,29 @@ class Statement:
             refuse(node, f"write {clause.upper()} and a whole number")
         return count
 
-    def _over_groups(self, inner: Block) -> Block:
+    def _over_groups(self, inner: Block, schema: Schema) -> Block:
         """The outer block, with each COUNT(*) turned into a count of the inner block's groups."""
         keys = {
-            output.name: output.term.column
+            output.name: output.term.name
             for output in inner.outputs
             if isinstance(output.term, Key) and not output.hidden
         }
-        outer = Block(self._outer, self._source.alias, keys)
-        counted = tuple(name for name in inner.by if name not in outer.by)
-        if not counted or outer.measures != [Count()] or inner.measures not in ([], [Count()]):
+        outer = Block(self._outer, self._source.alias, keys, schema)
+        counted = tuple(key for key in inner.by if isinstance(key, str) and key not in outer.by)
+        outputs = (*inner.outputs, *outer.outputs)
+        if not (
+            counted
+            and not (inner.rollup or outer.rollup)
+            and all(isinstance(key, str) for key in (*inner.by, *outer.by))
+            and all(isinstance(each.term, Key) or each.term == Count() for each in outputs)
+        ):
             refuse(self._source, "write SELECT COUNT(*) FROM (SELECT ... GROUP BY ... HAVING ...)")
-        counts = [output.name for output in inner.outputs if isinstance(output.term, Measured)]
-        outer.measures = [CountGroups.having(counted, inner.having, counts)]
+        counts = [output.name for output in inner.outputs if output.term == Count()]
+        groups = CountGroups.having(counted, inner.having, counts)
+        outer.outputs = [
+            output if isinstance(output.term, Key) else output.model_copy(update={"term": groups})
+            for output in outer.outputs
+        ]
         outer.where = all_of(inner.where, outer.where)
         return outer
 
@@ -97,7 +103,7 @@ def _reporting() -> Iterator[None]:
         with validating("query"):
             yield
     except RecursionError:
-        raise LimitExceeded(f"SQL may nest at most {limits.CONDITION_DEPTH} deep.") from None
+        raise LimitExceeded(f"SQL may nest at most {limits.NESTING} deep.") from None
 
 
 def _source(select: exp.Select) -> exp.Expr:
@@ -111,16 +117,16 @@ def _source(select: exp.Select) -> exp.Expr:
 
 def _as_noisy_max(plan: Plan) -> Plan:
     """If the counts serve only to rank the groups, open nothing but the winners."""
-    shown = tuple(output for output in plan.outputs if not output.hidden)
-    ranks = [output.name for output in plan.outputs if output.term == Measured() and output.hidden]
+    *shown, last = plan.outputs
     if not (
         plan.limit
-        and plan.measures == (Count(),)
-        and plan.having == ALWAYS
+        and plan.by
+        and last.hidden
+        and last.term == Count()
         and all(isinstance(output.term, Key) for output in shown)
-        and [(each.output, each.descending) for each in plan.order_by] == [(*ranks, True)]
+        and [(each.output, each.descending) for each in plan.order_by] == [(last.name, True)]
+        and (plan.having, plan.rollup) == (ALWAYS, 0)
     ):
         return plan
     top = TopGroups(k=plan.offset + plan.limit)
-    kept = plan.model_dump(include={"dataset", "where", "by", "offset"})
-    return Plan(**kept, measures=(top,), outputs=shown)
+    return Plan(**dict(plan) | {"pick": top, "outputs": shown, "order_by": (), "limit": None})

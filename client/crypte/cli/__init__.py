@@ -3,7 +3,8 @@
 import sys
 
 from crypte.cli import asking, operating, owning
-from crypte.cli.common import new_app, printable
+from crypte.cli.common import new_app
+from crypte.text_tables import printable
 from crypte_common.errors import CrypteError
 
 app = new_app("Private answers from encrypted records. Set CRYPTE_PROFILE to reach the servers.")
@@ -14,6 +15,8 @@ app.command()(owning.schema)
 app.command()(owning.upload)
 app.command()(asking.query)
 app.command()(asking.explain)
+app.command()(asking.release)
+app.command()(asking.answers)
 app.command()(asking.budget)
 app.add_typer(operating.token, name="token")
 

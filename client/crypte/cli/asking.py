@@ -1,57 +1,204 @@
 """The analyst's commands."""
 
-from typing import Annotated, Literal
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
 
+if TYPE_CHECKING:
+    from crypte.client import Client
+    from crypte.modes import Blocking
+    from crypte_common.questions import Explanation
+
 Sql = Annotated[str, typer.Argument(help="A SELECT statement.", show_default=False)]
-Epsilon = Annotated[
-    str, typer.Option("--epsilon", "-e", metavar="NUMBER", help="The whole charge.")
-]
+_EPSILON = typer.Option("--epsilon", "-e", metavar="NUMBER", help="The whole charge.")
 Noise = Annotated[
     Literal["joint", "independent"],
     typer.Option(help="One draw that neither server knows, or a full draw from each."),
 ]
+Confidence = Annotated[
+    float | None, typer.Option(min=0.5, max=0.999, help="Add intervals, such as 0.95.")
+]
+QueryId = Annotated[str | None, typer.Option("--id", help="A repeat under the same id is free.")]
+Rehearse = Annotated[bool, typer.Option("--rehearse", help="Run on made-up rows, free.")]
+Plot = Annotated[Path | None, typer.Option(help="Also draw it, to a .png, .svg or .pdf file.")]
+Out = Annotated[Path | None, typer.Option(help="An .xlsx file, or a folder for CSV files.")]
 
 
 def query(
     sql: Sql,
-    epsilon: Epsilon,
+    epsilon: Annotated[str, _EPSILON],
     noise: Noise = "joint",
+    confidence: Confidence = None,
+    nonnegative: Annotated[bool, typer.Option("--nonnegative", help="No count below 0.")] = False,
+    plot: Plot = None,
     form: FormatOption = Format.table,
-    query_id: Annotated[
-        str | None, typer.Option("--id", help="A repeat under the same id is free.")
-    ] = None,
+    query_id: QueryId = None,
+    rehearse: Rehearse = False,
 ) -> None:
     """Spend budget on a noisy answer. Ctrl-C cancels a scan, which then costs nothing."""
-    with crypte.connect() as client, progress_bar("Scanning") as progress:
-        result = client.sql(sql, epsilon=epsilon, noise=noise, query_id=query_id, progress=progress)
-    show(result.columns, result.rows, form)
-    note(
-        f"Epsilon {result.epsilon}, {result.noise} noise, from the {result.source}. Id {result.id}."
-    )
+    _check_plot(plot)
+    with (
+        crypte.connect() as real,
+        _stage(real, sql, rehearse) as client,
+        progress_bar("Scanning") as bar,
+    ):
+        result = client.sql(
+            sql,
+            epsilon=epsilon,
+            noise=noise,
+            nonnegative=nonnegative,
+            query_id=query_id,
+            progress=bar,
+        )
+    _show_result(result, confidence, plot, form)
 
 
 def explain(
-    sql: Sql, epsilon: Epsilon, noise: Noise = "joint", form: FormatOption = Format.table
+    sql: Sql,
+    epsilon: Annotated[str | None, _EPSILON] = None,
+    error: Annotated[
+        float | None, typer.Option(help="Find the epsilon for 95% intervals of this half-width.")
+    ] = None,
+    noise: Noise = "joint",
+    form: FormatOption = Format.table,
 ) -> None:
-    """Show what a query would cost and how it would run. Free."""
+    """Show a query's cost, source and expected error. Free."""
     with crypte.connect() as client:
-        explanation = client.explain(sql, epsilon=epsilon, noise=noise)
-    if form is Format.json:
-        print(explanation.model_dump_json())
-        return
-    measures = [measure.model_dump(mode="json") for measure in explanation.measures]
-    show(list(measures[0]), [list(measure.values()) for measure in measures], form)
-    verdict = "" if explanation.affordable else " That is not enough."
-    note(f"It would cost epsilon {explanation.epsilon}; {explanation.remaining} is left.{verdict}")
+        _show_explanation(client.explain(sql, epsilon=epsilon, error=error, noise=noise), form)
+
+
+def release(
+    file: Annotated[Path, typer.Argument(help="The table set, in TOML.", show_default=False)],
+    out: Out = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Only explain it, free.")] = False,
+    confidence: Confidence = 0.95,
+    form: FormatOption = Format.table,
+    query_id: QueryId = None,
+    rehearse: Rehearse = False,
+) -> None:
+    """Release weighted tables under one epsilon, all or nothing, with margins that add up."""
+    from crypte.files import read_toml
+    from crypte_common.model import validating
+    from crypte_common.questions import Query
+
+    with validating(f"table set {file}"):
+        asked = Query.model_validate({"tables": {}, **read_toml(file)})
+    tables = {n: (t.plan or t.sql or "", t.weight) for n, t in asked.each_table.items()}
+    options: dict[str, Any] = asked.model_dump(include={"epsilon", "noise", "nonnegative"})
+    with crypte.connect() as real:
+        if preview:
+            _show_explanation(real.explain(tables, **options), form)
+            return
+        with _stage(real, tables, rehearse) as client, progress_bar("Scanning") as bar:
+            released = client.release(
+                tables, query_id=query_id or asked.id, progress=bar, **options
+            )
+    _show_release(released, confidence, out, form)
+
+
+def answers(
+    query_id: Annotated[str | None, typer.Argument(help="Leave it out for a list.")] = None,
+    confidence: Confidence = None,
+    plot: Plot = None,
+    out: Out = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """List your past queries, or read an answer again. Free."""
+    _check_plot(plot)
+    with crypte.connect() as client:
+        if query_id is None:
+            rows = [
+                (
+                    q.id,
+                    f"{p.asked:%Y-%m-%d %H:%M}",
+                    p.analyst,
+                    str(q.epsilon),
+                    q.sql or ", ".join(q.tables or ["(operators)"]),
+                )
+                for p in client.history(limit=1000)
+                for q in [p.query]
+            ]
+            show(["id", "asked (UTC)", "analyst", "epsilon", "query"], rows, form)
+            return
+        found = client.answer(query_id)
+    if isinstance(found, crypte.Result) and not out:
+        _show_result(found, confidence, plot, form)
+    elif isinstance(found, crypte.TableRelease) and not plot:
+        _show_release(found, confidence, out, form)
+    else:
+        raise typer.BadParameter("--plot is for a single query, and --out for a table set.")
 
 
 def budget(dataset: DatasetArgument, form: FormatOption = Format.table) -> None:
-    """Show a dataset's budget, as the CSP's ledger has it."""
+    """Show a dataset's budget and its analysts' allowances, as the CSP's ledger has them."""
     with crypte.connect() as client:
-        amounts = client.dataset(dataset).budget().model_dump(mode="json")
-    show(list(amounts), [list(amounts.values())], form)
+        info = client.dataset(dataset).info()
+    accounts = [(None, info.budget), *info.allowances.items()]
+    rows = [(name, *each.model_dump(mode="json").values()) for name, each in accounts]
+    skipped = 0 if info.allowances else 1
+    show(["analyst", "total", "spent", "remaining"][skipped:], [r[skipped:] for r in rows], form)
+
+
+def _stage(real: "Client[Blocking]", asked: Any, rehearse: bool) -> "Client[Blocking]":
+    if not rehearse:
+        return real
+    note("This is a rehearsal: the rows are made up, and nothing is charged.")
+    return real.rehearsal(real.explain(asked, epsilon=1).plans.dataset)
+
+
+def _check_plot(path: Path | None) -> None:
+    """Before the charge."""
+    if path:
+        from crypte.result import optional_library
+
+        optional_library("matplotlib")
+        from crypte.plots import check_format
+
+        check_format(path)
+
+
+def _show_result(
+    result: "crypte.Result", confidence: float | None, plot: Path | None, form: Format
+) -> None:
+    grid = result.grid(confidence)
+    show(grid.columns, grid.rows, form)
+    note(
+        f"Epsilon {result.epsilon}, {result.noise} noise, from the {result.source}. Id {result.id}."
+    )
+    if plot:
+        result.plot(plot, confidence=confidence or 0.95)
+
+
+def _show_release(
+    released: "crypte.TableRelease", confidence: float | None, out: Path | None, form: Format
+) -> None:
+    note(f"Epsilon {released.epsilon}. To read it again, free: crypte answers {released.id}")
+    if out:
+        released.save(out, confidence or 0.95)
+    elif form is Format.json:
+        print(json.dumps({name: table.to_dicts(confidence) for name, table in released.items()}))
+    else:
+        for name, table in released.items():
+            show([name], [], form)
+            grid = table.grid(confidence)
+            show(grid.columns, grid.rows, form)
+            print()
+
+
+def _show_explanation(explanation: "Explanation", form: Format) -> None:
+    if form is Format.json:
+        print(explanation.model_dump_json())
+        return
+    for models in (explanation.measures, explanation.errors):
+        if dumped := [model.model_dump(mode="json") for model in models]:
+            show(list(dumped[0]), [list(each.values()) for each in dumped], form)
+            print()
+    note("An error is half of a 95% interval; for all but counts and sums, on evenly spread rows.")
+    note(f"The servers would exchange about {explanation.traffic / 1e6:,.2f} MB.")
+    verdict = "" if explanation.affordable else " That is not enough."
+    note(f"It would cost epsilon {explanation.epsilon}; {explanation.remaining} is left.{verdict}")

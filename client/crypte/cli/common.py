@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from crypte.text_tables import printable, text_table
+
 
 class Format(StrEnum):
     table = "table"
@@ -30,11 +32,6 @@ def new_app(summary: str) -> typer.Typer:
     )
 
 
-def printable(text: str) -> str:
-    """Escapes whatever a terminal would obey."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def note(text: str) -> None:
     """Remarks go to stderr, which leaves stdout to the result."""
     print(printable(text), file=sys.stderr)
@@ -48,21 +45,7 @@ def show(columns: Sequence[str], rows: Sequence[Sequence[object]], form: Format)
 
         write_csv(sys.stdout, columns, rows)
     else:
-        _show_table(columns, rows)
-
-
-def _show_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    # Laid out by hand: rich's tables cut long numbers to fit, and take seconds on large answers.
-    from rich.cells import cell_len
-
-    texts = [["NULL" if c is None else printable(str(c)) for c in row] for row in (columns, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
-    numeric = [any(type(row[i]) in (int, float) for row in rows) for i in range(len(columns))]
-    texts.insert(1, ["-" * width for width in widths])
-    for row in texts:
-        gaps = (" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True))
-        cells = zip(row, gaps, numeric, strict=True)
-        print("  ".join(gap + text if right else text + gap for text, gap, right in cells).rstrip())
+        print(text_table(columns, rows))
 
 
 @contextmanager

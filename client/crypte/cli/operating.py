@@ -103,6 +103,18 @@ def withdraw(name: DatasetArgument, upload_id: str) -> None:
 
 
 @dataset.command()
+def allow(
+    name: DatasetArgument,
+    analyst: Annotated[str, typer.Argument(help="The name on the analyst's tokens.")],
+    epsilon: Annotated[str, typer.Argument(help="The most to spend in all, or `none`.")],
+) -> None:
+    """Cap what one analyst may spend of the budget."""
+    with crypte.connect() as client:
+        client.dataset(name).set_allowance(analyst, None if epsilon == "none" else epsilon)
+    note(f"The allowance of {analyst} is now {epsilon}.")
+
+
+@dataset.command()
 def close(name: DatasetArgument) -> None:
     """Take no more uploads. Queries and withdrawals go on."""
     with crypte.connect() as client:

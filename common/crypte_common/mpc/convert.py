@@ -29,9 +29,7 @@ async def to_numbers(party: Party, bits: Bits) -> Numbers:
 
 
 async def weighted_sum(party: Party, bits: Bits, weights: Sequence[int]) -> Numbers:
-    """The sum along axis 0 of each bit times its public weight."""
-    factors = np.array([weight % 2**64 for weight in weights], np.uint64)
-    return (await to_numbers(party, bits)).map(lambda mine: np.tensordot(factors, mine, 1))
+    return (await to_numbers(party, bits)).weighted(weights)
 
 
 async def to_bits(party: Party, numbers: Numbers, width: int) -> Bits:

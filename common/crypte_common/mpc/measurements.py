@@ -12,8 +12,9 @@ from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.joint_noise import joint_laplace
 from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.noise import draw_laplace
-from crypte_common.plan import BestCounts, Count, CountGroups, Noise, TopGroups
+from crypte_common.plan import Noise
 from crypte_common.planner import Step
+from crypte_common.tallies import Best, GroupsWithin, Tally, Top
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,16 @@ class Measurement:
     rows: int
 
     async def of(self, cells: Numbers) -> Numbers:
-        """`cells` has a row for each answer, and so has the result."""
+        """`cells` holds the step's tallies along its last axis; the result, its results."""
         match measure := self.step.measure:
-            case Count():
+            case Tally():
                 return await self._noised(cells)
-            case CountGroups():
-                return await self._noised(await self._count_groups(cells, measure))
-            case TopGroups():
-                k = min(measure.k, cells.shape[1])
-                winners = await largest(self.party, await self._noisy_scores(cells), k)
-            case BestCounts():
+            case GroupsWithin():
+                grouped = cells.reshape(*cells.shape[:-1], self.step.results, -1)
+                return await self._noised(await self._count_groups(grouped, measure))
+            case Top():
+                winners = await largest(self.party, await self._noisy_scores(cells), measure.k)
+            case Best():
                 winners = await self._pick_in_turn(cells, measure.k)
         return await weighted_sum(self.party, winners, [2**bit for bit in range(len(winners))])
 
@@ -45,14 +46,14 @@ class Measurement:
             noise = Numbers(draw_laplace(scale, count), self.party.first)
         return values + noise.reshape(*values.shape)
 
-    async def _count_groups(self, cells: Numbers, measure: CountGroups) -> Numbers:
+    async def _count_groups(self, cells: Numbers, measure: GroupsWithin) -> Numbers:
         if measure.at_least == 1:
             inside = ~await is_zero(self.party, cells, self.rows)
         else:
             inside = await at_least(self.party, cells, measure.at_least, self.rows)
         if measure.at_most is not None:
             inside ^= await at_least(self.party, cells, measure.at_most + 1, self.rows)
-        return (await to_numbers(self.party, inside)).sum(axis=1)[:, None]
+        return (await to_numbers(self.party, inside)).sum(axis=-1)
 
     async def _noisy_scores(self, cells: Numbers) -> Bits:
         """Fresh noisy counts, shifted to be positive."""

@@ -8,7 +8,8 @@ from crypte_common.mpc.row_blocks import Block
 from crypte_common.mpc.scan import scan
 from crypte_common.mpc.shares import Numbers
 from crypte_common.paillier import Slots
-from crypte_common.planner import PhysicalPlan, Tally
+from crypte_common.planner import PhysicalPlan
+from crypte_common.tallies import Tally
 
 
 async def run_plan(
@@ -20,11 +21,11 @@ async def run_plan(
 ) -> Slots:
     """This server's share of every step's result, one after another."""
     cells = {tally: Numbers(share, party.first) for tally, share in from_totals.items()}
-    if scanned := [tally for tally in physical.tallies if tally.table is None]:
+    if scanned := physical.scanned:
         cells |= await scan(party, physical.schema, scanned, blocks, report)
     results = []
     for step in physical.steps:
         counts = Numbers.concatenate([cells[tally] for tally in step.tallies])
         measurement = Measurement(party, step, physical.noise, physical.rows)
-        results.append((await measurement.of(counts.reshape(step.answers, -1))).reshape(-1))
+        results.append(await measurement.of(counts))
     return Numbers.concatenate(results).mine

@@ -1,75 +1,78 @@
 """The scan: shares of tallies from shares of rows, a bounded chunk of rows at a time.
 
 A test on a one-hot column is the XOR of some of its planes, and so is each bit of a group's code.
-Those are local. Only the gates between columns and the counting need the other server.
+Those are local. Only the gates between columns and the adding up need the other server.
 """
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.mpc.convert import NARROW_CEILING
+from crypte_common.axes import Axis
+from crypte_common.mpc.convert import NARROW_CEILING, weighted_sum
 from crypte_common.mpc.gmw import Party
-from crypte_common.mpc.group_by import code_bits, count_cells, vector_length
+from crypte_common.mpc.group_by import count_cells, sum_cells, times_bits, vector_bytes
 from crypte_common.mpc.row_blocks import Block
-from crypte_common.mpc.shares import Bits, Numbers, binary_digits, unpack
-from crypte_common.planner import Tally, cell_slots, cells_where
-from crypte_common.predicates import (
-    Among,
-    Junction,
-    Leaf,
-    Predicate,
-    columns_of,
-    join,
-    leaves,
-    parts,
-)
+from crypte_common.mpc.shares import Bits, Numbers, unpack
+from crypte_common.predicates import Among, Digit, Junction, Predicate, join, layers
 from crypte_common.rows import REAL_ROW, RowLayout
 from crypte_common.schema import Schema
+from crypte_common.tallies import Summand, Tally
+
+Facts = Mapping[Predicate, Bits]
 
 _CHUNK_BYTES = 2**23
 _CHUNK_ROWS = 2**15
+_OT_BYTES = 32  # of keys, both ways
 
 
-class _Grouping:
-    """Tallies of the same cells, which are counted together and share their OTs."""
+class Batch:
+    """Counts, or sums, over the same axes. They are added up together and share their OTs."""
 
     def __init__(self, tallies: Sequence[Tally], schema: Schema) -> None:
         self.tallies = tallies
-        by, cells = tallies[0].by, tallies[0].cells
-        self.filters: list[Predicate] = []
-        masks = []
-        for tally in tallies:
-            # A test on grouped columns alone is decided by the cell, at no cost.
-            terms = [t for t in parts(tally.predicate, True) if not columns_of(t) <= set(by)]
-            self.filters.append(join(True, [*terms, REAL_ROW] if schema.person else terms))
-            masks.append(cells_where(tally.predicate, by, schema)[cells])
-        self.masks = np.array(masks)
-
-        self.code_tests: list[Among] = []
-        self.sizes: list[int] = []
-        self.cell_codes = []
-        slots = cell_slots(by, schema)
+        real = [REAL_ROW] if schema.person else []
+        self.filters = [join(True, [tally.predicate, *real]) for tally in tallies]
+        self.digits = {tally.summand: tally.summand.digits() for tally in tallies if tally.summand}
         # Powers of two first: they fill the lanes of a vector without padding.
-        for name in sorted(by, key=lambda name: (schema.slotted(name).size.bit_count() > 1, name)):
-            wanted, ranks = np.unique(slots[name][cells], return_inverse=True)
-            codes = np.full(schema.slotted(name).size, len(wanted))  # one code for all the rest
-            codes[wanted] = np.arange(len(wanted))
-            self.sizes.append(size := int(codes.max()) + 1)
-            self.code_tests += [Among(name, bit) for bit in binary_digits(codes, code_bits(size))]
-            self.cell_codes.append(ranks)
+        axes = tallies[0].axes
+        self._order = sorted(
+            range(len(axes)), key=lambda i: (axes[i].size.bit_count() > 1, axes[i].size)
+        )
+        self._sizes = [axes[index].size for index in self._order]
+        self.codes = [bit for index in self._order for bit in axes[index].code_bits()]
 
     @property
-    def tests(self) -> list[Leaf]:
-        return [*self.code_tests, *(leaf for each in self.filters for leaf in leaves(each))]
+    def predicates(self) -> list[Predicate]:
+        return [*self.filters, *self.codes, *chain(*self.digits.values())]
 
-    async def count(self, party: Party, tests: dict[Leaf, Bits], rows: int) -> Numbers:
-        filters = Bits.stack(await _evaluate(party, self.filters, tests, rows))
-        codes = np.array([tests[test].mine for test in self.code_tests], np.bool_)
-        codes = codes.reshape(-1, rows)
-        counts = await count_cells(party, filters, Bits(codes, party.first), self.sizes)
-        return counts[:, *self.cell_codes].reshape(len(filters), -1).map(lambda m: m * self.masks)
+    @property
+    def vector_bytes(self) -> int:
+        return vector_bytes(len(self.tallies), self._sizes, 8 if self.digits else 1)
+
+    async def add_up(self, party: Party, facts: Facts, rows: int) -> Numbers:
+        """A row of cells for each tally."""
+        filters = Bits.stack([facts[each] for each in self.filters])
+        code_bits = np.array([facts[each].mine for each in self.codes], np.bool_)
+        codes = Bits(code_bits.reshape(-1, rows), party.first)
+        if self.digits:
+            terms = await _summands(party, self.digits, facts)
+            stacked = Numbers.stack([terms[t.summand] for t in self.tallies if t.summand])
+            passed = await times_bits(party, filters, stacked)
+            cells = await sum_cells(party, passed, codes, self._sizes)
+        else:
+            cells = await count_cells(party, filters, codes, self._sizes)
+        axes = [0, *(np.argsort(self._order) + 1)]
+        return cells.map(lambda mine: mine.transpose(axes)).reshape(len(filters), -1)
+
+
+def batches_of(tallies: Sequence[Tally], schema: Schema) -> list[Batch]:
+    alike: dict[tuple[tuple[Axis, ...], bool], list[Tally]] = {}
+    for tally in tallies:
+        alike.setdefault((tally.axes, tally.summand is None), []).append(tally)
+    return [Batch(each, schema) for each in alike.values()]
 
 
 async def scan(
@@ -80,41 +83,42 @@ async def scan(
     report: Callable[[int], None],
 ) -> dict[Tally, Numbers]:
     """Shares of each tally's cells. `report` is told how many rows are done."""
-    alike: dict[tuple[str, ...], list[Tally]] = {}
-    for tally in tallies:
-        alike.setdefault(tally.by, []).append(tally)
-    groupings = [_Grouping(each, schema) for each in alike.values()]
-    tests = list(dict.fromkeys(test for grouping in groupings for test in grouping.tests))
-    row_bytes = len(tests) + max(vector_length(len(g.filters), g.sizes) for g in groupings)
-    runs = max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING)
+    batches = batches_of(tallies, schema)
+    leaves, *junctions = layers(each for batch in batches for each in batch.predicates)
+    row_bytes = len(leaves) + sum(map(len, junctions))
+    row_bytes += max(b.vector_bytes + _OT_BYTES * len(b.predicates) // 4 for b in batches)
+    size = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING)
 
-    totals = [Numbers(np.zeros(g.masks.shape, np.uint64), party.first) for g in groupings]
+    totals = {tally: Numbers(np.zeros(tally.cells, np.uint64), party.first) for tally in tallies}
     done = 0
-    size = min(_CHUNK_ROWS, runs * NARROW_CEILING)
-    async for chunk in _chunks(_read(blocks, tests, RowLayout(schema), party.first), size):
-        shares = {test: Bits(bits, party.first) for test, bits in zip(tests, chunk, strict=True)}
-        for index, grouping in enumerate(groupings):
-            totals[index] += await grouping.count(party, shares, chunk.shape[1])
-        report(done := done + chunk.shape[1])
-    return {
-        tally: total[index]
-        for grouping, total in zip(groupings, totals, strict=True)
-        for index, tally in enumerate(grouping.tallies)
-    }
+    async for chunk in _chunks(_read(blocks, leaves, RowLayout(schema), party.first), size):
+        rows = chunk.shape[1]
+        facts = {leaf: Bits(bits, party.first) for leaf, bits in zip(leaves, chunk, strict=True)}
+        for layer in junctions:
+            facts |= await _evaluate(
+                party, [j for j in layer if isinstance(j, Junction)], facts, rows
+            )
+        for batch in batches:
+            cells = await batch.add_up(party, facts, rows)
+            for index, tally in enumerate(batch.tallies):
+                totals[tally] += cells[index]
+        report(done := done + rows)
+    return totals
 
 
 async def _read(
-    blocks: AsyncIterator[Block], tests: Sequence[Leaf], layout: RowLayout, first: bool
+    blocks: AsyncIterator[Block], leaves: Sequence[Predicate], layout: RowLayout, first: bool
 ) -> AsyncIterator[NDArray[np.bool_]]:
-    """This server's share of each test, for each row of each block."""
+    """This server's share of each leaf, for each row of each block."""
     async for block in blocks:
-        results = np.empty((len(tests), block.planes.shape[1]), np.uint8)
-        for result, test in zip(results, tests, strict=True):
-            planes = block.planes[layout.columns[test.column]]
-            if isinstance(test, Among):
-                np.bitwise_xor.reduce(planes[test.slots], out=result)
-            else:
-                result[:] = ~planes[test.plane] if first and not test.value else planes[test.plane]
+        results = np.empty((len(leaves), block.planes.shape[1]), np.uint8)
+        for result, leaf in zip(results, leaves, strict=True):
+            if isinstance(leaf, Among):
+                planes = block.planes[layout.columns[leaf.column]]
+                np.bitwise_xor.reduce(planes[leaf.slots], out=result)
+            elif isinstance(leaf, Digit):
+                plane = block.planes[layout.columns[leaf.column]][leaf.plane]
+                result[:] = ~plane if first and not leaf.value else plane
         yield unpack(results, block.rows)
 
 
@@ -135,17 +139,12 @@ async def _chunks(
         yield np.concatenate(waiting, axis=1)
 
 
-async def _evaluate(
-    party: Party, predicates: Sequence[Predicate], tests: dict[Leaf, Bits], rows: int
-) -> list[Bits]:
-    """Many predicates in lockstep, so that rounds grow with their depth and not their number."""
-    junctions = [each for each in predicates if isinstance(each, Junction)]
-    terms = [term for junction in junctions for term in junction.terms]
-    values = iter(await _evaluate(party, terms, tests, rows) if terms else [])
+async def _evaluate(party: Party, junctions: Sequence[Junction], facts: Facts, rows: int) -> Facts:
+    """A layer of junctions in lockstep, so that rounds do not grow with their number."""
     true = Bits.public(np.ones(rows), party.first)
     # De Morgan turns each OR into an AND.
     factors = [
-        [next(values) if junction.conjunctive else ~next(values) for _ in junction.terms] or [true]
+        [facts[term] if junction.conjunctive else ~facts[term] for term in junction.terms] or [true]
         for junction in junctions
     ]
     while pairs := [pair for each in factors for pair in zip(each[::2], each[1::2], strict=False)]:
@@ -154,5 +153,25 @@ async def _evaluate(
         factors = [
             [next(paired) for _ in each[1::2]] + each[len(each) // 2 * 2 :] for each in factors
         ]
-    results = (f[0] if j.conjunctive else ~f[0] for j, f in zip(junctions, factors, strict=True))
-    return [next(results) if isinstance(each, Junction) else tests[each] for each in predicates]
+    return {j: f[0] if j.conjunctive else ~f[0] for j, f in zip(junctions, factors, strict=True)}
+
+
+async def _summands(
+    party: Party, digits_of: Mapping[Summand, Sequence[Predicate]], facts: Facts
+) -> dict[Summand, Numbers]:
+    """Each row's term of each sum, from the binary digits of its number."""
+    offsets: dict[str, Numbers] = {}
+    terms = {}
+    for summand, predicates in digits_of.items():
+        digits = Bits.stack([facts[each] for each in predicates])
+        values = [2**bit for bit in range(len(digits))]
+        if summand.column not in offsets:
+            offsets[summand.column] = await weighted_sum(party, digits, values)
+        lowest = summand.low - summand.centre
+        term = offsets[summand.column].plus(lowest)
+        if summand.power == 2:
+            # With t = lowest + the digits' value, t * t = lowest * t + each digit's value times t.
+            parts = Numbers.concatenate([term[None], await times_bits(party, digits, term)])
+            term = parts.weighted([lowest, *values])
+        terms[summand] = term.plus(-summand.shift)
+    return terms

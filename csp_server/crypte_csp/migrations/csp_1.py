@@ -18,6 +18,15 @@ def upgrade() -> None:
         sa.Column("keys", sa.LargeBinary),
     )
     op.create_table(
+        "accounts",
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("dataset_id", sa.Text, sa.ForeignKey("datasets.id"), nullable=False),
+        sa.Column("analyst", sa.Text, nullable=False),
+        sa.Column("spent", sa.Text, nullable=False),
+        sa.Column("allowance", sa.Text),
+        sa.UniqueConstraint("dataset_id", "analyst"),
+    )
+    op.create_table(
         "ledger",
         sa.Column("number", sa.Integer, primary_key=True),
         sa.Column("dataset_id", sa.Text, sa.ForeignKey("datasets.id"), nullable=False),

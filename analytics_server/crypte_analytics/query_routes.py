@@ -1,0 +1,109 @@
+"""The AS's HTTP API for analysts."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Response
+from fastapi import Query as Parameter
+
+from crypte_analytics.answers import AnswerStore
+from crypte_analytics.queries import Queries
+from crypte_common.estimation.evidence import estimates_of
+from crypte_common.estimation.tables import tabulate
+from crypte_common.model import Identifier
+from crypte_common.plan import SINGLE
+from crypte_common.questions import (
+    Answer,
+    Confidence,
+    Explanation,
+    PastQuery,
+    Preview,
+    Progress,
+    Query,
+    SetAnswer,
+)
+from crypte_common.server.access import Principal
+from crypte_common.server.api import caller
+
+Analyst = Annotated[Principal, caller("analyst", "operator")]
+Wait = Annotated[
+    float | None,
+    Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
+]
+_OUTCOMES: dict[int | str, dict[str, Any]] = {
+    200: {"model": Answer | SetAnswer},
+    202: {"model": Progress, "description": "Still running"},
+}
+
+
+class _Reply:
+    """Gives an outcome the form that the request's parameters ask for."""
+
+    def __init__(self, confidence: float | None, evidence: bool) -> None:
+        self._confidence, self._evidence = confidence, evidence
+
+    async def of(self, outcome: SetAnswer | Progress) -> Response:
+        if isinstance(outcome, Progress):
+            return Response(outcome.model_dump_json(), 202, media_type="application/json")
+        return Response(await asyncio.to_thread(self._json, outcome), media_type="application/json")
+
+    def _json(self, answer: SetAnswer) -> str:
+        fields = dict(answer)
+        if self._confidence:
+            estimates = estimates_of(answer, self._confidence)
+            bindings = estimates.physical.bindings
+            fields["tables"] = {name: tabulate(each, estimates) for name, each in bindings.items()}
+        hidden = set() if self._evidence else {"evidence"}
+        if list(answer.tables) == [SINGLE]:
+            grid = dict(fields.pop("tables")[SINGLE])
+            return Answer.model_construct(**grid, **fields).model_dump_json(exclude=hidden)
+        return SetAnswer.model_construct(**fields).model_dump_json(exclude=hidden)
+
+
+async def _reply(
+    confidence: Annotated[
+        Confidence | None, Parameter(description="Adds an interval and a flag to each number.")
+    ] = None,
+    evidence: Annotated[bool, Parameter(description="Adds the raw noisy measurements.")] = False,
+) -> _Reply:
+    return _Reply(confidence, evidence)
+
+
+Reply = Annotated[_Reply, Depends(_reply)]
+
+
+def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["queries"])
+
+    @router.post("/explain")
+    async def explain(preview: Preview, analyst: Analyst) -> Explanation:
+        """What a query would cost, how it would run, and its expected error. Free."""
+        return await queries.explain(preview, analyst)
+
+    @router.post("/queries", responses=_OUTCOMES)
+    async def ask(query: Query, analyst: Analyst, reply: Reply, wait: Wait = None) -> Response:
+        """Spend epsilon on a noisy answer. Under a used id, get the stored answer free."""
+        return await reply.of(await queries.submit(query, analyst, wait))
+
+    @router.get("/queries")
+    def history(
+        analyst: Analyst,
+        limit: Annotated[int, Parameter(ge=1, le=1000)] = 100,
+        offset: Annotated[int, Parameter(ge=0, le=2**40)] = 0,
+    ) -> list[PastQuery]:
+        """Your past queries, newest first, or everyone's for an operator."""
+        return answers.history(analyst, limit, offset)
+
+    @router.get("/queries/{query_id}", responses=_OUTCOMES)
+    async def watch(
+        query_id: Identifier, analyst: Analyst, reply: Reply, wait: Wait = 0
+    ) -> Response:
+        """The answer to one of your queries, or its progress. Free."""
+        return await reply.of(await queries.watch(query_id, analyst, wait))
+
+    @router.delete("/queries/{query_id}", status_code=204)
+    async def cancel(query_id: Identifier, analyst: Analyst) -> None:
+        """Stop a running query, which then costs nothing."""
+        await queries.cancel(query_id, analyst)
+
+    return router

@@ -1,0 +1,130 @@
+"""GROUP BY an expression: it is worked out for every value that its column can have."""
+
+import math
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+from sqlglot import exp
+
+from crypte_analytics.sql.conditions import CONDITIONS, Namer, branches, condition, required
+from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
+from crypte_common.columns import WideColumn
+from crypte_common.conditions import Compare, Constant, In, IsNull
+from crypte_common.errors import LimitExceeded
+from crypte_common.plan import Case, Cases, Grouping
+from crypte_common.resolution import is_number
+from crypte_common.schema import Schema
+
+Exact = int | Fraction
+
+_WIDE_BANDS = 128
+_LARGEST = 2**53
+_HOW = "group by a column, a condition, a CASE, or arithmetic such as FLOOR(age / 10) * 10"
+
+
+def _divide(a: Exact, b: Exact) -> Exact:
+    """Whole numbers divide as in PostgreSQL and SQLite, towards zero."""
+    return math.trunc(Fraction(a, b)) if type(a) is type(b) is int else Fraction(a) / b
+
+
+_BINARY: dict[type[exp.Expr], Callable[[Any, Any], Exact]] = {
+    exp.Add: operator.add,
+    exp.Sub: operator.sub,
+    exp.Mul: operator.mul,
+    exp.Div: _divide,
+    exp.Mod: lambda a, b: a - b * math.trunc(Fraction(a) / b),
+}
+_UNARY: dict[type[exp.Expr], Callable[[Any], Exact]] = {
+    exp.Neg: operator.neg,
+    exp.Abs: operator.abs,
+    exp.Floor: math.floor,
+    exp.Ceil: math.ceil,
+}
+
+
+def grouping(node: exp.Expr, name: str, column: Namer, schema: Schema) -> Grouping:
+    match node := bare(node):
+        case exp.Column():
+            return column(node)
+        case exp.Case() | exp.If():
+            found, otherwise = branches(node, column)
+            cases = tuple(Case(when=when, then=_label(then)) for when, then in found)
+            return Cases(name=name, cases=cases, otherwise=_label(otherwise))
+        case _ if isinstance(node, CONDITIONS):
+            test = condition(node, column)
+            return Cases(
+                name=name, cases=(Case(when=~test, then=False), Case(when=test, then=True))
+            )
+    if len(sources := set(map(column, node.find_all(exp.Column)))) != 1:
+        refuse(node, _HOW)
+    if isinstance(declared := schema.column(source := sources.pop()), WideColumn):
+        return _wide_bands(node, name, source, declared)
+    if not is_number(declared.declared[0]):
+        refuse(node, f"{source!r} holds no numbers")
+    members: dict[Constant, list[Constant]] = {}
+    for value in sorted(map(int, declared.declared)):
+        members.setdefault(_result(node, value), []).append(value)
+    cases = tuple(Case(when=In(column=source, values=tuple(v)), then=k) for k, v in members.items())
+    return Cases(name=name, cases=cases)
+
+
+def _wide_bands(node: exp.Expr, name: str, source: str, column: WideColumn) -> Cases:
+    """The column must appear once, as FLOOR(column / width), which is constant on each band."""
+    first, *others = node.find_all(exp.Column)
+    division = first.parent
+    if not (
+        not others
+        and isinstance(division, exp.Div)
+        and division.this is first
+        and isinstance(division.parent, exp.Floor)
+        and isinstance(given := constant(division.expression), int | float)
+        and given > 0
+    ):
+        refuse(node, f"band the wide number with FLOOR({source} / 1000), or with CASE")
+    width = Fraction(str(given))
+    lowest, highest = (math.floor(Fraction(bound) / width) for bound in column.bounds)
+    if highest - lowest >= _WIDE_BANDS:
+        raise LimitExceeded(f"A wide number can be cut into at most {_WIDE_BANDS} bands.")
+    cases = [
+        Case(
+            when=Compare(column=source, op="<", value=float((band + 1) * width)),
+            then=_result(node, band * width),
+        )
+        for band in range(lowest, highest)
+    ]
+    null = Case(when=IsNull(column=source), then=None)
+    return Cases(name=name, cases=(null, *cases), otherwise=_result(node, highest * width))
+
+
+def _label(node: exp.Expr) -> Constant | None:
+    return None if isinstance(bare(node), exp.Null) else required(node)
+
+
+def _result(node: exp.Expr, value: Exact) -> int | float:
+    try:
+        result = _evaluate(node, value)
+    except ZeroDivisionError:
+        refuse(node, "it divides by zero")
+    return int(result) if result % 1 == 0 else float(result)
+
+
+def _evaluate(node: exp.Expr, value: Exact) -> Exact:
+    result: Exact
+    match node := bare(node):
+        case exp.Column():
+            result = value
+        case exp.Literal() if is_number(number := constant(node)):
+            result = number if type(number) is int else Fraction(str(number))
+        case _ if type(node) in _UNARY:
+            allow_only(node, "this")
+            result = _UNARY[type(node)](_evaluate(node.this, value))
+        case _ if type(node) in _BINARY:
+            sides = (_evaluate(side, value) for side in (node.this, node.expression))
+            result = _BINARY[type(node)](*sides)
+        case _:
+            refuse(node, _HOW)
+    if max(result, -result, result.denominator) >= _LARGEST:
+        refuse(node, "its numbers are too large or too fine")
+    return result

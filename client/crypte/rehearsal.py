@@ -1,0 +1,65 @@
+"""A free stand-in for real datasets, on which to try a script before it spends anything."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from datetime import date
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from crypte.client import Client
+from crypte.local_servers import local
+from crypte.modes import Blocking
+from crypte_common.columns import BinnedColumn, Column, WideColumn
+from crypte_common.errors import BudgetExceeded
+from crypte_common.schema import Schema
+
+_MOST_ROWS = 1_000_000  # unless more are asked for
+
+
+def start_rehearsal(
+    real: Client[Blocking], names: Sequence[str], rows: int | None
+) -> Client[Blocking]:
+    infos = [real.dataset(name).info() for name in names] or real.datasets()
+    with ExitStack() as stack:
+        stage = stack.enter_context(local())
+        for info in infos:
+            preview = real.dataset(info.name).count().explain(epsilon=1)
+            if not preview.remaining:
+                raise BudgetExceeded(f"No budget is left on {info.name!r} to rehearse for.")
+            count = rows if rows is not None else min(preview.dataset_rows, _MOST_ROWS) or 1000
+            dataset = stage.create_dataset(
+                info.name, info.definition, budget=preview.remaining, key_bits=2048
+            )
+            dataset.upload(made_up_table(info.definition, count))
+        stack.pop_all()
+    return stage
+
+
+def made_up_table(schema: Schema, rows: int) -> Any:
+    """An Arrow table in which every column is uniform, and independent of the others."""
+    import pyarrow
+
+    random = np.random.default_rng()
+    columns = {name: _made_up(column, rows, random) for name, column in schema.columns.items()}
+    if schema.person:
+        columns[schema.person.id] = [row // schema.person.max_rows for row in range(rows)]
+    return pyarrow.table(columns)
+
+
+def _made_up(column: Column, rows: int, random: np.random.Generator) -> list[object]:
+    if isinstance(column, WideColumn):
+        steps = random.integers(*column.span, size=rows, endpoint=True).tolist()
+        return [each * column.step for each in steps]
+    values: list[object] = list(column.labels)
+    if isinstance(column, BinnedColumn):
+        values[: len(column.declared)] = [_inside(*edges) for edges in pairwise(column.edges)]
+    return [values[slot] for slot in random.integers(len(values), size=rows).tolist()]
+
+
+def _inside(low: Decimal | date, high: Decimal | date) -> Decimal | date:
+    if isinstance(low, Decimal) and isinstance(high, Decimal) and low.is_infinite():
+        return min(high - 1, Decimal(0))
+    return low

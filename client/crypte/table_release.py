@@ -1,0 +1,113 @@
+"""A released table set, and its publication as CSV files or a workbook with a methods note."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from crypte.files import FilePath, using_file
+from crypte.result import Result, checked_confidence
+from crypte.spreadsheets import write_csv, write_workbook
+from crypte_common.estimation.evidence import costs_of, estimates_of, evidence_of
+from crypte_common.estimation.tables import tabulate
+from crypte_common.plan import SINGLE
+from crypte_common.questions import Answer, Grid, SetAnswer
+
+_METHODS = "methods"
+
+
+class TableRelease(Mapping[str, Result]):
+    """Each table by its name. `epsilon` is the one charge for all of them."""
+
+    def __init__(self, reply: bytes) -> None:
+        self.answer = _as_set(reply)
+        self.id, self.epsilon = self.answer.id, self.answer.epsilon
+
+    def __getitem__(self, name: str) -> Result:
+        fields = dict(self.answer)
+        return Result.model_construct(**dict(fields.pop("tables")[name]), **fields, table=name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.answer.tables)
+
+    def __len__(self) -> int:
+        return len(self.answer.tables)
+
+    def __repr__(self) -> str:
+        return f"<TableRelease of {', '.join(self)} at epsilon {self.epsilon}>"
+
+    def grids(self, confidence: float = 0.95) -> dict[str, Grid]:
+        estimates = estimates_of(self.answer, checked_confidence(confidence))
+        return {
+            name: tabulate(each, estimates) for name, each in estimates.physical.bindings.items()
+        }
+
+    def methods(self, confidence: float = 0.95) -> str:
+        """A note on how the tables were made, to publish with them."""
+        answer, evidence = self.answer, evidence_of(self.answer)
+        cap = evidence.definition.rows_per_person
+        unit = (
+            f"one person, who has at most {cap} rows" if evidence.definition.person else "one row"
+        )
+        draws = {"joint": "one draw", "independent": "two independent draws"}[answer.noise]
+        lines = [
+            f"Release {answer.id} of the dataset {answer.dataset}, {answer.answered:%Y-%m-%d}, "
+            f"from {answer.dataset_rows:,} uploaded rows.",
+            f"All tables together are differentially private with epsilon {answer.epsilon}, "
+            f"against the replacement of {unit}. The number of rows is public.",
+            f"Each measured cell has {draws} of discrete Laplace noise:",
+            *(
+                f"  {cost.measure}: epsilon {cost.epsilon}, sensitivity {cost.sensitivity:g}, "
+                f"scale {cost.scale:.6g}"
+                for cost in costs_of(estimates_of(answer, None).physical)
+            ),
+            "Tables of the same rows were reconciled by least squares, so their margins add up.",
+            "Counts were made non-negative with their total kept, which biases small cells upwards."
+            if evidence.plans.nonnegative
+            else "A small count can be negative. That keeps the counts unbiased.",
+            f"Columns ending in _low and _high bound a {confidence * 100:g}% confidence interval. "
+            "It covers the noise, not sampling error. _swamped marks a value that noise hides.",
+            "Numbers outside a column's declared bounds were clamped to them before upload.",
+            *(f"{name}: {' '.join(sql.split())}" for name, sql in evidence.sql.items()),
+        ]
+        return "\n".join(lines) + "\n"
+
+    def save(self, path: FilePath, confidence: float = 0.95) -> None:
+        """Write a workbook if `path` ends in .xlsx, or else a folder of CSV files."""
+        grids, methods = self.grids(confidence), self.methods(confidence)
+        named = dict(zip(_file_names(grids), grids.values(), strict=True))
+        with using_file(path := Path(path)):
+            if path.suffix.lower() == ".xlsx":
+                sheets = {name: [grid.columns, *grid.rows] for name, grid in named.items()}
+                write_workbook(
+                    path, sheets | {_METHODS: [(line,) for line in methods.splitlines()]}
+                )
+                return
+            path.mkdir(parents=True, exist_ok=True)
+            (path / f"{_METHODS}.txt").write_text(methods, encoding="utf-8")
+            for name, grid in named.items():
+                # Without the byte-order mark, Excel garbles every letter outside ASCII.
+                with (path / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
+                    write_csv(file, grid.columns, grid.rows)
+
+
+def _as_set(reply: bytes) -> SetAnswer:
+    answer: Answer | SetAnswer = TypeAdapter(Answer | SetAnswer).validate_json(reply)
+    if isinstance(answer, SetAnswer):
+        return answer
+    fields = dict(answer)
+    grid = Grid.model_construct(columns=fields.pop("columns"), rows=fields.pop("rows"))
+    return SetAnswer(**fields, tables={SINGLE: grid})
+
+
+def _file_names(names: Mapping[str, object]) -> list[str]:
+    """Safe for a file and for a sheet, and distinct even where letter case does not count."""
+    taken, found = {_METHODS, "history"}, []
+    for number, name in enumerate(names, 1):
+        safe = re.sub(r"[^\w -]", "_", name)[:24].strip() or "table"
+        while safe.casefold() in taken:
+            safe = f"{safe[:24]}_{(number := number + 1)}"
+        taken.add(safe.casefold())
+        found.append(safe)
+    return found

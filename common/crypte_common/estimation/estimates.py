@@ -1,0 +1,96 @@
+"""The best estimate of any tally that a release covers, with other truths that could explain it.
+
+Such a truth is the measurement minus simulated noise. A formula's spread over many of them is its
+confidence interval.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crypte_common.allocation import covers, same_family
+from crypte_common.estimation.laws import Law
+from crypte_common.estimation.reconcile import (
+    Cells,
+    NoisyTable,
+    make_nonnegative,
+    reconcile,
+    to_whole_numbers,
+)
+from crypte_common.planner import PhysicalPlan
+from crypte_common.tallies import GroupsWithin, Measure, Tally, result_shape
+
+_SIMULATIONS = (400, 4000)  # the fewest and the most
+_SIMULATED_CELLS = 2**22
+
+
+class Estimates:
+    def __init__(
+        self, physical: PhysicalPlan, measured: NDArray[np.int64], confidence: float | None
+    ) -> None:
+        self.physical, self.confidence = physical, confidence
+        ends = np.cumsum([step.results for step in physical.steps])
+        self.measured: dict[Measure, NDArray[np.int64]] = {}
+        self._laws: dict[Measure, Law] = {}
+        for step, values in zip(physical.steps, np.split(measured, ends[:-1]), strict=True):
+            self.measured[step.measure] = values.reshape(result_shape(step.measure))
+            self._laws[step.measure] = Law(float(step.scale), 1 + (physical.noise == "independent"))
+        self.simulations = 0
+        if confidence is not None:
+            affordable = np.clip(_SIMULATED_CELLS // len(measured), *_SIMULATIONS)
+            self.simulations = max(int(affordable), round(4 / (1 - confidence)))
+        self._random = np.random.default_rng(0)  # the same answer always gets the same intervals
+        self._families: dict[Measure, dict[Tally, NoisyTable]] = {}
+        self._versions: dict[Measure, Cells] = {}
+
+    def untouched(self, measure: Tally | GroupsWithin) -> tuple[NDArray[np.int64], Law] | None:
+        """The measurement itself and its noise, if nothing else bears on it."""
+        if isinstance(measure, Tally) and (
+            self._relatives(measure) != [measure] or self._floors(measure)
+        ):
+            return None
+        return self.measured[measure], self._laws[measure]
+
+    def cells(self, measure: Tally | GroupsWithin) -> Cells:
+        """Along the first dimension: the estimate, and then each simulated truth."""
+        if isinstance(measure, GroupsWithin):
+            return self._with_simulations(measure)
+        relatives = self._relatives(measure)
+        if relatives[0] not in self._families:
+            self._families[relatives[0]] = self._fit(relatives)
+        finer = max((t for t in relatives if covers(t, measure)), key=lambda t: len(t.axes))
+        return self._families[relatives[0]][finer].margin(measure.axes)
+
+    def _floors(self, tally: Tally) -> bool:
+        """Whether the tally is wanted non-negative, and truly is."""
+        return self.physical.nonnegative and tally.bounds[0] >= 0
+
+    def _relatives(self, tally: Tally) -> list[Tally]:
+        return [t for t in self.measured if isinstance(t, Tally) and same_family(t, tally)]
+
+    def _with_simulations(self, measure: Measure) -> Cells:
+        if measure not in self._versions:
+            values = self.measured[measure]
+            noise = self._laws[measure].simulate(self._random, (self.simulations, *values.shape))
+            self._versions[measure] = np.concatenate([values[None], values - noise])
+        return self._versions[measure]
+
+    def _fit(self, family: list[Tally]) -> dict[Tally, NoisyTable]:
+        tables = {
+            tally: NoisyTable(
+                tally.axes, self._with_simulations(tally), self._laws[tally].scale ** 2
+            )
+            for tally in family
+        }
+        reconcile(list(tables.values()))
+        # The simulated truths stay linear in the noise, which keeps their intervals honest.
+        best = {tally: replace(table, cells=table.cells[:1]) for tally, table in tables.items()}
+        if self._floors(family[0]):
+            make_nonnegative(list(best.values()))
+        # If one table is finer than all others, they are its sums, and whole numbers add up.
+        has_finest = any(all(covers(tally, other) for other in family) for tally in family)
+        for tally, table in tables.items():
+            cells = to_whole_numbers(best[tally].cells) if has_finest else best[tally].cells
+            table.cells = np.concatenate([cells, table.cells[1:]])
+        return tables

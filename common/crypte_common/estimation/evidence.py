@@ -1,0 +1,56 @@
+"""From a stored answer back to its plan and its estimates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from crypte_common.estimation.estimates import Estimates
+from crypte_common.planner import PhysicalPlan, plan_tables
+from crypte_common.questions import Evidence, MeasureCost, Released
+from crypte_common.tallies import Best, GroupsWithin, Measure, Tally, Top
+
+
+def evidence_of(answer: Released) -> Evidence:
+    assert answer.evidence, "the SDK and the store always keep the evidence"
+    return answer.evidence
+
+
+def estimates_of(answer: Released, confidence: float | None) -> Estimates:
+    evidence = evidence_of(answer)
+    physical = plan_tables(evidence.plans, evidence.definition, answer.epsilon, answer.noise)
+    measured = np.frombuffer(evidence.measured, "<i8")
+    return Estimates(replace(physical, rows=answer.dataset_rows), measured, confidence)
+
+
+def costs_of(physical: PhysicalPlan) -> tuple[MeasureCost, ...]:
+    costs = []
+    for step in physical.steps:
+        summand = step.tallies[0].summand
+        unit = float(summand.step**summand.power) if summand else 1
+        cost = MeasureCost(
+            measure=_describe(step.measure),
+            source=physical.source_of(step.tallies),
+            cells=sum(tally.cells for tally in step.tallies),
+            sensitivity=step.sensitivity * unit,
+            epsilon=step.epsilon,
+            scale=float(step.scale) * unit,
+        )
+        costs.append(cost)
+    return tuple(costs)
+
+
+def _describe(measure: Measure) -> str:
+    match measure:
+        case Best():
+            return f"best {measure.k} of {len(measure.tallies)} counts"
+        case Top():
+            return f"top {measure.k} of {_describe(measure.tally)}"
+        case GroupsWithin():
+            return f"groups in {_describe(measure.tally)}"
+        case Tally():
+            what = "count"
+            if summand := measure.summand:
+                summed = summand.column + "^2" * (summand.power - 1)
+                what = f"{'centred ' * summand.centred}sum of {summed}"
+            by = ", ".join("/".join(sorted(axis.columns)) or "all" for axis in measure.axes)
+            return f"{what} by {by}" if by else what

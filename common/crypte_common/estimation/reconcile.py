@@ -1,0 +1,95 @@
+"""Least squares over noisy tables of the same rows, so that their common margins agree.
+
+Margins are settled from the coarsest up: each becomes the inverse-variance mean of the tables that
+have it, and each table spreads its difference evenly (Qardaji, Yang and Li, "PriView", SIGMOD
+2014). For a tree of tables this is the consistency of Hay, Rastogi, Miklau and Suciu (VLDB 2010).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crypte_common.axes import Axis
+
+Cells = NDArray[np.float64]
+
+_MOST_ROUNDS = 2000
+_TOLERANCE = 1e-7
+
+
+@dataclass
+class NoisyTable:
+    axes: tuple[Axis, ...]
+    cells: Cells  # the first dimension numbers versions of the table, which are treated alike
+    variance: float  # of one cell, up to a common factor
+
+    def margin(self, axes: Sequence[Axis]) -> Cells:
+        kept = [1 + self.axes.index(axis) for axis in axes]
+        summed = [1 + index for index, axis in enumerate(self.axes) if axis not in axes]
+        margin: Cells = self.cells.transpose(0, *kept, *summed).sum(tuple(range(-len(summed), 0)))
+        return margin
+
+    def summed(self, axes: Sequence[Axis]) -> int:
+        """How many cells make one of the margin's."""
+        return math.prod(axis.size for axis in self.axes if axis not in axes)
+
+    def spread(self, axes: Sequence[Axis], difference: Cells) -> None:
+        order = np.argsort([self.axes.index(axis) for axis in axes]) + 1
+        shape = [axis.size if axis in axes else 1 for axis in self.axes]
+        even = difference.transpose(0, *order).reshape(-1, *shape) / self.summed(axes)
+        self.cells = self.cells + even
+
+
+def reconcile(tables: Sequence[NoisyTable]) -> None:
+    known = list(dict.fromkeys(axis for table in tables for axis in table.axes))
+    numbered = [frozenset(map(known.index, table.axes)) for table in tables]
+    common: set[frozenset[int]] = set()
+    for own in numbered:
+        common |= {own, *(own & earlier for earlier in common)}
+    for shared in sorted(common, key=lambda each: (len(each), sorted(each))):
+        holders = [table for table, own in zip(tables, numbered, strict=True) if shared <= own]
+        if len(holders) > 1:
+            axes = [known[index] for index in sorted(shared)]
+            margins = [table.margin(axes) for table in holders]
+            weights = [1 / (table.variance * table.summed(axes)) for table in holders]
+            mean = np.average(margins, axis=0, weights=weights)
+            for table, margin in zip(holders, margins, strict=True):
+                table.spread(axes, mean - margin)
+
+
+def make_nonnegative(tables: Sequence[NoisyTable]) -> None:
+    """From reconciled tables, the nearest that agree, have no negative cell and keep the total.
+
+    Merely raising negative cells to zero would inflate the total. This is Dykstra's alternating
+    projection (Boyle and Dykstra, 1986).
+    """
+    total = max(tables[0].margin(()).item(), 0)
+    removed = [np.zeros_like(table.cells) for table in tables]
+    for _ in range(_MOST_ROUNDS):
+        reconcile(tables)
+        agreed = [table.cells for table in tables]
+        for index, table in enumerate(tables):
+            wanted = table.cells + removed[index]
+            table.cells = _onto_simplex(wanted, total)
+            removed[index] = wanted - table.cells
+        if max(np.abs(t.cells - a).max() for t, a in zip(tables, agreed, strict=True)) < _TOLERANCE:
+            break
+
+
+def _onto_simplex(cells: Cells, total: float) -> Cells:
+    """Lower all cells alike, stopping at zero, until they add up to `total`."""
+    largest_first = np.sort(cells, axis=None)[::-1]
+    lowering = ((np.cumsum(largest_first) - total) / np.arange(1, cells.size + 1)).max()
+    lowered: Cells = np.maximum(cells - lowering, 0)
+    return lowered
+
+
+def to_whole_numbers(cells: Cells) -> Cells:
+    """Each cell up or down, so that the total is the nearest whole number too."""
+    rounded = np.floor(cells).ravel()
+    shortfall = round(cells.sum() - rounded.sum())
+    rounded[np.argsort(rounded - cells.ravel(), kind="stable")[:shortfall]] += 1
+    return rounded.reshape(cells.shape)

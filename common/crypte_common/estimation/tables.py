@@ -1,0 +1,99 @@
+"""A plan's rows: its outputs side by side, then HAVING, ORDER BY and LIMIT on the noisy values."""
+
+import math
+
+import numpy as np
+
+from crypte_common.axes import Label
+from crypte_common.binding import Binding
+from crypte_common.conditions import Test
+from crypte_common.errors import InvalidInput
+from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.formulas import Level, Series, sorted_rows
+from crypte_common.plan import BestCounts, Output
+from crypte_common.predicates import Mask, Predicate, among, may_hold
+from crypte_common.questions import Grid
+from crypte_common.resolution import (
+    labels_where,
+    require_numbers,
+    resolve_with,
+    slots_where,
+    values_where,
+)
+from crypte_common.terms import Aggregate, Key, each_term
+
+INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
+
+
+def is_noisy(output: Output) -> bool:
+    return any(isinstance(term, Aggregate) for term in each_term(output.term))
+
+
+def tabulate(binding: Binding, estimates: Estimates) -> Grid:
+    """With a confidence, each noisy output is followed by its interval and its flag."""
+    table = outputs_of(binding, estimates)
+    rows = _arrange(binding, table)
+    shown = [output for output in binding.plan.outputs if not output.hidden]
+    columns: dict[str, list[Label]] = {}
+    for output in shown:
+        columns[output.name] = table[output.name].values
+        if estimates.confidence and is_noisy(output):
+            for index, suffix in enumerate(INTERVAL_SUFFIXES):
+                name = output.name + suffix
+                while any(name == other.name for other in shown) or name in columns:
+                    name += "_"
+                columns[name] = [interval[index] for interval in table[output.name].intervals]
+    picked = ([values[row] for row in rows] for values in columns.values())
+    return Grid.model_construct(columns=tuple(columns), rows=tuple(zip(*picked, strict=True)))
+
+
+def outputs_of(binding: Binding, estimates: Estimates) -> dict[str, Series]:
+    plan, pick = binding.plan, binding.pick
+    if pick and isinstance(plan.pick, BestCounts):
+        names: list[Label] = [list(plan.pick.candidates)[i] for i in estimates.measured[pick]]
+        return {output.name: Series(names, names, []) for output in plan.outputs}
+    table = {output.name: Series([], [], []) for output in plan.outputs}
+    for axes in binding.levels:
+        groups = estimates.measured[pick] if pick else np.arange(math.prod(a.size for a in axes))
+        level = Level(binding, estimates, axes, groups)
+        for output in plan.outputs:
+            part, whole = level.series(output.term), table[output.name]
+            whole.values += part.values
+            whole.ranks += part.ranks
+            whole.intervals += part.intervals
+    return table
+
+
+def _arrange(binding: Binding, table: dict[str, Series]) -> list[int]:
+    def leaf(test: Test, truth: bool) -> Predicate:
+        if test.column not in table:
+            raise InvalidInput(f"No output {test.column!r}. The outputs are: {', '.join(table)}.")
+        return among(test.column, _rows_where(binding, test, table[test.column].values, truth))
+
+    plan, everything = binding.plan, np.arange(len(next(iter(table.values())).values))
+    kept = may_hold(resolve_with(plan.having, leaf), dict.fromkeys(table, everything))
+    rows: list[int] = everything[np.broadcast_to(kept, everything.shape)].tolist()
+    for order in reversed(plan.order_by):
+        rows = sorted_rows(rows, table[order.output].ranks, order.descending, order.nulls_first)
+    return rows[plan.offset :][: plan.limit]
+
+
+def _rows_where(binding: Binding, test: Test, values: list[Label], truth: bool) -> Mask:
+    """A test on a key is checked against all that the key could be, and not just what is shown."""
+    plan = binding.plan
+    term = next(output.term for output in plan.outputs if output.name == test.column)
+    if not isinstance(term, Key):
+        if isinstance(plan.pick, BestCounts):
+            raise InvalidInput("The winners of a noisy max cannot be filtered.")
+        require_numbers(test)
+        return values_where(test, values, truth)
+    index = plan.key_names.index(term.name)
+    verdicts: dict[Label, bool]
+    if isinstance(grouping := plan.by[index], str):
+        column = binding.schema.slotted(grouping)
+        verdicts = dict(zip(column.labels, slots_where(test, column, truth), strict=True))
+    else:
+        labels = binding.axes[index].labels
+        verdicts = dict(zip(labels, labels_where(test, labels, truth), strict=True))
+    [on_null] = values_where(test, [None], truth)
+    return np.array([verdicts.get(value, on_null) for value in values])
