@@ -16,6 +16,7 @@ from crypte_analytics.queries import Queries
 from crypte_analytics.query_routes import query_routes
 from crypte_analytics.snapshots import Snapshots
 from crypte_analytics.uploads import UploadStore
+from crypte_common.errors import InvalidInput
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
@@ -36,6 +37,10 @@ def open_database(settings: Settings) -> Database:
 
 def create_app(settings: Settings) -> FastAPI:
     certificate = settings.csp_certificate_file
+    if not settings.credential_file.exists():
+        raise InvalidInput(
+            f"{settings.credential_file} is missing: start the CSP, and pair with it."
+        )
     credential = settings.credential_file.read_text().strip()
     csp = Csp(
         Endpoint("CSP", settings.csp_url, credential, certificate if certificate.exists() else None)

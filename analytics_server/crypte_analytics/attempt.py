@@ -32,7 +32,7 @@ class Attempt:
             plans=prepared.plans,
             epsilon=prepared.epsilon,
             noise=prepared.physical.noise,
-            snapshot=prepared.snapshot.digest,
+            snapshot=prepared.snapshot.id,
             rows=prepared.snapshot.rows,
         )
         self.done = 0.0

@@ -34,7 +34,7 @@ class BlockPlan:
 
 @dataclass(frozen=True)
 class Snapshot:
-    digest: str
+    id: str
     rows: int
     totals: list[mpz]
     blocks: list[BlockPlan]

@@ -4,6 +4,7 @@ An upload's parts may be staged ahead of it. Nothing counts until the one transa
 the upload and updates the sums.
 """
 
+import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -89,9 +90,7 @@ class UploadStore:
             size = len(upload.totals) + self._settle_parts(connection, info, upload_id, upload)
             if upload.replaces is not None:
                 self._withdraw(connection, info, owner, upload.replaces, replacing=True)
-            self._accumulate(
-                connection, info, ciphertexts, upload.rows, ("add", upload_id, content)
-            )
+            self._accumulate(connection, info, ciphertexts, upload.rows)
             stored = self._change(
                 connection,
                 info,
@@ -224,7 +223,7 @@ class UploadStore:
             raise _unknown(upload_id)
         if row.state == "stored":
             inverses = list(map(info.paillier_key.negate, info.paillier_key.load(row.totals)))
-            self._accumulate(connection, info, inverses, -row.rows, ("withdraw", upload_id))
+            self._accumulate(connection, info, inverses, -row.rows)
         elif replacing:
             raise Conflict(f"The upload {upload_id!r} no longer counts, so it cannot be replaced.")
         connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=upload_id))
@@ -236,14 +235,14 @@ class UploadStore:
         info: DatasetInfo,
         ciphertexts: Sequence[mpz],
         rows: int,
-        event: tuple[str, ...],
     ) -> None:
         key, dataset = info.paillier_key, self._dataset(connection, info)
         if dataset.rows + rows > limits.ROWS:
             raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
         sums = [key.add(pair) for pair in zip(key.load(dataset.totals), ciphertexts, strict=True)]
         change = update(self._datasets).filter_by(id=info.id)
-        snapshot = digest(dataset.snapshot, *event)
+        # Random, because the CSP sees it: with its pads it could test guesses against a digest.
+        snapshot = secrets.token_hex(32)
         connection.execute(
             change.values(totals=key.dump(sums), rows=dataset.rows + rows, snapshot=snapshot)
         )

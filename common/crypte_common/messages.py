@@ -78,7 +78,7 @@ class Upload(Model):
     version: Literal[1] = 1
     key_fingerprint: Identifier
     schema_fingerprint: Identifier
-    rows: RowCount
+    rows: Annotated[RowCount, Field(ge=1)]
     totals: bytes = Field(repr=False)
     staged_seeds: tuple[bytes, ...] = ()  # the sealed seed of each staged part, in order
     last_part: Part | None = None

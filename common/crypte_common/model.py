@@ -10,10 +10,11 @@ from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 from crypte_common.errors import InvalidInput
 
 _FAULTS_SHOWN = 5
+_LONGEST_NAME = 200
 
 DatasetName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,62}$")]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
-Name = Annotated[str, StringConstraints(pattern=r"^[^\p{Cc}]+$", max_length=200)]
+Name = Annotated[str, StringConstraints(pattern=r"^[^\p{Cc}]+$", max_length=_LONGEST_NAME)]
 
 
 class Model(BaseModel):
@@ -29,6 +30,7 @@ class Model(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
         defer_build=True,
+        str_max_length=2**20,  # any bound also makes pydantic refuse half a surrogate pair
     )
 
     def canonical(self) -> str:
@@ -50,8 +52,13 @@ def describe_faults(faults: Iterable[Mapping[str, Any]]) -> str:
     """The place and cause of pydantic's errors, without the input that caused them."""
     lines = []
     for fault in list(faults)[:_FAULTS_SHOWN]:
-        place = ".".join(str(step) for step in fault["loc"])
+        # Pydantic quotes an unknown tag, and names an unknown field however long it is.
+        place = ".".join(
+            "..." if len(str(step)) > _LONGEST_NAME else str(step) for step in fault["loc"]
+        )
         cause = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "union_tag_invalid":
+            cause = "{discriminator} must be one of {expected_tags}".format_map(fault["ctx"])
         lines.append(f"{place}: {cause}" if place else cause)
     return "; ".join(lines)
 

@@ -30,7 +30,8 @@ def test_operators_say_what_sql_says(client, staff, frame):
                COUNT(*) AS n, SUM(salary) AS total,
                ROUND(1 - AVG(salary) FILTER (WHERE sex = 'Female') / AVG(salary), 3) AS gap,
                AVG(CASE WHEN sex = 'Female' THEN 1.0 ELSE 0 END) AS women
-        FROM {staff.name} WHERE job LIKE 'n%' GROUP BY band HAVING n > 250 ORDER BY n DESC LIMIT 2"""
+        FROM {staff.name} WHERE job LIKE 'n%' GROUP BY band HAVING n > 250
+        ORDER BY n DESC LIMIT 2"""
     rows = operators.laplace(HUGE).to_dicts()
     assert rows == client.sql(sql, epsilon=HUGE).to_dicts()
     middle = frame.query("job == 'Nurse' and 30 <= age < 50")

@@ -115,11 +115,23 @@ def test_an_ambiguous_number_is_refused_with_both_meanings_and_the_option():
     assert "does not fit" in check_cells(["1,5"], MONEY, decimal=".").bad_cells[0].problem
 
 
-@pytest.mark.parametrize(("witness", "meaning"), [("2,5", "1.234"), ("2.5", "1234")])
-def test_a_distant_cell_settles_the_decimal_mark(witness, meaning):
-    filler = ["1"] * 5000
-    assert values(["1,234", *filler, witness], MONEY)[0] == Decimal(meaning)
-    assert values([witness, *filler, "1,234"], MONEY)[-1] == Decimal(meaning)
+@pytest.mark.parametrize(("mark", "meaning"), [(",", "1.234"), (".", "1234")])
+def test_two_distant_cells_settle_the_decimal_mark(mark, meaning):
+    filler, witnesses = ["1"] * 5000, [f"2{mark}5", f"3{mark}5"]
+    assert values(["1,234", *filler, *witnesses], MONEY)[0] == Decimal(meaning)
+    assert values([*witnesses, *filler, "1,234"], MONEY)[-1] == Decimal(meaning)
+
+
+@pytest.mark.parametrize("witness", ["13/06/2020", "06/13/2020"])
+def test_one_row_never_decides_how_the_others_are_read(witness):
+    assert check_cells(["03/04/2020"] * 10 + [witness], DAYS).bad_count == 10
+
+
+def test_one_person_never_decides_how_the_others_are_read():
+    schema = {"columns": {"x": MONEY}, "person": {"id": "id", "max_rows": 2}}
+    rows = [{"id": 1, "x": "2,5"}, {"id": 1, "x": "3,5"}, {"id": 2, "x": "1,234"}]
+    assert [cell.row for cell in crypte.check(rows, schema).bad_cells] == [3]
+    assert crypte.check(rows, schema, decimal=",").ok
 
 
 def test_cells_that_contradict_each_other_settle_nothing():
@@ -128,7 +140,7 @@ def test_cells_that_contradict_each_other_settle_nothing():
 
 
 def test_rows_that_cannot_be_read_twice_are_not_left_with_a_wrong_guess():
-    rows = ({"x": cell} for cell in ["1,234", *["1"] * 5000, "2,5"])
+    rows = ({"x": cell} for cell in ["1,234", *["1"] * 5000, "2,5", "3,5"])
     assert [cell.row for cell in crypte.check(rows, {"columns": {"x": MONEY}}).bad_cells] == [1]
 
 

@@ -1,7 +1,9 @@
 """One column's cells as codes, with what its cells together say about how they are spelled.
 
 `1,234` and `03/04/2020` have two readings each. They are accepted only if other cells of the same
-column, such as `1,5` or `25/04/2020`, leave just one convention standing.
+column, such as `1,5` or `25/04/2020`, leave just one convention standing. It takes two different
+cells to rule a convention out: one row must never decide how the others are read, or replacing it
+would move them all.
 """
 
 from collections.abc import Sequence
@@ -14,7 +16,7 @@ import numpy as np
 from crypte.owner.batches import Batch
 from crypte.owner.cells import CellReader
 from crypte.owner.codes import BAD, CLAMPED, CODE_BITS, OTHER, ROUNDED, UNSURE, Codes
-from crypte.owner.plain_numbers import LEFT_OVER, plain_codes, plain_numbers
+from crypte.owner.plain_numbers import LEFT_OVER, WITNESSES, plain_codes, plain_numbers
 from crypte.owner.problems import problem
 from crypte.owner.report import KEPT_FAULTS, BadCell, Report, quoted
 from crypte.owner.spellings import plain_cell, text_of, without_times
@@ -40,6 +42,7 @@ class ColumnCoder(dict[object, int]):
         stated = dates if self._reader.reads_dates else decimal
         self._allowed = [stated] if stated else list(self._reader.conventions)
         self._standing = set(self._allowed)
+        self._witnesses: dict[str, set[object]] = {each: set() for each in self._allowed}
         self._disputes: set[frozenset[str]] = set()  # conventions that read some cell differently
         self._unsure: list[tuple[int, object]] = []
         self._unsure_count = self._listed = 0
@@ -69,11 +72,12 @@ class ColumnCoder(dict[object, int]):
             self._take_notes(codes, cells, batch.numbers)
         return codes & CODE_BITS
 
-    def settle(self) -> str | None:
+    def settle(self, may_infer: bool) -> str | None:
         """After the last batch: report what stays ambiguous, or name a convention to reread in."""
         if not self._unsure_count:
             return None
-        if self._standing and not any(dispute <= self._standing for dispute in self._disputes):
+        possible = {c for c, cells in self._witnesses.items() if len(cells) < WITNESSES}
+        if may_infer and self._standing and not any(pair <= possible for pair in self._disputes):
             convention = next(each for each in self._allowed if each in self._standing)
             return None if self._guessed == {convention} and not self._bad_guesses else convention
         self.report_unsure()
@@ -107,6 +111,9 @@ class ColumnCoder(dict[object, int]):
         if not (fitting := [each for each in self._allowed if each in codes]):
             return BAD
         self._standing.intersection_update(fitting)
+        for convention, witnesses in self._witnesses.items():
+            if convention not in fitting and len(witnesses) < WITNESSES:
+                witnesses.add(cell)
         disputes = {frozenset(p) for p in combinations(fitting, 2) if codes[p[0]] != codes[p[1]]}
         if not disputes:
             return codes[fitting[0]]

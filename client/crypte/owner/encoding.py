@@ -51,7 +51,9 @@ def encode(
             encoded = unless_returned.enter_context(Encoded(schema))
             _read(table, schema, coders, report, encoded, progress)
             # A later cell may have shown that an earlier one was guessed wrong.
-            learnt = {name: found for name, coder in coders.items() if (found := coder.settle())}
+            # Under a cap, though, all such cells might be one person's.
+            settled = {name: coder.settle(not schema.person) for name, coder in coders.items()}
+            learnt = {name: found for name, found in settled.items() if found}
             if not learnt or not table.can_reread:
                 for name in learnt:
                     coders[name].report_unsure()

@@ -11,7 +11,8 @@ from crypte.owner.spellings import is_no_value, is_total, plain_cell, text_of
 from crypte_common.columns import fold
 from crypte_common.schema import Person
 
-_WHOLE_NUMBER = re.compile(r"0*(\d+?)(?:[.,]0+)?")
+_WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:[.,]0+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
 _CUT_SHORT = re.compile(r"\d[.,]\d+e\+\d+|\de\+(1[5-9]|[2-9]\d)")
 
 
@@ -44,12 +45,14 @@ class People:
 
 
 def _identity(cell: object) -> str:
-    """`007`, `7` and `7.0` are one person: to split one in two would weaken the guarantee."""
+    """`07`, `7` and `7.0` are one person, as are `1,000` and `1000`: a split would double a cap."""
     text = text_of(cell if type(cell) in (str, int) else plain_cell(cell))
     if text.isascii() and text.isdecimal():
         return text.lstrip("0") or "0"
     text = fold(text)
-    return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
+    if _GROUPED.fullmatch(text):
+        return text.replace(",", "").replace(".", "")
+    return match[1] + match[2] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def _fault(identity: str) -> str | None:

@@ -19,6 +19,7 @@ from crypte_common.columns import BinnedColumn, WideColumn
 Floats = NDArray[np.float64]
 
 LEFT_OVER = -1
+WITNESSES = 2  # different cells that it takes to rule out a spelling convention
 _LARGEST = 10**15
 _MARGIN = 0.01  # of a step; the error of a float is below half of that at 2^40 steps
 
@@ -33,10 +34,14 @@ def plain_numbers(cells: Sequence[Any], mark: str, stated: bool) -> Floats:
         else (cell if type(cell) in (int, float) and -_LARGEST < cell < _LARGEST else nan)
         for cell in cells
     ]
-    # One cell with the mark goes to the exact reader, which keeps the evidence on conventions.
-    marked = (i for i, c in enumerate(cells) if type(c) is str and mark in c and is_plain(c))
-    if (witness := next(marked, None)) is not None:
-        numbers[witness] = nan
+    # A few cells with the mark go to the exact reader, which keeps the evidence on conventions.
+    witnesses: set[str] = set()
+    for index, cell in enumerate(cells):
+        if type(cell) is str and mark in cell and cell not in witnesses and is_plain(cell):
+            numbers[index] = nan
+            witnesses.add(cell)
+            if len(witnesses) == WITNESSES:
+                break
     return np.array(numbers, np.float64)
 
 

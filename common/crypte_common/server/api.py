@@ -1,7 +1,7 @@
 """The frame of both HTTP APIs: authentication before any parsing, and errors as problem details."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from http import HTTPStatus
 from typing import Annotated, Any
@@ -10,7 +10,6 @@ from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
-from pydantic_core import PydanticSerializationError
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
@@ -22,7 +21,6 @@ from crypte_common.model import Model, describe_faults
 from crypte_common.server.access import Principal, Role, TokenStore
 from crypte_common.transport import PROBLEM_MEDIA_TYPE
 
-_LONGEST_NAME = 200
 _TOO_LARGE = LimitExceeded(
     f"The request body is too large: the limit is {limits.REQUEST_BYTES:,} bytes, "
     f"or {limits.CIPHERTEXT_REQUEST_BYTES:,} for ciphertexts."
@@ -75,7 +73,6 @@ def create_api(
         docs_url=None,  # the interactive pages would load scripts from a third party
         redoc_url=None,
     )
-    app.add_exception_handler(PydanticSerializationError, _handle_lone_surrogate)
     for kind in (CrypteError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _handle)
 
@@ -135,7 +132,7 @@ async def _handle(_: HTTPConnection, error: Exception) -> JSONResponse:
             hint = "Send the body as JSON, with `Content-Type: application/json`."
             return _reply(InvalidInput(hint).to_problem())
         case RequestValidationError():
-            faults = describe_faults(map(_without_input, error.errors()))
+            faults = describe_faults(error.errors())
             return _reply(InvalidInput(f"Invalid request: {faults}").to_problem())
         case HTTPException(status_code=_TOO_LARGE.status):  # a body sent without a length
             return _reply(_TOO_LARGE.to_problem())
@@ -145,22 +142,6 @@ async def _handle(_: HTTPConnection, error: Exception) -> JSONResponse:
             return _reply(problem.model_dump(), dict(error.headers or {}))
         case _:
             return _reply(CrypteError("The server failed; its log has the cause.").to_problem())
-
-
-async def _handle_lone_surrogate(_: HTTPConnection, error: Exception) -> JSONResponse:
-    """JSON can spell half a character. A plain `str` field takes it, and cannot be written out."""
-    if "surrogates not allowed" not in str(error):
-        raise error
-    return _reply(InvalidInput("Invalid request: a string is not valid Unicode.").to_problem())
-
-
-def _without_input(fault: Mapping[str, Any]) -> dict[str, Any]:
-    """Pydantic quotes an unknown tag, and names an unknown field however long it is."""
-    cause = fault["msg"]
-    if fault["type"] == "union_tag_invalid":
-        cause = "{discriminator} must be one of {expected_tags}".format_map(fault["ctx"])
-    place = ["..." if len(str(step)) > _LONGEST_NAME else step for step in fault["loc"]]
-    return {"loc": place, "msg": cause}
 
 
 def _reply(problem: dict[str, Any], headers: dict[str, str] | None = None) -> JSONResponse:
