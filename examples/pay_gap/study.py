@@ -1,0 +1,100 @@
+"""A pay-gap study, from five employers' files to the published tables, for epsilon 1 in all.
+
+    python examples/pay_gap/study.py [FOLDER]
+
+One process plays every party here. docs/tutorial.md goes through the steps. The plot needs
+matplotlib.
+"""
+
+import argparse
+import tomllib
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+from employers import write_files
+
+import crypte
+
+HERE = Path(__file__).parent
+TABLE_SET = tomllib.loads((HERE / "tables.toml").read_text())
+TABLES = {name: (table["sql"], table["weight"]) for name, table in TABLE_SET["tables"].items()}
+OPTIONS = {"epsilon": TABLE_SET["epsilon"], "nonnegative": TABLE_SET["nonnegative"]}
+
+
+def connect_as(operator: crypte.Client, name: str, role: str) -> crypte.Client:
+    token = operator.create_token(name, role, ["payroll"]).token
+    return crypte.connect(operator.profile, token=token, csp_token=None)
+
+
+def collect(operator: crypte.Client, folder: Path) -> None:
+    for employer, file in write_files(folder).items():
+        with connect_as(operator, employer, "owner") as owner:
+            payroll = owner.dataset("payroll")
+            receipt = payroll.upload(file)
+            print(f"{file.name}: {receipt.rows:,} rows.", *receipt.report.notes())
+            if employer == "bank":
+                with warnings.catch_warnings(record=True, action="always") as caught:
+                    payroll.upload(file)
+                print(f"{file.name} again:", *(warning.message for warning in caught))
+            if employer == "council":  # every value was clamped: it had exported monthly pay
+                corrected = file.with_stem("council_corrected")
+                receipt = payroll.upload(corrected, replace=receipt)
+                print(f"{corrected.name} replaces it: {receipt.rows:,} rows.")
+    operator.dataset("payroll").set_collection(open=False)
+
+
+def preview(analyst: crypte.Client) -> None:
+    explanation = analyst.explain(TABLES, **OPTIONS)
+    print(f"\nExpected errors, if the {explanation.dataset_rows:,} rows were spread evenly:")
+    for each in explanation.errors:
+        error = "unbounded" if each.error is None else f"+-{each.error:,.1f}"
+        print(f"  {each.table}.{each.output}: {error}")
+
+
+def publish(analyst: crypte.Client, folder: Path) -> crypte.TableRelease:
+    # Under a fixed id, running this again reads the stored answer and spends nothing.
+    release = analyst.release(TABLES, query_id="pay-gap", **OPTIONS)
+    folder.mkdir(exist_ok=True)
+    release.save(folder / "pay_gap.xlsx")
+    if find_spec("matplotlib"):
+        release["mean_pay"].plot(folder / "mean_gap.png", output="gap_percent")
+    return release
+
+
+def show(release: crypte.TableRelease) -> None:
+    def cell(row: dict, name: str) -> str:
+        value, low, high = (
+            "?" if row[name + end] is None else f"{row[name + end]:,}"
+            for end in ("", "_low", "_high")
+        )
+        return f"{value} ({low} to {high}){'*' if row[f'{name}_swamped'] else ''}"
+
+    outputs = ("women", "men", "gap_percent")
+    for table in ("mean_pay", "median_pay"):
+        print(f"\n{table:<13}" + "".join(f"{name:<31}" for name in outputs).rstrip())
+        for row in release[table].to_dicts(confidence=0.95):
+            cells = "".join(f"{cell(row, name):<31}" for name in outputs)
+            print(f"{row['job'] or 'All jobs':<13}{cells}".rstrip())
+    print("\nIn brackets: 95% intervals. *: swamped by noise.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path, default=Path("pay-gap"))
+    folder = parser.parse_args().folder
+
+    with crypte.local() as operator:
+        payroll = operator.create_dataset("payroll", HERE / "schema.toml", budget=1)
+        collect(operator, folder / "files")
+        with connect_as(operator, "analyst", "analyst") as analyst:
+            preview(analyst)
+            with analyst.rehearsal("payroll", rows=2000) as stage:
+                publish(stage, folder / "rehearsal")
+            print(f"\nRehearsed on made-up rows. Epsilon spent: {payroll.budget().spent}.")
+            show(publish(analyst, folder / "published"))
+        print(f"Published in {folder / 'published'}. Epsilon spent: {payroll.budget().spent}.")
+
+
+if __name__ == "__main__":
+    main()
