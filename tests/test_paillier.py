@@ -6,6 +6,7 @@ from phe import paillier
 
 from crypte.files import load_schema
 from crypte_analytics.masking import mask_totals
+from crypte_analytics.randomisers import Randomisers
 from crypte_common.errors import InvalidInput
 from crypte_common.totals import layout_of
 from crypte_csp.keys import Keys
@@ -38,7 +39,7 @@ def test_keys_suit_the_fixed_base_randomiser_and_full_slots_survive(bits):
 @pytest.mark.parametrize("expected", [1, 100, 1000, 10**6])
 def test_phe_decrypts_what_every_table_size_encrypts(keys, expected):
     slots = random.integers(0, 2**64, keys.public.slots, np.uint64)
-    ciphertexts = keys.public.encrypt(np.array([slots] * 20), expected)
+    ciphertexts = keys.public.encrypt(np.array([slots] * 20), keys.public.randomisers(20, expected))
     assert len(set(ciphertexts)) == 20
     packed = sum(int(slot) << 64 * index for index, slot in enumerate(slots))
     assert {by_phe(keys).raw_decrypt(int(c)) for c in ciphertexts} == {packed}
@@ -76,7 +77,9 @@ def test_negative_noise_in_an_empty_cell_leaves_its_neighbours_alone(keys, slot)
     gathers = layout_of(load_schema(schema), key.slots).gathers(physical)
     [(tally, gather)] = gathers.items()
     totals = key.encrypt(counts[None])
-    masked, shares = mask_totals(key, totals, gathers, {tally: noise.view(np.uint64)})
+    masked, shares = mask_totals(
+        key, totals, gathers, {tally: noise.view(np.uint64)}, Randomisers()
+    )
     slots = keys.decrypt(masked, 1)
     assert ((slots > 2**62 - 4) & (slots < 2**63 + 32)).all()
     assert (

@@ -23,6 +23,9 @@ class Claim:
     analyst: str
     request: str
 
+    def is_open_to(self, caller: Principal) -> bool:
+        return caller.role == "operator" or caller.name == self.analyst
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -90,7 +93,7 @@ class AnswerStore:
                 query = insert(self._queries).values(
                     id=order.query_id,
                     dataset_id=order.dataset_id,
-                    dataset=order.plans.dataset,
+                    dataset=order.dataset,
                     analyst=claim.analyst,
                     asked=datetime.now(UTC).isoformat(),
                     request=claim.request,

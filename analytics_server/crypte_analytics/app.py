@@ -9,13 +9,11 @@ from fastapi import FastAPI
 from pydantic_settings import SettingsConfigDict
 
 from crypte_analytics import routes
-from crypte_analytics.answers import AnswerStore
 from crypte_analytics.csp import Csp
 from crypte_analytics.passes import keep_publishing
 from crypte_analytics.queries import Queries
 from crypte_analytics.query_routes import query_routes
-from crypte_analytics.snapshots import Snapshots
-from crypte_analytics.uploads import UploadStore
+from crypte_analytics.services import Services
 from crypte_common.errors import InvalidInput
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
@@ -29,6 +27,7 @@ class Settings(ServerSettings):
 
     port: int = 8000
     csp_url: str
+    precompute: bool = True
 
 
 def open_database(settings: Settings) -> Database:
@@ -46,21 +45,23 @@ def create_app(settings: Settings) -> FastAPI:
         Endpoint("CSP", settings.csp_url, credential, certificate if certificate.exists() else None)
     )
     database = open_database(settings)
-    tokens, uploads = TokenStore(database), UploadStore(database)
+    tokens, services = TokenStore(database), Services(database, csp)
     tokens.install("settings", "operator", settings.operator_secret)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        publisher = asyncio.create_task(keep_publishing(tokens, csp))
+        chores = [asyncio.create_task(keep_publishing(tokens, csp))]
+        if settings.precompute:
+            chores.append(asyncio.create_task(services.precompute_when_idle()))
         yield
-        publisher.cancel()
+        for chore in chores:
+            chore.cancel()
         await csp.close()
         database.close()
 
     app = create_api("Crypte Analytics Server", tokens, lifespan)
-    app.include_router(routes.dataset_routes(csp, uploads))
-    app.include_router(routes.upload_routes(csp, uploads))
-    answers = AnswerStore(database)
-    app.include_router(query_routes(Queries(csp, Snapshots(database), answers), answers))
+    app.include_router(routes.dataset_routes(services))
+    app.include_router(routes.upload_routes(services))
+    app.include_router(query_routes(Queries(services), services.answers))
     app.include_router(routes.token_routes(tokens, csp))
     return app

@@ -1,86 +1,199 @@
-"""The AS's side of one attempt at a query, up to the CSP's release."""
+"""The AS's side of one attempt at a query or an index, up to the CSP's release.
+
+An attempt draws masks and shares of its own, after its snapshot was fixed, and uses them once.
+"""
 
 import asyncio
 import secrets
+from collections.abc import AsyncIterator
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from crypte_analytics.answers import AnswerStore, Claim
-from crypte_analytics.csp import Csp
+from crypte_analytics.jobs import Job
 from crypte_analytics.masking import mask_totals
 from crypte_analytics.preparation import Prepared
-from crypte_analytics.snapshots import Snapshots
+from crypte_analytics.routing import Pass
+from crypte_analytics.services import Services
+from crypte_analytics.snapshots import Snapshot, SnapshotGone
 from crypte_common.errors import BudgetExceeded
+from crypte_common.messages import DatasetInfo
+from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.gmw import Party
-from crypte_common.mpc.program import run_plan
+from crypte_common.mpc.index import IndexDesign, index_blocks
+from crypte_common.mpc.program import cells_from_rows, measure
+from crypte_common.mpc.row_blocks import Block
 from crypte_common.noise import draw_laplace
-from crypte_common.orders import PROCEED, Order, Release, TotalsOrder
+from crypte_common.orders import (
+    NO_MORE_ROWS,
+    PROCEED,
+    IndexOrder,
+    Missing,
+    Order,
+    Release,
+    TotalsOrder,
+)
 from crypte_common.paillier import Slots
 from crypte_common.tallies import Tally
 
+_REFUSAL = TypeAdapter[Release | Missing](Release | Missing)
 
-class Attempt:
-    """It draws masks and shares of its own, after its snapshot was fixed, and uses them once."""
 
-    def __init__(self, query_id: str, claim: Claim, prepared: Prepared, store: AnswerStore) -> None:
-        self._claim, self._prepared, self._store = claim, prepared, store
+class _Attempt:
+    def __init__(
+        self, job: Job, services: Services, info: DatasetInfo, snapshot: Snapshot, rows: int
+    ) -> None:
+        """`rows` is how many it will read, for the progress."""
+        self._job, self._services, self._info, self._snapshot = job, services, info, snapshot
+        self._rows, job.done = rows, 0
+        self._heading: dict[str, Any] = {
+            "dataset": info.name,
+            "dataset_id": info.id,
+            "query_id": job.id,
+            "attempt": secrets.token_hex(16),
+            "analyst": job.claim.analyst,
+            "snapshot": snapshot.id,
+            "generation": snapshot.generation,
+            "rows": snapshot.rows,
+        }
+
+    async def _pass(self, channel: Channel, *sources: AsyncIterator[Block]) -> AsyncIterator[Block]:
+        for blocks in sources:
+            async for block in blocks:
+                yield block
+                self._job.done = min(0.99, self._job.done + block.rows / max(self._rows, 1))
+        await channel.send_message(NO_MORE_ROWS)
+
+    async def _ask_for_release(self, channel: Channel) -> Release:
+        await channel.send_message(PROCEED)
+        return Release.model_validate_json(await channel.receive_message())
+
+
+class QueryAttempt(_Attempt):
+    def __init__(
+        self,
+        job: Job,
+        services: Services,
+        prepared: Prepared,
+        kind: Literal["query", "cache"] = "query",
+    ) -> None:
+        routing = prepared.routing
+        super().__init__(
+            job, services, prepared.info, prepared.snapshot, sum(p.rows for p in routing.passes)
+        )
+        self._prepared = prepared
         self._order = Order(
-            dataset_id=prepared.info.id,
-            query_id=query_id,
-            attempt=secrets.token_hex(16),
-            analyst=claim.analyst,
+            **self._heading,
+            kind=kind,
             plans=prepared.plans,
             epsilon=prepared.epsilon,
             noise=prepared.physical.noise,
-            snapshot=prepared.snapshot.id,
-            rows=prepared.snapshot.rows,
+            routes=routing.routes,
+            indexes=tuple(routing.indexes),
         )
-        self.done = 0.0
-        self.releasing = False  # from here on the CSP may charge, so it is too late to cancel
 
-    async def run(self, csp: Csp, snapshots: Snapshots) -> Release:
+    async def run(self) -> Release | None:
+        """None if the order only fills the cache."""
         try:
-            if self._prepared.physical.needs_rounds:
-                return await self._in_rounds(csp, snapshots)
-            return await self._in_one_request(csp)
+            if not self._prepared.physical.needs_rounds:
+                return await self._in_one_request()
+            reply = await self._in_rounds()
         except BudgetExceeded:
-            await asyncio.to_thread(self._store.drop_share, self._order)
+            await asyncio.to_thread(self._services.answers.drop_share, self._order)
             raise
+        if isinstance(reply, Missing):
+            # A CSP that has lost some cached cells has most likely restarted, and lost all.
+            self._services.snapshots.forget(self._info.id)
+            for index_id in set(reply.missing) & set(self._order.indexes):
+                await asyncio.to_thread(self._services.indexes.drop, index_id)
+            raise SnapshotGone
+        return reply
 
-    async def _in_one_request(self, csp: Csp) -> Release:
+    async def _in_one_request(self) -> Release:
         masked, shares = await asyncio.to_thread(self._mask, with_noise=True)
-        await self._commit_to(np.concatenate(list(shares.values())))
-        return await csp.release(TotalsOrder(order=self._order, ciphertexts=masked))
+        await self._commit_to(
+            np.concatenate([shares[step.tallies[0]] for step in self._prepared.physical.steps])
+        )
+        return await self._services.csp.release(TotalsOrder(order=self._order, ciphertexts=masked))
 
-    async def _in_rounds(self, csp: Csp, snapshots: Snapshots) -> Release:
-        snapshot = self._prepared.snapshot
-
-        def report(rows: int) -> None:
-            self.done = rows / snapshot.rows
-
-        async with csp.connection() as ot:
-            channel = ot.channel
+    async def _in_rounds(self) -> Release | Missing | None:
+        prepared, cache = self._prepared, self._services.snapshots.cells
+        async with self._services.csp.connection() as ot:
+            channel, party = ot.channel, Party(ot)
             await channel.send_message(self._order.model_dump_json().encode())
-            masked, shares = await asyncio.to_thread(self._mask, with_noise=False)
-            if (reply := await channel.receive_message()) == PROCEED:
-                await channel.send(np.frombuffer(masked, np.uint8))
-                blocks = snapshots.blocks(snapshot, channel)
-                share = await run_plan(Party(ot), self._prepared.physical, shares, blocks, report)
-                await self._commit_to(share)
-                await channel.send_message(PROCEED)
-                reply = await channel.receive_message()
-            return Release.model_validate_json(reply)
+            masked, cells = (
+                await asyncio.to_thread(self._mask, False) if prepared.gathers else (b"", {})
+            )
+            if (reply := await channel.receive_message()) != PROCEED:
+                return _REFUSAL.validate_json(reply)
+            await channel.send(np.frombuffer(masked, np.uint8))
+            for route in self._order.routes:
+                cache.get(route.cached or "")  # counts as a use, as it does at the CSP
+            cells |= await cells_from_rows(
+                party,
+                prepared.physical,
+                self._order,
+                prepared.routing.starts,
+                cache,
+                lambda number: self._blocks(prepared.routing.passes[number], channel),
+            )
+            if self._order.kind == "cache":
+                await channel.receive_message()
+                return None
+            await self._commit_to(await measure(party, prepared.physical, cells))
+            return await self._ask_for_release(channel)
+
+    def _blocks(self, scan: Pass, channel: Channel) -> AsyncIterator[Block]:
+        services = self._services
+        sources = [services.snapshots.blocks(self._snapshot, scan.skipped, channel)]
+        if scan.index_id and scan.bins:
+            index = self._prepared.routing.indexes[scan.index_id]
+            sources.append(
+                services.indexes.blocks(index, scan.bins.slots, self._info.definition, channel)
+            )
+        return self._pass(channel, *sources)
 
     def _mask(self, with_noise: bool) -> tuple[bytes, dict[Tally, Slots]]:
-        prepared = self._prepared
+        prepared, key = self._prepared, self._info.paillier_key
         noise = {
             tally: draw_laplace(step.scale, tally.cells)
             for step in (prepared.physical.steps if with_noise else ())
             for tally in step.tallies
         }
-        key = prepared.info.paillier_key
-        return mask_totals(key, prepared.snapshot.totals, prepared.gathers, noise)
+        return mask_totals(
+            key, self._snapshot.totals, prepared.gathers, noise, self._services.randomisers
+        )
 
     async def _commit_to(self, share: Slots) -> None:
-        self.releasing = True
-        await asyncio.to_thread(self._store.keep_share, self._order, self._claim, share)
+        self._job.uncharged = False
+        await asyncio.to_thread(
+            self._services.answers.keep_share, self._order, self._job.claim, share
+        )
+
+
+class IndexAttempt(_Attempt):
+    async def run(self, design: IndexDesign) -> Release:
+        services, store = self._services, self._services.indexes
+        order = IndexOrder(
+            **self._heading, column=design.column, epsilon=design.epsilon, delta=design.delta
+        )
+        may_be_charged = False
+        try:
+            async with services.csp.connection() as ot:
+                channel, number = ot.channel, 0
+                await channel.send_message(order.model_dump_json().encode())
+                if (reply := await channel.receive_message()) != PROCEED:
+                    return Release.model_validate_json(reply)
+                await asyncio.to_thread(store.begin, order)
+                rows = self._pass(channel, services.snapshots.blocks(self._snapshot, 0, channel))
+                async for share, labels in index_blocks(ot, design, rows):
+                    covered = labels ^ await channel.receive(labels.shape, np.uint16)
+                    await asyncio.to_thread(store.keep_block, order.attempt, number, share, covered)
+                    number += 1
+                may_be_charged, self._job.uncharged = True, False
+                return await self._ask_for_release(channel)
+        except BaseException as error:
+            if not may_be_charged or isinstance(error, BudgetExceeded):
+                await asyncio.to_thread(store.drop, order.attempt)
+            raise

@@ -16,7 +16,8 @@ from crypte_common.messages import DatasetInfo, Part
 from crypte_common.model import Model
 from crypte_common.mpc.channel import FRAME_LIMIT, Channel
 from crypte_common.mpc.extension import OtExtension
-from crypte_common.orders import Reader, Release, Seal, Seals, TotalsOrder
+from crypte_common.mpc.precompute import add_to_stock, is_stocked
+from crypte_common.orders import PRECOMPUTE, Reader, Release, Seal, Seals, TotalsOrder
 from crypte_common.transport import Endpoint, json_body
 
 _CONNECTIONS = 4  # queries in the engine at once; each takes bounded memory
@@ -27,6 +28,8 @@ class Csp:
         self._endpoint = endpoint
         self._http = httpx.AsyncClient(**endpoint.client_options())
         self._idle: list[tuple[ClientConnection, OtExtension]] = []
+        self._precomputing = asyncio.Lock()
+        self.expects_rounds = False  # until then the link stays plain HTTP
         self._turns = asyncio.Semaphore(_CONNECTIONS)
 
     async def dataset(self, name: str) -> DatasetInfo:
@@ -45,9 +48,25 @@ class Csp:
     async def release(self, request: TotalsOrder) -> Release:
         return Release.model_validate_json(await self._call("POST", "/v1/releases", request))
 
+    async def precompute(self) -> bool:
+        """Add a slice to the stock of the next query's connection, if that lacks one."""
+        if not self.expects_rounds or (self._idle and is_stocked(self._idle[-1][1])):
+            return False
+        async with self._precomputing, self._connection() as ot:
+            await ot.channel.send_message(PRECOMPUTE)
+            await add_to_stock(ot)
+        return True
+
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[OtExtension]:
-        """A connection for one query. It returns to the pool only if nothing at all went wrong."""
+        """A connection for one order. It returns to the pool only if nothing at all went wrong."""
+        async with self._precomputing:  # a slice ends sooner than a new connection would start
+            self.expects_rounds = True
+        async with self._connection() as ot:
+            yield ot
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[OtExtension]:
         async with self._turns:
             self._idle = [idle for idle in self._idle if idle[0].state is State.OPEN]
             websocket, ot = self._idle.pop() if self._idle else (None, None)

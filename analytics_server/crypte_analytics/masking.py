@@ -11,12 +11,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from gmpy2 import mpz
 
+from crypte_analytics.randomisers import Randomisers
 from crypte_common.paillier import PublicKey, Slots
 from crypte_common.tallies import Tally
 from crypte_common.totals import Gather
 
 _MASK_FLOOR = np.uint64(2**62)
-_LIFETIME_ENCRYPTIONS = 1000  # sizes the randomiser's table, which a server keeps
 
 
 def mask_totals(
@@ -24,6 +24,7 @@ def mask_totals(
     totals: Sequence[mpz],
     gathers: Mapping[Tally, Gather],
     noise: Mapping[Tally, Slots],
+    randomisers: Randomisers,
 ) -> tuple[bytes, dict[Tally, Slots]]:
     """Ciphertexts for the CSP, and the AS's share of each tally plus its `noise`, if any."""
     masked, shares = [], {}
@@ -31,7 +32,7 @@ def mask_totals(
         own_noise = noise.get(tally, np.zeros(gather.cells, np.uint64))
         addends = _draw_masks(gather.targets.shape) + gather.spread(own_noise)
         # Multiplying by a fresh encryption also re-randomises the product.
-        fresh = key.encrypt(addends, expected=_LIFETIME_ENCRYPTIONS)
+        fresh = key.encrypt(addends, randomisers.take(key, len(addends)))
         for product, ciphertext in zip(gather.products, fresh, strict=True):
             masked.append(key.add([ciphertext, *(totals[index] for index in product)]))
         # Minus the masks; but a cell that the filter leaves no slot keeps its noise here.

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from crypte_analytics.csp import Csp
-from crypte_analytics.snapshots import Snapshot, Snapshots
+from crypte_analytics.routing import Routing
+from crypte_analytics.services import Services
+from crypte_analytics.snapshots import Snapshot
 from crypte_analytics.sql.statement import Statement
 from crypte_common.binding import Binding
 from crypte_common.errors import CrypteError, InvalidInput
@@ -19,7 +20,7 @@ from crypte_common.estimation.tables import tabulate
 from crypte_common.messages import DatasetInfo
 from crypte_common.mpc.traffic import traffic
 from crypte_common.plan import Plan, TableSet, Weighted
-from crypte_common.planner import PhysicalPlan, plan_tables
+from crypte_common.planner import PhysicalPlan, Source, plan_tables
 from crypte_common.questions import ExpectedError, Explanation, Preview, Question
 from crypte_common.server.access import Principal
 from crypte_common.tallies import Tally
@@ -27,71 +28,84 @@ from crypte_common.totals import Gather
 
 
 @dataclass(frozen=True)
-class Compiled:
+class Prepared:
     question: Question
     info: DatasetInfo
     plans: TableSet
-
-    def plan_at(self, epsilon: Decimal) -> PhysicalPlan:
-        return plan_tables(self.plans, self.info.definition, epsilon, self.question.noise)
-
-
-@dataclass(frozen=True)
-class Prepared(Compiled):
     epsilon: Decimal
     snapshot: Snapshot
     physical: PhysicalPlan
     gathers: dict[Tally, Gather]
+    routing: Routing
+
+    @property
+    def source(self) -> Source:
+        return self.physical.source_of(self.physical.tables, self.routing.from_cache)
 
 
-async def compile_question(question: Question, analyst: Principal, csp: Csp) -> Compiled:
+async def prepare(
+    question: Question, epsilon: Decimal, analyst: Principal, services: Services
+) -> Prepared:
     forms = await asyncio.to_thread(_parse, question)
     dataset, *others = {form.dataset for form in forms.values()}
     if others:
         raise InvalidInput("The tables of a set must all be of one dataset.")
     analyst.require_dataset(dataset)
-    return await asyncio.to_thread(_compile, question, forms, await csp.dataset(dataset))
+    info, cached = await services.csp.dataset(dataset), services.snapshots.cells.entries()
+
+    def plan() -> Prepared:
+        plans = _compile(question, forms, info)
+        physical = plan_tables(plans, info.definition, epsilon, question.noise)
+        # A dry run: whatever post-processing could stumble on is refused before the charge.
+        estimates = Estimates(physical, typical_results(physical), None)
+        for name, binding in physical.bindings.items():
+            with _in_table(question, name):
+                tabulate(binding, estimates)
+        snapshot = services.snapshots.take(info, with_rows=bool(physical.scanned))
+        physical = replace(physical, rows=snapshot.rows)
+        current = info.id, snapshot.generation
+        usable = {k: e for k, e in cached.items() if (e.dataset_id, e.generation) == current}
+        indexes = services.indexes.usable(*current) if physical.scanned and info.delta.spent else []
+        routing = Routing(physical, snapshot, usable, indexes)
+        gathers = info.layout.gathers(physical)
+        return Prepared(question, info, plans, epsilon, snapshot, physical, gathers, routing)
+
+    return await asyncio.to_thread(plan)
 
 
-def prepare(compiled: Compiled, epsilon: Decimal, snapshots: Snapshots) -> Prepared:
-    info, physical = compiled.info, compiled.plan_at(epsilon)
-    # A dry run: whatever post-processing could stumble on is refused before the charge.
-    estimates = Estimates(physical, typical_results(physical), None)
-    for name, binding in physical.bindings.items():
-        with _in_table(compiled.question, name):
-            tabulate(binding, estimates)
-    snapshot = snapshots.take(info, with_rows=physical.source == "scan")
-    physical = replace(physical, rows=snapshot.rows)
-    gathers = info.layout.gathers(physical)
-    return Prepared(compiled.question, info, compiled.plans, epsilon, snapshot, physical, gathers)
+async def explain(preview: Preview, analyst: Principal, services: Services) -> Explanation:
+    prepared = await prepare(preview, preview.epsilon or Decimal(1), analyst, services)
+    return await asyncio.to_thread(_explanation, prepared, preview.error, analyst.name)
 
 
-def explain(
-    compiled: Compiled, preview: Preview, analyst: str, snapshots: Snapshots
-) -> Explanation:
-    prepared = prepare(compiled, preview.epsilon or Decimal(1), snapshots)
-    if preview.error:
-        rows = prepared.snapshot.rows
-        prepared.physical.check_rows()
-        epsilon = epsilon_for(preview.error, lambda e: replace(compiled.plan_at(e), rows=rows))
-        prepared = prepare(compiled, epsilon, snapshots)
-    physical, remaining = prepared.physical, compiled.info.remaining_for(analyst)
+def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -> Explanation:
+    info, routing, rows = prepared.info, prepared.routing, prepared.snapshot.rows
+
+    def plan_at(epsilon: Decimal) -> PhysicalPlan:
+        physical = plan_tables(prepared.plans, info.definition, epsilon, prepared.physical.noise)
+        return replace(physical, rows=rows)
+
+    physical, epsilon = prepared.physical, prepared.epsilon
     physical.check_rows()
+    if wanted_error:
+        physical = plan_at(epsilon := epsilon_for(wanted_error, plan_at))
+        physical.check_rows()
     ciphertexts = sum(len(gather.products) for gather in prepared.gathers.values())
     return Explanation(
-        source=physical.source,
+        source=prepared.source,
         noise=physical.noise,
-        epsilon=prepared.epsilon,
-        remaining=remaining,
-        affordable=prepared.epsilon <= remaining,
-        dataset_rows=physical.rows,
-        traffic=traffic(physical, ciphertexts * compiled.info.paillier_key.width),
-        measures=costs_of(physical),
+        epsilon=epsilon,
+        remaining=info.remaining_for(analyst),
+        affordable=epsilon <= info.remaining_for(analyst),
+        dataset_rows=rows,
+        indexes=tuple(index.column for index in routing.indexes.values()),
+        traffic=traffic(physical, ciphertexts * info.paillier_key.width, routing.work),
+        measures=costs_of(physical, routing.from_cache),
         errors=tuple(
             ExpectedError(table=table, output=output, error=error if math.isfinite(error) else None)
             for (table, output), error in expected_errors(physical).items()
         ),
-        plans=compiled.plans,
+        plans=prepared.plans,
     )
 
 
@@ -103,7 +117,7 @@ def _parse(question: Question) -> dict[str, Plan | Statement]:
     return forms
 
 
-def _compile(question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo) -> Compiled:
+def _compile(question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo) -> TableSet:
     tables = {}
     for name, table in question.each_table.items():
         with _in_table(question, name):
@@ -112,7 +126,7 @@ def _compile(question: Question, forms: dict[str, Plan | Statement], info: Datas
             if question.tables:
                 Binding(plan, info.definition)  # so that its faults name the table
         tables[name] = Weighted(plan=plan, weight=table.weight)
-    return Compiled(question, info, TableSet(tables=tables, nonnegative=question.nonnegative))
+    return TableSet(tables=tables, nonnegative=question.nonnegative)
 
 
 @contextmanager

@@ -1,131 +1,118 @@
-"""Queries from request to answer: each id runs once, outlives its request, and can be watched."""
+"""The jobs that analysts and operators start: queries, cached cross products and indexes."""
 
 import asyncio
 import secrets
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import partial
 
-from crypte_analytics.answers import AnswerStore, Claim, id_in_use
-from crypte_analytics.attempt import Attempt
-from crypte_analytics.csp import Csp
-from crypte_analytics.preparation import Prepared, compile_question, explain, prepare
-from crypte_analytics.snapshots import SnapshotGone, Snapshots
-from crypte_common.errors import Cancelled, Conflict, NotFound, Unavailable
+from crypte_analytics.answers import Claim, id_in_use
+from crypte_analytics.attempt import IndexAttempt, QueryAttempt
+from crypte_analytics.jobs import Job, Jobs, Outcome
+from crypte_analytics.preparation import Prepared, explain, prepare
+from crypte_analytics.services import Services
+from crypte_common.errors import InvalidInput, NotFound, Unavailable
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.tables import tabulate
+from crypte_common.messages import CrossProduct, NewIndex, Ready
+from crypte_common.model import validating
+from crypte_common.mpc.index import IndexDesign
 from crypte_common.orders import Release
+from crypte_common.plan import Output, Plan
 from crypte_common.questions import Evidence, Explanation, Preview, Progress, Query, SetAnswer
 from crypte_common.server.access import Principal
-
-_RESTARTS = 3
-_FAILURE_KEPT_SECONDS = 300  # for a client that polls
-
-
-@dataclass
-class _Run:
-    claim: Claim
-    task: asyncio.Task[SetAnswer] = field(init=False)
-    attempt: Attempt | None = None
-    is_first: bool = False  # known to have no earlier run, which might have been charged
-    looked_up: asyncio.Event = field(default_factory=asyncio.Event)
+from crypte_common.terms import Count
 
 
 class Queries:
-    def __init__(self, csp: Csp, snapshots: Snapshots, store: AnswerStore) -> None:
-        self._csp, self._snapshots, self._store = csp, snapshots, store
-        self._runs: dict[str, _Run] = {}
+    def __init__(self, services: Services) -> None:
+        self._services, self.jobs = services, Jobs()
 
     async def explain(self, preview: Preview, analyst: Principal) -> Explanation:
-        compiled = await compile_question(preview, analyst, self._csp)
-        return await asyncio.to_thread(explain, compiled, preview, analyst.name, self._snapshots)
+        with self._services.busy():
+            return await explain(preview, analyst, self._services)
 
-    async def submit(
-        self, query: Query, analyst: Principal, wait: float | None
-    ) -> SetAnswer | Progress:
-        query_id = query.id or secrets.token_hex(16)
-        claim = Claim(analyst.name, query.model_copy(update={"id": None}).canonical())
-        run = self._runs.get(query_id)
-        if run is None or run.task.done():
-            run = self._runs[query_id] = _Run(claim)
-            run.task = asyncio.create_task(self._answer(query_id, query, analyst, run))
-            run.task.add_done_callback(partial(self._retire, query_id, run))
-        elif run.claim != claim:
-            raise id_in_use(query_id)
-        try:
-            return await _outcome(query_id, run, analyst, wait)
-        except Unavailable as error:
-            if query.id:
-                raise
-            raise Unavailable(f"{error} Repeat with the id {query_id!r} to pay once.") from None
+    async def ask(self, query: Query, analyst: Principal, wait: float | None) -> Outcome | Progress:
+        return await self._run(query, "", analyst, wait, partial(self._answer, query, analyst))
+
+    async def cache(
+        self, dataset: str, product: CrossProduct, caller: Principal, wait: float | None
+    ) -> Outcome | Progress:
+        work = partial(self._cache, dataset, product, caller)
+        return await self._run(product, dataset, caller, wait, work)
+
+    async def index(
+        self, dataset: str, request: NewIndex, caller: Principal, wait: float | None
+    ) -> Outcome | Progress:
+        return await self._run(
+            request, dataset, caller, wait, partial(self._index, dataset, request)
+        )
 
     async def watch(
         self, query_id: str, analyst: Principal, wait: float | None
-    ) -> SetAnswer | Progress:
-        run = self._runs.get(query_id)
-        run = run if run and _may_see(analyst, run.claim) else None
-        if run is None or run.task.done():
-            stored = await asyncio.to_thread(self._store.find, query_id)
-            if stored and _may_see(analyst, stored.claim):
+    ) -> Outcome | Progress:
+        job = self.jobs.find(query_id, analyst)
+        if job is None or job.task.done():
+            stored = await asyncio.to_thread(self._services.answers.find, query_id)
+            if stored and stored.claim.is_open_to(analyst):
                 analyst.require_dataset(stored.dataset)
                 if stored.answer:
                     return stored.answer
-                if run is None:
+                if job is None:
                     raise Unavailable("The query was interrupted. Send it again under the same id.")
-        if run is None:
+        if job is None:
             raise NotFound(f"You have no query {query_id!r}.")
-        return await _outcome(query_id, run, analyst, wait)
+        return await job.outcome(analyst, wait)
 
-    async def cancel(self, query_id: str, principal: Principal) -> None:
-        run = self._runs.get(query_id)
-        if run is None or not _may_see(principal, run.claim) or run.task.done():
-            raise NotFound(f"You have no running query {query_id!r}.")
-        await run.looked_up.wait()
-        if not run.is_first or run.task.done() or (run.attempt and run.attempt.releasing):
-            raise Conflict("It is too late to cancel: the answer is being released.")
-        run.task.cancel()
-        await asyncio.wait([run.task])
+    async def _run(
+        self,
+        request: Query | CrossProduct | NewIndex,
+        dataset: str,
+        caller: Principal,
+        wait: float | None,
+        work: Callable[[Job], Awaitable[Outcome]],
+    ) -> Outcome | Progress:
+        async def while_busy(job: Job) -> Outcome:
+            with self._services.busy():
+                return await work(job)
 
-    async def _answer(
-        self, query_id: str, query: Query, analyst: Principal, run: _Run
-    ) -> SetAnswer:
+        claim = Claim(caller.name, dataset + request.model_dump_json(exclude={"id"}))
+        job = self.jobs.start_or_join(Job(request.id or secrets.token_hex(16), claim), while_busy)
         try:
-            stored = await asyncio.to_thread(self._store.find, query_id)
-            run.is_first = stored is None
-        finally:
-            run.looked_up.set()
-        if stored and stored.claim != run.claim:
-            raise id_in_use(query_id)
+            return await job.outcome(caller, wait)
+        except Unavailable as error:
+            if request.id:
+                raise
+            raise Unavailable(f"{error} Repeat with the id {job.id!r} to pay once.") from None
+
+    async def _answer(self, query: Query, analyst: Principal, job: Job) -> SetAnswer:
+        stored = await asyncio.to_thread(self._services.answers.find, job.id)
+        job.begins(is_first=stored is None)
+        if stored and stored.claim != job.claim:
+            raise id_in_use(job.id)
         if stored and stored.answer:
             return stored.answer
-        for _ in range(_RESTARTS):
-            compiled = await compile_question(query, analyst, self._csp)
-            prepared = await asyncio.to_thread(prepare, compiled, query.epsilon, self._snapshots)
-            if run.is_first:  # otherwise the CSP may hold the answer, whatever is true now
-                prepared.physical.check_rows()
-                prepared.info.require_budget(analyst.name, query.epsilon)
-            run.attempt = Attempt(query_id, run.claim, prepared, self._store)
-            try:
-                release = await run.attempt.run(self._csp, self._snapshots)
-            except SnapshotGone:
-                continue
-            run.attempt.releasing = True
-            return await asyncio.to_thread(self._finish, query_id, prepared, release)
-        raise Unavailable("Uploads kept being withdrawn during the scan. Nothing was charged.")
+        prepared = await prepare(query, query.epsilon, analyst, self._services)
+        if job.uncharged:  # otherwise the CSP may hold the answer, whatever is true now
+            prepared.physical.check_rows()
+            prepared.info.require_budget(analyst.name, query.epsilon)
+        release = await QueryAttempt(job, self._services, prepared).run()
+        assert release is not None
+        job.uncharged = False
+        return await asyncio.to_thread(self._finish, job.id, prepared, release)
 
     def _finish(self, query_id: str, prepared: Prepared, release: Release) -> SetAnswer:
-        opened = self._store.open(query_id, release)
-        physical, tables = (
-            replace(prepared.physical, rows=opened.rows),
-            prepared.question.each_table,
-        )
-        estimates = Estimates(physical, opened.values, None)
+        opened = self._services.answers.open(query_id, release)
+        physical = replace(prepared.physical, rows=opened.rows)
+        estimates, tables = Estimates(physical, opened.values, None), prepared.question.each_table
         answer = SetAnswer(
             id=query_id,
             dataset=prepared.info.name,
             epsilon=prepared.epsilon,
             noise=physical.noise,
-            source=physical.source,
+            source=prepared.source,
             dataset_rows=opened.rows,
             snapshot=opened.snapshot,
             answered=datetime.now(UTC),
@@ -137,33 +124,33 @@ class Queries:
                 measured=opened.values.astype("<i8").tobytes(),
             ),
         )
-        self._store.keep_answer(answer)
+        self._services.answers.keep_answer(answer)
         return answer
 
-    def _retire(self, query_id: str, run: _Run, _: object) -> None:
-        def forget() -> None:
-            if self._runs.get(query_id) is run:
-                del self._runs[query_id]
+    async def _cache(
+        self, dataset: str, product: CrossProduct, caller: Principal, job: Job
+    ) -> Ready:
+        job.begins(is_first=True)
+        with validating("cross product"):
+            plan = Plan(
+                dataset=dataset, by=product.columns, outputs=(Output(name="count", term=Count()),)
+            )
+        question = Query(plan=plan, epsilon=Decimal(1))  # nothing is released, so none is spent
+        prepared = await prepare(question, question.epsilon, caller, self._services)
+        prepared.physical.check_rows()
+        if prepared.routing.passes:
+            await QueryAttempt(job, self._services, prepared, kind="cache").run()
+        return Ready(id=job.id, dataset=dataset, rows=prepared.snapshot.rows)
 
-        run.attempt = None
-        if run.task.cancelled() or run.task.exception():
-            asyncio.get_running_loop().call_later(_FAILURE_KEPT_SECONDS, forget)
-        else:
-            forget()
-
-
-def _may_see(principal: Principal, claim: Claim) -> bool:
-    return principal.role == "operator" or claim.analyst == principal.name
-
-
-async def _outcome(
-    query_id: str, run: _Run, analyst: Principal, wait: float | None
-) -> SetAnswer | Progress:
-    await asyncio.wait([run.task], timeout=wait)
-    if not run.task.done():
-        return Progress(id=query_id, done=run.attempt.done if run.attempt else 0)
-    if run.task.cancelled():
-        raise Cancelled("The query was cancelled. Nothing was charged.")
-    answer = run.task.result()
-    analyst.require_dataset(answer.dataset)
-    return answer
+    async def _index(self, dataset: str, request: NewIndex, job: Job) -> Ready:
+        services = self._services
+        job.begins(is_first=not await asyncio.to_thread(services.indexes.was_begun, job.id))
+        info = await services.csp.dataset(dataset)
+        design = IndexDesign(info.definition, request.column, request.epsilon, request.delta)
+        snapshot = await asyncio.to_thread(services.snapshots.take, info, with_rows=True)
+        if not snapshot.rows:
+            raise InvalidInput("There are no rows to index yet. Nothing was charged.")
+        release = await IndexAttempt(job, services, info, snapshot, snapshot.rows).run(design)
+        job.uncharged = False
+        rows = await asyncio.to_thread(services.indexes.open, job.id, release, design.bins)
+        return Ready(id=job.id, dataset=dataset, rows=rows)

@@ -7,10 +7,12 @@ from fastapi import APIRouter, Depends, Response
 from fastapi import Query as Parameter
 
 from crypte_analytics.answers import AnswerStore
+from crypte_analytics.jobs import Outcome
 from crypte_analytics.queries import Queries
 from crypte_common.estimation.evidence import estimates_of
 from crypte_common.estimation.tables import tabulate
-from crypte_common.model import Identifier
+from crypte_common.messages import CrossProduct, NewIndex, Ready
+from crypte_common.model import DatasetName, Identifier
 from crypte_common.plan import SINGLE
 from crypte_common.questions import (
     Answer,
@@ -26,6 +28,7 @@ from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
 
 Analyst = Annotated[Principal, caller("analyst", "operator")]
+Operator = Annotated[Principal, caller("operator")]
 Wait = Annotated[
     float | None,
     Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
@@ -42,10 +45,15 @@ class _Reply:
     def __init__(self, confidence: float | None, evidence: bool) -> None:
         self._confidence, self._evidence = confidence, evidence
 
-    async def of(self, outcome: SetAnswer | Progress) -> Response:
-        if isinstance(outcome, Progress):
-            return Response(outcome.model_dump_json(), 202, media_type="application/json")
-        return Response(await asyncio.to_thread(self._json, outcome), media_type="application/json")
+    async def of(self, outcome: Outcome | Progress) -> Response:
+        if not isinstance(outcome, SetAnswer):
+            return _as_it_is(outcome)
+        body = (
+            await asyncio.to_thread(self._json, outcome)
+            if self._confidence
+            else self._json(outcome)
+        )
+        return Response(body, media_type="application/json")
 
     def _json(self, answer: SetAnswer) -> str:
         fields = dict(answer)
@@ -58,6 +66,11 @@ class _Reply:
             grid = dict(fields.pop("tables")[SINGLE])
             return Answer.model_construct(**grid, **fields).model_dump_json(exclude=hidden)
         return SetAnswer.model_construct(**fields).model_dump_json(exclude=hidden)
+
+
+def _as_it_is(outcome: Outcome | Progress) -> Response:
+    status = 202 if isinstance(outcome, Progress) else 200
+    return Response(outcome.model_dump_json(), status, media_type="application/json")
 
 
 async def _reply(
@@ -83,7 +96,7 @@ def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
     @router.post("/queries", responses=_OUTCOMES)
     async def ask(query: Query, analyst: Analyst, reply: Reply, wait: Wait = None) -> Response:
         """Spend epsilon on a noisy answer. Under a used id, get the stored answer free."""
-        return await reply.of(await queries.submit(query, analyst, wait))
+        return await reply.of(await queries.ask(query, analyst, wait))
 
     @router.get("/queries")
     def history(
@@ -104,6 +117,20 @@ def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
     @router.delete("/queries/{query_id}", status_code=204)
     async def cancel(query_id: Identifier, analyst: Analyst) -> None:
         """Stop a running query, which then costs nothing."""
-        await queries.cancel(query_id, analyst)
+        await queries.jobs.cancel(query_id, analyst)
+
+    @router.post("/datasets/{dataset}/cache", responses=_OUTCOMES | {200: {"model": Ready}})
+    async def cache(
+        dataset: DatasetName, product: CrossProduct, analyst: Analyst, wait: Wait = None
+    ) -> Response:
+        """Scan a cross product now, so that queries on those columns need no scan. Free."""
+        return _as_it_is(await queries.cache(dataset, product, analyst, wait))
+
+    @router.post("/datasets/{dataset}/indexes", responses=_OUTCOMES | {200: {"model": Ready}})
+    async def index(
+        dataset: DatasetName, request: NewIndex, operator: Operator, wait: Wait = None
+    ) -> Response:
+        """Spend epsilon and delta on a DP index, which speeds up filters on one column."""
+        return _as_it_is(await queries.index(dataset, request, operator, wait))
 
     return router

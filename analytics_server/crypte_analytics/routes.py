@@ -7,7 +7,8 @@ from fastapi import APIRouter, Path
 
 from crypte_analytics.csp import Csp
 from crypte_analytics.passes import publish_passes
-from crypte_analytics.uploads import UploadStore, check_part, check_upload
+from crypte_analytics.services import Services
+from crypte_analytics.uploads import check_part, check_upload
 from crypte_common import limits
 from crypte_common.messages import (
     Collection,
@@ -27,7 +28,8 @@ Anyone = Annotated[Principal, caller("operator", "owner", "analyst")]
 Owner = Annotated[Principal, caller("owner", "operator")]
 
 
-def dataset_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
+def dataset_routes(services: Services) -> APIRouter:
+    csp, uploads = services.csp, services.uploads
     router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
     @router.get("")
@@ -46,14 +48,16 @@ def dataset_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
         return collection
 
     @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
-    def delete_dataset(dataset: DatasetName) -> None:
+    async def delete_dataset(dataset: DatasetName) -> None:
         """Erase the dataset's uploads and answers from this server."""
-        uploads.delete_dataset(dataset)
+        for dataset_id in await asyncio.to_thread(uploads.delete_dataset, dataset):
+            services.snapshots.forget(dataset_id)
 
     return router
 
 
-def upload_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
+def upload_routes(services: Services) -> APIRouter:
+    csp, uploads = services.csp, services.uploads
     router = APIRouter(prefix="/v1/datasets/{dataset}/uploads", tags=["uploads"])
     large = limits.CIPHERTEXT_REQUEST_BYTES
 
@@ -85,7 +89,15 @@ def upload_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
         ciphertexts = await asyncio.to_thread(check_upload, info, upload)
         if upload.last_part:
             await csp.check_seal(dataset, upload_id, len(upload.staged_seeds), upload.last_part)
-        return await asyncio.to_thread(uploads.commit, info, owner, upload_id, upload, ciphertexts)
+        with services.busy():
+            stored = await asyncio.to_thread(
+                uploads.commit, info, owner, upload_id, upload, ciphertexts
+            )
+        if upload.replaces:
+            services.snapshots.forget(info.id)
+        csp.expects_rounds |= info.definition.rows
+        services.randomisers.take(info.paillier_key, 0)
+        return stored
 
     @router.get("")
     async def list_uploads(dataset: DatasetName, owner: Owner) -> list[StoredUpload]:
@@ -102,7 +114,9 @@ def upload_routes(csp: Csp, uploads: UploadStore) -> APIRouter:
     async def withdraw(dataset: DatasetName, upload_id: Identifier, owner: Owner) -> StoredUpload:
         """Take an upload out of all later answers. No budget is refunded."""
         info = await csp.dataset(dataset)
-        return await asyncio.to_thread(uploads.withdraw, info, owner, upload_id)
+        withdrawn = await asyncio.to_thread(uploads.withdraw, info, owner, upload_id)
+        services.snapshots.forget(info.id)
+        return withdrawn
 
     return router
 

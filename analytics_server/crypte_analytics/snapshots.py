@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from cachetools import LRUCache, cached
 from gmpy2 import mpz
@@ -11,6 +12,7 @@ from sqlalchemy import Connection, select
 
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import digest
+from crypte_common.mpc.cached_cells import CellCache
 from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.row_blocks import Block, block_cache
 from crypte_common.orders import Seal, Seals
@@ -21,7 +23,7 @@ _PARTS_PER_BLOCK = 256
 
 
 class SnapshotGone(Exception):
-    """An upload was withdrawn while a scan was reading. The scan must start again."""
+    """What an attempt counted on is no longer there, and it must start again."""
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,37 @@ class BlockPlan:
     """Consecutive parts that both servers repack into one block."""
 
     numbers: tuple[int, ...]
-    seals: bytes  # all that the CSP is sent of them
+    seals: tuple[Seal, ...]
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(seal.rows for seal in self.seals)
+
+    @cached_property
+    def message(self) -> bytes:
+        """All that the CSP is sent of them."""
+        return Seals(seals=self.seals).model_dump_json().encode()
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Within one generation uploads are only added, so an earlier snapshot is a prefix of this."""
+
     id: str
+    generation: int
     rows: int
     totals: list[mpz]
     blocks: list[BlockPlan]
+
+    def blocks_after(self, rows: int) -> Iterator[BlockPlan]:
+        for plan in self.blocks:
+            if 0 < rows < plan.rows:
+                start = 0
+                while rows > 0:
+                    rows, start = rows - plan.seals[start].rows, start + 1
+                yield BlockPlan(plan.numbers[start:], plan.seals[start:])
+            elif (rows := rows - plan.rows) < 0:
+                yield plan
 
 
 class Snapshots:
@@ -47,24 +71,33 @@ class Snapshots:
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
         self._parts = tables["parts"]
         self._repacked = block_cache()
+        self.cells = CellCache()
 
     def take(self, info: DatasetInfo, with_rows: bool) -> Snapshot:
         with self._database.reading() as connection:
             row = connection.execute(select(self._datasets).filter_by(id=info.id)).first()
             if row is None:
-                return Snapshot(digest(info.id), 0, [mpz(1)] * info.layout.ciphertexts, [])
+                return Snapshot(digest(info.id), 0, 0, [mpz(1)] * info.layout.ciphertexts, [])
             blocks = self._plan(row.snapshot, connection, info) if with_rows else []
-        return Snapshot(row.snapshot, row.rows, info.paillier_key.load(row.totals), blocks)
+        totals = info.paillier_key.load(row.totals)
+        return Snapshot(row.snapshot, row.generation, row.rows, totals, blocks)
 
-    async def blocks(self, snapshot: Snapshot, channel: Channel) -> AsyncIterator[Block]:
+    async def blocks(
+        self, snapshot: Snapshot, after: int, channel: Channel
+    ) -> AsyncIterator[Block]:
         """The masked planes of each block, once the CSP has been sent the seals of its pad."""
-        for plan in snapshot.blocks:
-            await channel.send_message(plan.seals)
+        for plan in snapshot.blocks_after(after):
+            await channel.send_message(plan.message)
             if (block := self._repacked.get(plan.numbers)) is None:
                 block = await asyncio.to_thread(self._read, plan)
                 if len(plan.numbers) > 1:
                     self._repacked[plan.numbers] = block
             yield block
+
+    def forget(self, dataset_id: str) -> None:
+        """After a withdrawal: let no copy of the upload linger in memory."""
+        self._repacked.clear()
+        self.cells.forget(dataset_id, before=float("inf"))
 
     @cached(LRUCache(16), key=lambda _, snapshot, *__: snapshot, lock=threading.Lock())
     def _plan(self, snapshot: str, connection: Connection, info: DatasetInfo) -> list[BlockPlan]:
@@ -74,7 +107,7 @@ class Snapshots:
             select(parts.number, parts.upload_id, parts.position, parts.rows, parts.sealed_seed)
             .join(self._uploads)
             .where(parts.dataset_id == info.id, self._uploads.c.state == "stored")
-            .order_by(parts.number)
+            .order_by(self._uploads.c.arrival, parts.position)
         )
         blocks: list[dict[int, Seal]] = []
         room = 0
@@ -85,16 +118,17 @@ class Snapshots:
             seal = Seal(upload_id=upload_id, index=position, rows=rows, sealed_seed=sealed_seed)
             blocks[-1][number] = seal
             room -= rows
-        return [
-            BlockPlan(tuple(block), Seals(seals=tuple(block.values())).model_dump_json().encode())
-            for block in blocks
-        ]
+        return [BlockPlan(tuple(block), tuple(block.values())) for block in blocks]
 
     def _read(self, plan: BlockPlan) -> Block:
         parts = self._parts.c
-        wanted = select(parts.rows, parts.planes).where(parts.number.in_(plan.numbers))
+        wanted = select(parts.number, parts.rows, parts.planes).where(
+            parts.number.in_(plan.numbers)
+        )
         with self._database.reading() as connection:
-            found = connection.execute(wanted.order_by(parts.number)).all()
+            found = {
+                n: Block.from_bytes(planes, rows) for n, rows, planes in connection.execute(wanted)
+            }
         if len(found) < len(plan.numbers):
             raise SnapshotGone
-        return Block.repack([Block.from_bytes(planes, rows) for rows, planes in found])
+        return Block.repack([found[number] for number in plan.numbers])

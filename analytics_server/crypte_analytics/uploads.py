@@ -5,6 +5,7 @@ the upload and updates the sums.
 """
 
 import secrets
+import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -90,12 +91,13 @@ class UploadStore:
             size = len(upload.totals) + self._settle_parts(connection, info, upload_id, upload)
             if upload.replaces is not None:
                 self._withdraw(connection, info, owner, upload.replaces, replacing=True)
-            self._accumulate(connection, info, ciphertexts, upload.rows)
+            arrival = self._accumulate(connection, info, ciphertexts, upload.rows)
             stored = self._change(
                 connection,
                 info,
                 upload_id,
                 state="stored",
+                arrival=arrival,
                 received=datetime.now(UTC).isoformat(),
                 rows=upload.rows,
                 size=size,
@@ -135,11 +137,13 @@ class UploadStore:
             self._dataset(connection, info)
             connection.execute(update(self._datasets).filter_by(id=info.id).values(open=is_open))
 
-    def delete_dataset(self, name: str) -> None:
+    def delete_dataset(self, name: str) -> Sequence[str]:
         with self._database.writing() as connection:
-            connection.execute(delete(self._datasets).filter_by(name=name))
+            erased = delete(self._datasets).filter_by(name=name).returning(self._datasets.c.id)
+            ids = connection.scalars(erased).all()
             connection.execute(delete(self._queries).filter_by(dataset=name))
         self._database.erase_deleted()
+        return ids
 
     def _visible(self, info: DatasetInfo, principal: Principal | None) -> Select[Any]:
         """An owner sees its own uploads, and an operator everyone's."""
@@ -154,6 +158,8 @@ class UploadStore:
         if (row := connection.execute(found).first()) is None:
             empty = info.paillier_key.dump([mpz(1)] * info.layout.ciphertexts)
             values = {"open": True, "rows": 0, "snapshot": digest(info.id), "totals": empty}
+            # From the clock, so that a dataset that is erased and filled again starts a new one.
+            values |= {"generation": time.time_ns() // 1000, "arrivals": 0}
             connection.execute(insert(self._datasets).values(id=info.id, name=info.name, **values))
         return row or connection.execute(found).one()
 
@@ -235,17 +241,30 @@ class UploadStore:
         info: DatasetInfo,
         ciphertexts: Sequence[mpz],
         rows: int,
-    ) -> None:
+    ) -> int:
+        """Returns the change's place in the order of all changes."""
         key, dataset = info.paillier_key, self._dataset(connection, info)
         if dataset.rows + rows > limits.ROWS:
             raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
         sums = [key.add(pair) for pair in zip(key.load(dataset.totals), ciphertexts, strict=True)]
-        change = update(self._datasets).filter_by(id=info.id)
-        # Random, because the CSP sees it: with its pads it could test guesses against a digest.
-        snapshot = secrets.token_hex(32)
-        connection.execute(
-            change.values(totals=key.dump(sums), rows=dataset.rows + rows, snapshot=snapshot)
+        change = (
+            update(self._datasets)
+            .filter_by(id=info.id)
+            .values(
+                totals=key.dump(sums),
+                rows=dataset.rows + rows,
+                # Random: with its pads, the CSP could test guesses at rows against a digest.
+                snapshot=secrets.token_hex(32),
+                generation=dataset.generation + (rows < 0),
+                arrivals=dataset.arrivals + 1,
+            )
         )
+        connection.execute(change)
+        if rows < 0:
+            connection.execute(
+                delete(self._database.tables["indexes"]).filter_by(dataset_id=info.id)
+            )
+        return int(dataset.arrivals)
 
     def _change(
         self, connection: Connection, info: DatasetInfo, upload_id: str, **values: object

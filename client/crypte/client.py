@@ -65,13 +65,19 @@ class Client(Handle[Mode]):
 
     @operation
     async def create_dataset(
-        self, name: str, schema: SchemaSource, *, budget: Number, key_bits: KeyBits = 3072
+        self,
+        name: str,
+        schema: SchemaSource,
+        *,
+        budget: Number,
+        delta: Number | None = None,
+        key_bits: KeyBits = 3072,
     ) -> Dataset[Mode]:
         """For the CSP's operator. The schema and the budget can never be changed."""
         dataset, session = self.dataset(name), self._session
         fields = {"schema": load_schema(schema), "budget": budget, "key_bits": key_bits}
         with validating("dataset"):
-            request = NewDataset.model_validate({"name": name, **fields})
+            request = NewDataset.model_validate({"name": name, "delta": delta, **fields})
         await session.once(session.csp_as_operator, "POST", "/datasets", request)
         return dataset
 

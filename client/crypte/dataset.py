@@ -1,5 +1,6 @@
 """A dataset as its owners and operators see it. Analysts start their operators from it too."""
 
+import secrets
 from typing import Unpack
 
 from pydantic import TypeAdapter
@@ -15,7 +16,14 @@ from crypte.owner.sources import Source
 from crypte.scope import Scope
 from crypte.session import Number, OnProgress, Session, checked_id
 from crypte_common.budget import Budget
-from crypte_common.messages import Allowance, Collection, DatasetInfo, StoredUpload
+from crypte_common.messages import (
+    Allowance,
+    Collection,
+    CrossProduct,
+    DatasetInfo,
+    NewIndex,
+    StoredUpload,
+)
 from crypte_common.model import validating
 
 
@@ -44,6 +52,32 @@ class Dataset(Rows[Mode]):
         await self._session.call(
             self._session.csp_as_operator, "PUT", f"{self._path}/allowance", allowance
         )
+
+    @operation
+    async def cache(self, *columns: str, progress: OnProgress | None = None) -> None:
+        """Scan the cross product of `columns` now, so that queries on them need no scan. Free."""
+        with validating("cross product"):
+            product = CrossProduct(id=secrets.token_hex(16), columns=columns)
+        await self._session.run_job(f"{self._path}/cache", product, progress)
+
+    @operation
+    async def create_index(
+        self,
+        column: str,
+        *,
+        epsilon: Number,
+        delta: Number,
+        query_id: str | None = None,
+        progress: OnProgress | None = None,
+    ) -> None:
+        """For the AS's operator: spend budget once, so that filters on `column` scan less.
+
+        It covers the uploads so far, until one of them is withdrawn.
+        """
+        fields = {"id": query_id or secrets.token_hex(16), "epsilon": epsilon, "delta": delta}
+        with validating("index"):
+            request = NewIndex.model_validate({"column": column, **fields})
+        await self._session.run_job(f"{self._path}/indexes", request, progress)
 
     @operation
     async def upload(

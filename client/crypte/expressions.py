@@ -19,6 +19,7 @@ from crypte_common.conditions import (
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
 from crypte_common.plan import Case, Cases
+from crypte_common.resolution import is_number
 from crypte_common.terms import Count, CountGroups, Moment, Quantile, Share, Statistic
 
 
@@ -58,8 +59,8 @@ class ColumnRef:
         return all_of(self >= low, self <= high)
 
     def is_in(self, values: Iterable[Constant]) -> Condition:
-        if isinstance(values, str):
-            raise InvalidInput("is_in takes a list of values, not one text.")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise InvalidInput("is_in takes a list of values, not one value.")
         with validating("condition"):
             return In(column=self._name, values=tuple(map(_constant, values)))
 
@@ -105,7 +106,11 @@ class ColumnRef:
 
     def bands(self, *cuts: float, name: str | None = None) -> Cases:
         """A grouping that starts a new band at each cut: `<30`, `[30, 50)`, `>=50`."""
-        if not cuts or list(cuts) != sorted(set(cuts)):
+        if (
+            not cuts
+            or not all(is_number(_constant(cut)) for cut in cuts)
+            or list(cuts) != sorted(set(cuts))
+        ):
             raise InvalidInput("Give one or more cuts, rising, each as an argument of its own.")
         found = {f"<{cuts[0]}": self < cuts[0]}
         found |= {f"[{low}, {high})": self < high for low, high in pairwise(cuts)}
@@ -137,6 +142,8 @@ def share(condition: Condition) -> Share:
 
 def cases(name: str, labelled: Mapping[Any, Condition], otherwise: Constant | None = None) -> Cases:
     """A grouping by the first condition that is true of a row, like SQL's CASE."""
+    if not isinstance(labelled, Mapping):
+        raise InvalidInput("cases takes a dict of labels and conditions.")
     with validating("grouping"):
         found = tuple(Case(when=all_of(when), then=label) for label, when in labelled.items())
         return Cases(name=name, cases=found, otherwise=otherwise)

@@ -64,6 +64,8 @@ class Rows(_Operator[Mode]):
 
     def count_each(self, candidates: Mapping[str, Condition]) -> "CandidateCounts[Mode]":
         """A count for each named condition. Unlike groups, they may overlap."""
+        if not isinstance(candidates, Mapping):
+            raise InvalidInput("count_each takes a dict of names and conditions.")
         checked = {name: self._scope.checked(each) for name, each in candidates.items()}
         return CandidateCounts(self._session, self._scope, checked)
 
@@ -103,7 +105,7 @@ class Grouped(_Operator[Mode]):
         self, session: Session[Mode], scope: Scope, by: Sequence[Grouping], rollup: bool
     ) -> None:
         super().__init__(session, scope, by)
-        self._rollup = len(by) * rollup
+        self._rollup = len(by) if rollup else 0
 
     def agg(self, /, **outputs: Term) -> "Measurable[Mode]":
         return Measurable(self._session, self._scope.plan(self._by, outputs, rollup=self._rollup))

@@ -37,8 +37,8 @@ def plot(
     confidence: float,
 ) -> Figure:
     shown = [each for each in result.plan.outputs if not each.hidden]
-    keys = [each.name for each in shown if not is_noisy(each)]
-    numbers = [each for each in shown if is_noisy(each) and output in (None, each.name)]
+    keys = [each.name for each in shown if not is_noisy(each.term)]
+    numbers = [each for each in shown if is_noisy(each.term) and output in (None, each.name)]
     if not numbers or not (rows := result.to_dicts(confidence)):
         raise InvalidInput(
             f"The answer has no noisy output {output or ''} to plot.".replace("  ", " ")

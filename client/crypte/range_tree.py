@@ -37,9 +37,9 @@ def tree_levels(name: str, schema: Schema, leaves: int) -> list[list[Place]]:
     """The groupings of each level, from the coarsest."""
     column, unit = schema.column(name), 1
     if isinstance(column, WideColumn):
-        if not 2 <= leaves <= limits.VALUES_PER_COLUMN:
+        if leaves not in range(2, limits.VALUES_PER_COLUMN + 1):
             raise InvalidInput(f"A tree has from 2 to {limits.VALUES_PER_COLUMN} leaves.")
-        unit = 1 << max(0, column.digits - (leaves.bit_length() - 1))
+        unit = 1 << max(0, column.digits - (int(leaves).bit_length() - 1))
         size = (column.span[1] - column.span[0]) // unit + 1
     elif isinstance(column, RangeColumn):
         size = len(column.declared)

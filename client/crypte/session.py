@@ -15,7 +15,7 @@ from crypte.modes import InMode, Mode
 from crypte.profile import Profile
 from crypte.result import Result
 from crypte_common.errors import CrypteError, InvalidInput, NotFound, Unavailable
-from crypte_common.messages import DatasetInfo
+from crypte_common.messages import CrossProduct, DatasetInfo, NewIndex
 from crypte_common.model import DatasetName, Identifier, Model, validating
 from crypte_common.plan import Noise, Plan
 from crypte_common.questions import Explanation, Preview, Progress, Query
@@ -95,8 +95,14 @@ class Session(Generic[Mode]):
         progress, query_id = fields.pop("progress", None), fields.pop("query_id", None)
         with validating("query"):
             request = Query.model_validate(fields | {"id": query_id or secrets.token_hex(16)})
+        return await self.run_job("/queries", request, progress)
+
+    async def run_job(
+        self, path: str, request: Query | CrossProduct | NewIndex, progress: OnProgress | None
+    ) -> bytes:
+        """Start long work under the request's id, and wait for it. An interrupt cancels it."""
         try:
-            return await self._repeating(lambda: self._submit(request, progress))
+            return await self._repeating(lambda: self._submit(path, request, progress))
         except Unavailable as error:
             raise Unavailable(
                 f"{error} Ask again with the query id {request.id!r} to be charged at most once."
@@ -109,16 +115,18 @@ class Session(Generic[Mode]):
     async def result(self, query: str | Plan, epsilon: Number, options: AskOptions) -> Result:
         return Result.model_validate_json(await self.ask(form_of(query), epsilon, options))
 
-    async def _submit(self, request: Query, progress: OnProgress | None) -> bytes:
+    async def _submit(
+        self, path: str, request: Query | CrossProduct | NewIndex, progress: OnProgress | None
+    ) -> bytes:
         wait = f"?evidence=true&wait={0.25 if progress else 30}"
-        response = await self.once(self.analytics, "POST", f"/queries{wait}", request)
+        response = await self.once(self.analytics, "POST", path + wait, request)
         while response.status_code == httpx.codes.ACCEPTED:
             if progress:
                 progress(Progress.model_validate_json(response.content).done)
             try:
                 response = await self.once(self.analytics, "GET", f"/queries/{request.id}{wait}")
-            except NotFound:  # the AS has restarted
-                response = await self.once(self.analytics, "POST", f"/queries{wait}", request)
+            except NotFound:  # the AS has restarted, or the job leaves nothing to fetch
+                response = await self.once(self.analytics, "POST", path + wait, request)
         return response.content
 
     async def _repeating(self, action: Callable[[], Awaitable[R]]) -> R:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crypte_common.columns import BinnedColumn, RangeColumn, Value, WideColumn
+from crypte_common.conditions import IsNull
 from crypte_common.errors import InvalidInput
 from crypte_common.plan import Cases, Grouping, Place
 from crypte_common.predicates import (
@@ -20,6 +21,7 @@ from crypte_common.predicates import (
     Predicate,
     among,
     columns_of,
+    implies,
     join,
     may_hold,
     negation,
@@ -114,7 +116,7 @@ Axis = SlotAxis | CaseAxis | DigitAxis
 def axis_of(grouping: Grouping, schema: Schema, where: Predicate) -> Axis:
     """If `where` rules out every group, the axis has none."""
     if isinstance(grouping, Place):
-        return _place_axis(grouping, schema)
+        return _place_axis(grouping, schema, where)
     if isinstance(grouping, Cases):
         return _case_axis(grouping, schema, where)
     return _slot_axis(grouping, schema.slotted(grouping).labels, where)
@@ -162,8 +164,11 @@ def _case_axis(cases: Cases, schema: Schema, where: Predicate) -> Axis:
     return axis
 
 
-def _place_axis(place: Place, schema: Schema) -> Axis:
+def _place_axis(place: Place, schema: Schema, where: Predicate) -> Axis:
     column, labels = schema.column(place.column), tuple(range(place.base))
+    known = resolve(~IsNull(column=place.column), schema)
+    if not implies(where, known):
+        raise InvalidInput(f"NULL has no digits: filter on {place.column!r} IS NOT NULL.")
     if isinstance(column, RangeColumn):
         digits = tuple(slot // place.unit % place.base for slot in range(column.size))
         return SlotAxis(labels, place.column, digits)

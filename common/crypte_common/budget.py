@@ -1,4 +1,4 @@
-"""Exact privacy budgets: decimals with at most twelve places, which travel as strings."""
+"""Exact privacy budgets: decimals with a bounded number of places, which travel as strings."""
 
 import math
 from collections.abc import Sequence
@@ -24,34 +24,34 @@ def plain(amount: Decimal) -> str:
     return format(amount.normalize(_EXACT), "f")
 
 
-def _amount(given: object) -> Decimal:
-    try:
-        amount = Decimal(str(given))
-        if not 0 <= amount < _CEILING:
-            raise ValueError("must be positive and below 10^15")
-    except InvalidOperation:
-        raise ValueError("must be a decimal number such as 0.1") from None
-    rounded = amount.quantize(_UNIT, ROUND_DOWN, _EXACT)
-    # A float such as 1/3 was never exact, and spending a hair less is safe.
-    if rounded != amount and not isinstance(given, float):
-        raise ValueError(f"must have at most {PLACES} decimal places")
-    return Decimal(plain(rounded))
+def _decimal(places: int, ceiling: int, positive: bool) -> BeforeValidator:
+    def check(given: object) -> Decimal:
+        try:
+            amount = Decimal(str(given))
+            if not 0 <= amount < ceiling:
+                raise ValueError(f"must be positive and below {ceiling:,}")
+        except InvalidOperation:
+            raise ValueError("must be a decimal number such as 0.1") from None
+        rounded = amount.quantize(Decimal(f"1e-{places}"), ROUND_DOWN, _EXACT)
+        # A float such as 1/3 was never exact, and spending a hair less is safe.
+        if rounded != amount and not isinstance(given, float):
+            raise ValueError(f"must have at most {places} decimal places")
+        if positive and not rounded:
+            raise ValueError(f"must be at least 10^-{places}")
+        return Decimal(plain(rounded))
 
-
-def _positive_amount(given: object) -> Decimal:
-    if not (amount := _amount(given)):
-        raise ValueError(f"must be at least 10^-{PLACES}")
-    return amount
+    return BeforeValidator(check)
 
 
 _AS_TEXT = PlainSerializer(plain, when_used="json")
 _DOCUMENTED = WithJsonSchema({"type": "string", "format": "decimal", "examples": ["0.1"]})
-Amount = Annotated[Decimal, BeforeValidator(_amount), _AS_TEXT, _DOCUMENTED]
-Epsilon = Annotated[Decimal, BeforeValidator(_positive_amount), _AS_TEXT, _DOCUMENTED]
+Amount = Annotated[Decimal, _decimal(2 * PLACES, _CEILING, False), _AS_TEXT, _DOCUMENTED]
+Epsilon = Annotated[Decimal, _decimal(PLACES, _CEILING, True), _AS_TEXT, _DOCUMENTED]
+Delta = Annotated[Decimal, _decimal(2 * PLACES, 1, True), _AS_TEXT, _DOCUMENTED]
 
 
 class Budget(Model):
-    """A dataset's epsilon: fixed at creation, and never refunded."""
+    """A dataset's epsilon, or its delta: fixed at creation, and never refunded."""
 
     total: Amount
     spent: Amount
@@ -61,14 +61,14 @@ class Budget(Model):
     def of(cls, total: Decimal, spent: Decimal) -> "Budget":
         return cls(total=total, spent=spent, remaining=max(_EXACT.subtract(total, spent), 0))
 
-    def after(self, epsilon: Decimal, whose: str = "") -> "Budget":
+    def after(self, cost: Decimal, whose: str = "", unit: str = "epsilon") -> "Budget":
         """What a charge would leave, or `BudgetExceeded`."""
-        if epsilon > self.remaining:
+        if cost > self.remaining:
             raise BudgetExceeded(
-                f"The query costs epsilon {plain(epsilon)}, but only {plain(self.remaining)} "
+                f"The query costs {unit} {plain(cost)}, but only {plain(self.remaining)} "
                 f"of {whose}{plain(self.total)} is left. Nothing was charged."
             )
-        return Budget.of(self.total, added(self.spent, epsilon))
+        return Budget.of(self.total, added(self.spent, cost))
 
 
 def added(spent: Decimal, epsilon: Decimal) -> Decimal:

@@ -1,6 +1,7 @@
 """Conditions on rows, as an analyst states them. They follow SQL's rules for NULL."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Literal, NoReturn, cast
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
@@ -9,7 +10,7 @@ from crypte_common import limits
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import Model, Name
 
-Constant = StrictBool | StrictInt | StrictFloat | StrictStr
+Constant = StrictBool | Annotated[StrictInt, Field(gt=-(2**63), lt=2**63)] | StrictFloat | StrictStr
 Comparator = Literal["=", "<>", "<", "<=", ">", ">="]
 
 
@@ -22,6 +23,17 @@ class _Condition(Model):
 
     def __invert__(self) -> "Condition":
         return Not(term=cast("Condition", self))
+
+    def __eq__(self, other: object) -> bool:
+        """By their JSON, since in Python 1 equals True."""
+        return isinstance(other, _Condition) and self._json == other._json
+
+    def __hash__(self) -> int:
+        return hash(self._json)
+
+    @cached_property
+    def _json(self) -> str:
+        return self.model_dump_json()
 
     def __bool__(self) -> NoReturn:
         # Python would otherwise drop half of `a and b`, or of `30 <= col("age") < 40`.

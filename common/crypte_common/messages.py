@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictInt, model_validator
 
 from crypte_common import limits
-from crypte_common.budget import Amount, Budget, Epsilon
+from crypte_common.budget import Amount, Budget, Delta, Epsilon
 from crypte_common.model import DatasetName, Identifier, Model, Name, digest
 from crypte_common.paillier import KeyBits, PublicKey
 from crypte_common.rows import SEALED_SEED_BYTES
@@ -23,6 +23,7 @@ class NewDataset(Model):
     name: DatasetName
     definition: Schema = Field(alias="schema")
     budget: Epsilon
+    delta: Delta | None = None  # an index needs it
     key_bits: KeyBits = 3072
 
 
@@ -36,14 +37,16 @@ class DatasetInfo(Model):
     paillier_key: PublicKey
     sealing_key: bytes = Field(min_length=32, max_length=32)
     budget: Budget
+    delta: Budget
     allowances: dict[str, Budget] = {}  # for the analysts who have one
 
     def remaining_for(self, analyst: str) -> Decimal:
         return min(self.budget.remaining, self.allowances.get(analyst, self.budget).remaining)
 
-    def require_budget(self, analyst: str, epsilon: Decimal) -> None:
+    def require_budget(self, analyst: str, epsilon: Decimal, delta: Decimal = Decimal()) -> None:
         """A check that spares useless work. The ledger decides."""
         self.budget.after(epsilon)
+        self.delta.after(delta, unit="delta")
         if analyst in self.allowances:
             self.allowances[analyst].after(epsilon, whose="your allowance of ")
 
@@ -62,6 +65,30 @@ class Allowance(Model):
 
     analyst: Name
     epsilon: Amount | None
+
+
+class NewIndex(Model):
+    """Give an `id` to make the request safe to repeat."""
+
+    id: Identifier | None = None
+    column: Name
+    epsilon: Epsilon
+    delta: Delta
+
+
+class CrossProduct(Model):
+    """Columns whose cells to keep at hand."""
+
+    id: Identifier | None = None
+    columns: tuple[Name, ...] = Field(min_length=1, max_length=limits.GROUPINGS)
+
+
+class Ready(Model):
+    """An index or cached cells, over the first `rows` rows."""
+
+    id: Identifier
+    dataset: DatasetName
+    rows: RowCount
 
 
 class Part(Model):

@@ -34,7 +34,7 @@ class Model(BaseModel):
     )
 
     def canonical(self) -> str:
-        """JSON without defaults, which stays the same when a later release adds a field."""
+        """JSON that stays the same when a release adds a field. Not for plans: it drops tags."""
         return self.model_dump_json(exclude_defaults=True)
 
 

@@ -1,31 +1,68 @@
 """What the AS asks of the CSP, version 1."""
 
-from typing import Literal
+from decimal import Decimal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
-from crypte_common.budget import Epsilon
+from crypte_common.budget import Amount, Delta, Epsilon
 from crypte_common.messages import RowCount
 from crypte_common.model import DatasetName, Identifier, Model, Name
 from crypte_common.plan import Noise, TableSet
 
 PROCEED = b"proceed"
 """On the channel: from the CSP, the order is accepted; from the AS, release the answer."""
+PRECOMPUTE = b"precompute"
+"""In place of an order: add a slice to the connection's stock."""
+NO_MORE_ROWS = b"no more rows"
 
 
-class Order(Model):
-    """One attempt at a query. Every attempt has masks and shares of its own."""
+class Charged(Model):
+    """One attempt at something that spends budget. Each has masks and shares of its own."""
 
     version: Literal[1] = 1
+    dataset: DatasetName
     dataset_id: Identifier
     query_id: Identifier
     attempt: Identifier
     analyst: Name
-    plans: TableSet
     epsilon: Epsilon
-    noise: Noise
+    delta: Amount = Decimal()
     snapshot: Identifier
+    generation: int  # rises with each withdrawal
     rows: RowCount
+
+
+class Route(Model):
+    """Where the cells of one tally that the totals do not cover come from."""
+
+    cached: Identifier | None = None
+    scan: RowCount | None = None  # the pass over the rows that adds to them
+
+
+class Order(Charged):
+    kind: Literal["query", "cache"] = "query"  # "cache" stops short of noise, charge and release
+    plans: TableSet
+    noise: Noise
+    routes: tuple[Route, ...] = ()
+    indexes: tuple[Identifier, ...] = ()
+
+
+class IndexOrder(Charged):
+    kind: Literal["index"] = "index"
+    column: Name
+    delta: Delta
+
+
+AnyOrder = TypeAdapter[Order | IndexOrder](
+    Annotated[Order | IndexOrder, Field(discriminator="kind")]
+)
+
+
+class Missing(Model):
+    """In place of PROCEED: cached cells or indexes that the CSP does not have."""
+
+    missing: tuple[Identifier, ...]
 
 
 class TotalsOrder(Model):
@@ -53,6 +90,14 @@ class Seal(Model):
 
 class Seals(Model):
     seals: tuple[Seal, ...]
+
+
+class IndexedRows(Model):
+    """The rows of one block of an index that a scan needs, as packed bits."""
+
+    index: Identifier
+    block: RowCount
+    chosen: bytes
 
 
 class Reader(Model):

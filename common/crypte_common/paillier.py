@@ -61,11 +61,19 @@ class PublicKey(Model):
         """The bytes of one ciphertext."""
         return self.bits // 4
 
-    def encrypt(self, plaintexts: Slots, expected: int = 0) -> list[mpz]:
-        """A fresh ciphertext for each row. `expected` says how many this process will need."""
-        comb = _comb(self, *_comb_shape(self.bits // 2, max(expected, len(plaintexts))))
+    def encrypt(self, plaintexts: Slots, randomisers: Sequence[mpz] | None = None) -> list[mpz]:
+        """A fresh ciphertext for each row. A randomiser must never be used again."""
+        if randomisers is None:
+            randomisers = self.randomisers(len(plaintexts), len(plaintexts))
         packed = (mpz.from_bytes(row.astype("<u8").tobytes(), "little") for row in plaintexts)
-        return [(1 + m * self.n) * comb.random_power() % self.n_squared for m in packed]
+        return [
+            (1 + m * self.n) * r % self.n_squared for m, r in zip(packed, randomisers, strict=True)
+        ]
+
+    def randomisers(self, count: int, expected: int) -> list[mpz]:
+        """`expected` says how many this process will need, which sizes the table that it keeps."""
+        shape = _comb_shape(self.bits // 2, expected)
+        return [_comb(self, *shape).random_power() for _ in range(count)]
 
     def unpack(self, plaintext: int) -> Slots:
         return np.frombuffer(plaintext.to_bytes(self.bits // 8, "little"), "<u8")[: self.slots]

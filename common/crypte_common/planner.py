@@ -6,7 +6,7 @@ sensitivity nor a noise scale on trust.
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -24,7 +24,7 @@ from crypte_common.schema import Schema, Table
 from crypte_common.sensitivity import sensitivity
 from crypte_common.tallies import Best, Measure, Tally, result_shape, tallies_of
 
-Source = Literal["totals", "scan"]
+Source = Literal["totals", "scan", "cache"]
 
 NOISE_TAIL = 45
 """A draw exceeds this many times its scale with probability below 2^-64."""
@@ -79,8 +79,11 @@ class PhysicalPlan:
     def source(self) -> Source:
         return self.source_of(self.tables)
 
-    def source_of(self, tallies: Iterable[Tally]) -> Source:
-        return "totals" if all(self.tables[tally] for tally in tallies) else "scan"
+    def source_of(self, tallies: Iterable[Tally], cached: Container[Tally] = ()) -> Source:
+        uncovered = [tally for tally in tallies if not self.tables[tally]]
+        if not uncovered:
+            return "totals"
+        return "cache" if all(tally in cached for tally in uncovered) else "scan"
 
     @property
     def needs_rounds(self) -> bool:

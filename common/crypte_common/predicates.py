@@ -3,9 +3,10 @@
 Unlike a condition, a predicate has no negation and no third truth value.
 """
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,15 +39,13 @@ class Digit:
 class Junction:
     """All of `terms` hold (`conjunctive`), or any of them."""
 
-    conjunctive: bool
-    terms: tuple["Predicate", ...]
+    conjunctive: bool = field(compare=False)
+    terms: tuple["Predicate", ...] = field(compare=False, repr=False)
+    digest: bytes = field(init=False)  # stands for both, so that comparing never recurses
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        return hash((self.conjunctive, self.terms))
+    def __post_init__(self) -> None:
+        digest = hashlib.sha256(repr((self.conjunctive, self.terms)).encode()).digest()
+        object.__setattr__(self, "digest", digest)
 
 
 Leaf = Among | Digit
@@ -84,6 +83,18 @@ def parts(predicate: Predicate, conjunctive: bool) -> tuple[Predicate, ...]:
     if isinstance(predicate, Junction) and predicate.conjunctive == conjunctive:
         return predicate.terms
     return (predicate,)
+
+
+def implies(stronger: Predicate, weaker: Predicate) -> bool:
+    """True if each term of the weaker is plainly implied by one of the stronger."""
+
+    def follows(term: Predicate, wanted: Predicate) -> bool:
+        if isinstance(term, Among) and isinstance(wanted, Among) and term.column == wanted.column:
+            return bool((term.slots <= wanted.slots).all())
+        return term in (wanted, FALSE)
+
+    given = parts(stronger, conjunctive=True)
+    return all(any(follows(term, wanted) for term in given) for wanted in parts(weaker, True))
 
 
 def negation(predicate: Predicate) -> Predicate:

@@ -88,6 +88,7 @@ class Explanation(Model):
     remaining: Amount
     affordable: bool
     dataset_rows: RowCount
+    indexes: tuple[Name, ...]  # the columns whose DP index it would use
     traffic: int  # bytes between the servers, roughly
     measures: tuple[MeasureCost, ...]
     errors: tuple[ExpectedError, ...]

@@ -28,11 +28,12 @@ from crypte_common.conditions import (
     Or,
     Test,
 )
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.predicates import FALSE, TRUE, Digit, Mask, Predicate, among, join
 from crypte_common.schema import Schema
 
 _VALUES_SHOWN = 50
+_WIDE_VALUES = 16
 _LIKE_TO_SHELL = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 COMPARATORS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
@@ -130,8 +131,8 @@ def _constants(test: Test) -> tuple[Constant, ...]:
 
 def _matches(value: Value | float, pattern: str) -> bool:
     # fnmatch's patterns, unlike a regular expression's .*, cannot take exponential time.
-    shell = pattern.casefold().translate(_LIKE_TO_SHELL)
-    return isinstance(value, str) and fnmatch.fnmatchcase(value.casefold(), shell)
+    shell = pattern.lower().translate(_LIKE_TO_SHELL)
+    return isinstance(value, str) and fnmatch.fnmatchcase(value.lower(), shell)
 
 
 def _require_declared(test: Test, declared: Sequence[Value | float]) -> None:
@@ -198,6 +199,8 @@ def _on_wide_number(test: Test, column: WideColumn, truth: bool) -> Predicate:
         return reaches(at_least if op in (">=", "<") else above, wanted == (op in (">", ">=")))
 
     if isinstance(test, In):
+        if len(test.values) > _WIDE_VALUES:
+            raise LimitExceeded(f"IN on a wide number takes at most {_WIDE_VALUES} values.")
         holds = join(not truth, [compared("=", value, truth) for value in test.values])
     else:
         assert isinstance(test, Compare)  # a pattern is not a number

@@ -179,6 +179,14 @@ class Total(_Term):
     term: "Term"
     within: tuple[Name, ...] = ()
 
+    @model_validator(mode="after")
+    def _check_linear(self) -> Self:
+        """Over many groups the bias of anything else would add up, and no interval would hold."""
+        for part in each_term(self.term):
+            if not _keeps_linear(part):
+                raise ValueError("a total over groups takes counts and sums, added or scaled")
+        return self
+
 
 class Running(_Term):
     """The running total of a count along the plan's one grouping, made monotone."""
@@ -206,6 +214,23 @@ def each_term(term: Term, depth: int = 1) -> Iterator[Term]:
         yield from each_term(term.right, depth + 1)
     elif isinstance(term, Absolute | Rounded | Total | Running):
         yield from each_term(term.term, depth + 1)
+
+
+def is_noisy(term: Term) -> bool:
+    return any(isinstance(part, Aggregate) for part in each_term(term))
+
+
+def _keeps_linear(term: Term) -> bool:
+    match term:
+        case Arithmetic():
+            return (
+                term.op in "+-"
+                or not is_noisy(term.right)
+                or (term.op == "*" and not is_noisy(term.left))
+            )
+        case Moment():
+            return term.statistic == "sum"
+    return isinstance(term, Count | CountGroups | Key | Number)
 
 
 def default_name(term: Term) -> str:

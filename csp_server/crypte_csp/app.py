@@ -16,8 +16,8 @@ from crypte_common.tokens import new_token
 from crypte_csp.datasets import Datasets
 from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
-from crypte_csp.pads import Pads
 from crypte_csp.routes import analytics_routes, dataset_routes
+from crypte_csp.row_shares import RowShares
 
 
 class Settings(ServerSettings):
@@ -32,7 +32,7 @@ def open_database(settings: Settings) -> Database:
 
 def create_app(settings: Settings) -> FastAPI:
     database = open_database(settings)
-    tokens, datasets, pads = TokenStore(database), Datasets(database), Pads()
+    tokens, datasets, shares = TokenStore(database), Datasets(database), RowShares(database)
     tokens.install("settings", "operator", settings.operator_secret)
     tokens.install("pairing", "analytics", _offer_pairing(settings))
 
@@ -43,8 +43,8 @@ def create_app(settings: Settings) -> FastAPI:
 
     app = create_api("Crypte Crypto Service Provider", tokens, lifespan)
     ledger = Ledger(database)
-    app.include_router(dataset_routes(datasets, ledger, pads))
-    app.include_router(analytics_routes(datasets, Orders(datasets, ledger), pads, tokens))
+    app.include_router(dataset_routes(datasets, ledger, shares))
+    app.include_router(analytics_routes(datasets, Orders(datasets, ledger), shares, tokens))
     return app
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from crypte_common.budget import Budget, plain
@@ -34,6 +34,8 @@ class Datasets:
             "name": request.name,
             "budget": plain(request.budget),
             "spent": "0",
+            "delta": plain(request.delta or Decimal()),
+            "delta_spent": "0",
             "schema": request.definition.canonical(),
             "keys": Keys.generate(request.key_bits).model_dump_json().encode(),
         }
@@ -64,9 +66,12 @@ class Datasets:
 
     def delete(self, name: str) -> None:
         """Destroy the keys. The ledger stays, as the record of what was released."""
-        found = update(self._datasets).filter_by(id=self.named(name).info.id)
+        dataset_id, blocks = self.named(name).info.id, self._database.tables["index_blocks"]
         with self._database.writing() as connection:
-            connection.execute(found.values(name=None, keys=None))
+            connection.execute(
+                update(self._datasets).filter_by(id=dataset_id).values(name=None, keys=None)
+            )
+            connection.execute(delete(blocks).filter_by(dataset_id=dataset_id))
         self._database.erase_deleted()
         _parse.cache_clear()
 
@@ -80,6 +85,7 @@ class Datasets:
             paillier_key=keys.public,
             sealing_key=keys.sealing_key,
             budget=budget_of(row),
+            delta=delta_of(row),
             allowances={
                 account.analyst: Budget.of(Decimal(account.allowance), Decimal(account.spent))
                 for account in connection.execute(capped.filter_by(dataset_id=row.id))
@@ -90,6 +96,10 @@ class Datasets:
 
 def budget_of(row: Row[Any]) -> Budget:
     return Budget.of(Decimal(row.budget), Decimal(row.spent))
+
+
+def delta_of(row: Row[Any]) -> Budget:
+    return Budget.of(Decimal(row.delta), Decimal(row.delta_spent))
 
 
 @lru_cache(maxsize=256)

@@ -9,10 +9,12 @@ from sqlalchemy import Connection, Row, insert, select, update
 from crypte_common.budget import Budget, added, plain
 from crypte_common.errors import Conflict, NotFound
 from crypte_common.messages import Allowance
-from crypte_common.orders import Order, Release
+from crypte_common.orders import AnyOrder, Charged, Release
 from crypte_common.paillier import Slots
 from crypte_common.server.database import Database
-from crypte_csp.datasets import budget_of
+from crypte_csp.datasets import budget_of, delta_of
+
+_OF_ONE_ATTEMPT = {"attempt", "snapshot", "generation", "rows", "routes", "indexes"}
 
 
 class Ledger:
@@ -21,7 +23,7 @@ class Ledger:
         self._datasets, self._entries = database.tables["datasets"], database.tables["ledger"]
         self._accounts = database.tables["accounts"]
 
-    def release(self, order: Order, share: Slots) -> Release:
+    def release(self, order: Charged, share: Slots) -> Release:
         """Charge for the CSP's share of a noisy answer, and only then hand it out.
 
         The charge and the share reach the disk in one transaction. So no answer is uncharged, no
@@ -32,9 +34,12 @@ class Ledger:
                 return earlier
             dataset = select(self._datasets).filter_by(id=order.dataset_id).with_for_update()
             if (row := connection.execute(dataset).one()).name is None:
-                raise NotFound(f"The dataset {order.plans.dataset!r} has been deleted.")
-            spent = plain(budget_of(row).after(order.epsilon).spent)
-            connection.execute(update(self._datasets).filter_by(id=row.id).values(spent=spent))
+                raise NotFound(f"The dataset {order.dataset!r} has been deleted.")
+            spent = {
+                "spent": plain(budget_of(row).after(order.epsilon).spent),
+                "delta_spent": plain(delta_of(row).after(order.delta, unit="delta").spent),
+            }
+            connection.execute(update(self._datasets).filter_by(id=row.id).values(spent))
             self._charge_analyst(connection, order)
             release = Release(attempt=order.attempt, share=share.astype("<u8").tobytes())
             entry = insert(self._entries).values(
@@ -47,7 +52,7 @@ class Ledger:
             connection.execute(entry)
         return release
 
-    def released(self, order: Order) -> Release | None:
+    def released(self, order: Charged) -> Release | None:
         """What an earlier attempt at this query was given, if it was charged."""
         with self._database.reading() as connection:
             return self._find(connection, order)
@@ -61,7 +66,7 @@ class Ledger:
                 update(self._accounts).filter_by(number=account.number).values(allowance=cap)
             )
 
-    def _charge_analyst(self, connection: Connection, order: Order) -> None:
+    def _charge_analyst(self, connection: Connection, order: Charged) -> None:
         account = self._account(connection, order.dataset_id, order.analyst)
         if account.allowance is not None:
             allowance = Budget.of(Decimal(account.allowance), Decimal(account.spent))
@@ -77,14 +82,14 @@ class Ledger:
         found = connection.execute(select(self._accounts).filter_by(**key)).first()
         return found or connection.execute(opening).one()
 
-    def _find(self, connection: Connection, order: Order) -> Release | None:
+    def _find(self, connection: Connection, order: Charged) -> Release | None:
         same_id = {"dataset_id": order.dataset_id, "query_id": order.query_id}
         row = connection.execute(select(self._entries).filter_by(**same_id)).first()
         if row is None:
             return None
-        charged = Order.model_validate_json(row.order)
+        charged = AnyOrder.validate_json(row.order)
         # A later attempt may have seen more uploads. It gets the answer for the charged snapshot.
-        varying = {"attempt", "snapshot", "rows"} if order.attempt != charged.attempt else set()
+        varying = _OF_ONE_ATTEMPT if order.attempt != charged.attempt else set()
         if charged.model_dump(exclude=varying) != order.model_dump(exclude=varying):
             raise Conflict(f"The id {order.query_id!r} belongs to another query.")
         return Release(attempt=charged.attempt, share=row.share)

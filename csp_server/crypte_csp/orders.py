@@ -6,7 +6,7 @@ import numpy as np
 
 from crypte_common.errors import InvalidInput
 from crypte_common.noise import draw_laplace
-from crypte_common.orders import Order, Release, TotalsOrder
+from crypte_common.orders import IndexOrder, Order, Release, TotalsOrder
 from crypte_common.paillier import Slots
 from crypte_common.planner import PhysicalPlan, plan_tables
 from crypte_common.tallies import Tally
@@ -41,13 +41,19 @@ class Orders:
     def __init__(self, datasets: Datasets, ledger: Ledger) -> None:
         self._datasets, self.ledger = datasets, ledger
 
+    def admit(self, order: Order | IndexOrder) -> Dataset | Release:
+        """Its dataset if the budget allows it, or its earlier answer. Nothing is charged here."""
+        dataset = self._datasets.identified(order.dataset, order.dataset_id)
+        if order.kind != "cache":
+            if (earlier := self.ledger.released(order)) is not None:
+                return earlier
+            dataset.info.require_budget(order.analyst, order.epsilon, order.delta)
+        return dataset
+
     def accept(self, order: Order) -> Accepted | Release:
-        """Plan an order, or find that it has been answered. Nothing is charged here."""
-        dataset = self._datasets.identified(order.plans.dataset, order.dataset_id)
-        if (earlier := self.ledger.released(order)) is not None:
-            return earlier
+        if isinstance(dataset := self.admit(order), Release):
+            return dataset
         info = dataset.info
-        info.require_budget(order.analyst, order.epsilon)
         physical = plan_tables(order.plans, info.definition, order.epsilon, order.noise)
         physical = replace(physical, rows=order.rows)
         physical.check_rows()
@@ -58,7 +64,7 @@ class Orders:
         accepted = self.accept(request.order)
         if isinstance(accepted, Release):
             return accepted
-        if accepted.physical.needs_rounds:
+        if accepted.physical.needs_rounds or request.order.kind != "query":
             raise InvalidInput("This plan needs the two-party engine.")
         shares = accepted.shares_from_totals(request.ciphertexts)
         noisy = [

@@ -1,57 +1,128 @@
-"""The CSP's end of a WebSocket from the AS: one query at a time, through the two-party engine."""
+"""The CSP's end of a WebSocket from the AS: one order at a time, through the two-party engine."""
 
 import asyncio
 import json
+import secrets
 from contextlib import suppress
 
 import numpy as np
 from fastapi import WebSocket, WebSocketDisconnect
 
 from crypte_common.errors import CrypteError, InvalidInput
-from crypte_common.model import validating
+from crypte_common.model import Model, validating
 from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.gmw import Party
-from crypte_common.mpc.program import run_plan
-from crypte_common.orders import PROCEED, Order, Release
+from crypte_common.mpc.index import IndexDesign, cover, index_blocks
+from crypte_common.mpc.precompute import add_to_stock
+from crypte_common.mpc.program import cells_from_rows, measure
+from crypte_common.orders import (
+    PRECOMPUTE,
+    PROCEED,
+    AnyOrder,
+    Charged,
+    IndexOrder,
+    Missing,
+    Order,
+    Release,
+)
+from crypte_common.paillier import Slots
 from crypte_csp.orders import Orders
-from crypte_csp.pads import Pads
+from crypte_csp.row_shares import RowShares
 
 
-async def serve_rounds(websocket: WebSocket, orders: Orders, pads: Pads) -> None:
-    """Any error ends the connection, and with it every OT correlation that it held."""
+class Rounds:
+    def __init__(self, orders: Orders, shares: RowShares) -> None:
+        self._orders, self._shares = orders, shares
 
-    async def receive_frame() -> bytes:
-        message = await websocket.receive()
-        if not isinstance(frame := message.get("bytes"), bytes):
-            raise WebSocketDisconnect
-        return frame
+    async def serve(self, websocket: WebSocket) -> None:
+        """Any error ends the connection, and with it every OT correlation that it held."""
 
-    await websocket.accept()
-    with suppress(WebSocketDisconnect, TimeoutError):
+        async def receive_frame() -> bytes:
+            message = await websocket.receive()
+            if not isinstance(frame := message.get("bytes"), bytes):
+                raise WebSocketDisconnect
+            return frame
+
+        await websocket.accept()
+        with suppress(WebSocketDisconnect, TimeoutError):
+            try:
+                channel = Channel(websocket.send_bytes, receive_frame)
+                ot = await OtExtension.start(channel, first=False)
+                while True:
+                    with validating("message"):
+                        await self._carry_out(await receive_frame(), ot)
+            except CrypteError as error:
+                await websocket.send_text(json.dumps(error.to_problem()))
+                await websocket.close()
+
+    async def _carry_out(self, opening: bytes, ot: OtExtension) -> None:
+        if opening == PRECOMPUTE:
+            await add_to_stock(ot)
+            return
+        order = AnyOrder.validate_json(opening)
+        reply = await (
+            self._query(order, ot) if isinstance(order, Order) else self._index(order, ot)
+        )
+        await ot.channel.send_message(reply.model_dump_json().encode() if reply else PROCEED)
+
+    async def _query(self, order: Order, ot: OtExtension) -> Model | None:
+        accepted = await asyncio.to_thread(self._orders.accept, order)
+        if isinstance(accepted, Release):
+            return accepted
+        channel, dataset, physical = ot.channel, accepted.dataset, accepted.physical
+        lacking = set[str]()
+        if order.indexes:
+            lacking = await asyncio.to_thread(self._shares.lacking_indexes, order.indexes)
+        cache = self._shares.cells
+        cache.forget(order.dataset_id, before=order.generation)
+        if lacking := lacking | {
+            r.cached for r in order.routes if r.cached and r.cached not in cache
+        }:
+            return Missing(missing=tuple(lacking))
+        starts = [cache[route.cached] if route.cached else None for route in order.routes]
+        if len(starts) != len(physical.scanned) or not all(
+            start.dataset_id == order.dataset_id and start.can_give(tally, physical.schema)
+            if start
+            else route.scan is not None
+            for tally, route, start in zip(physical.scanned, order.routes, starts, strict=True)
+        ):
+            raise InvalidInput("The order's routes do not fit its plan.")
+
+        await channel.send_message(PROCEED)
+        party, cells = Party(ot), {}
+        if accepted.gathers:
+            shape = accepted.ciphertexts, dataset.keys.public.width
+            masked = (await channel.receive(shape, np.uint8)).tobytes()
+            cells = await asyncio.to_thread(accepted.shares_from_totals, masked)
+        cells |= await cells_from_rows(
+            party, physical, order, starts, cache, lambda _: self._shares.blocks(channel, dataset)
+        )
+        if order.kind == "cache":
+            return None
+        return await self._release(order, await measure(party, physical, cells), channel)
+
+    async def _index(self, order: IndexOrder, ot: OtExtension) -> Release:
+        dataset = await asyncio.to_thread(self._orders.admit, order)
+        if isinstance(dataset, Release):
+            return dataset
+        design = IndexDesign(dataset.info.definition, order.column, order.epsilon, order.delta)
+        channel, key, number = ot.channel, secrets.token_bytes(32), 0
+        await channel.send_message(PROCEED)
         try:
-            ot = await OtExtension.start(Channel(websocket.send_bytes, receive_frame), first=False)
-            while True:
-                with validating("message"):
-                    order = Order.model_validate_json(await receive_frame())
-                    release = await _answer(order, ot, orders, pads)
-                await ot.channel.send_message(release.model_dump_json().encode())
-        except CrypteError as error:
-            await websocket.send_text(json.dumps(error.to_problem()))
-            await websocket.close()
+            async for share, labels in index_blocks(
+                ot, design, self._shares.blocks(channel, dataset)
+            ):
+                await asyncio.to_thread(self._shares.keep_index_block, order, number, share)
+                await channel.send(labels ^ cover(key, number, len(labels)))
+                number += 1
+            return await self._release(order, np.frombuffer(key, "<u8"), channel)
+        except Exception:
+            await asyncio.to_thread(self._shares.drop_index, order.attempt)
+            raise
 
-
-async def _answer(order: Order, ot: OtExtension, orders: Orders, pads: Pads) -> Release:
-    accepted = await asyncio.to_thread(orders.accept, order)
-    if isinstance(accepted, Release):
-        return accepted
-    channel, dataset = ot.channel, accepted.dataset
-    await channel.send_message(PROCEED)
-    masked = await channel.receive((accepted.ciphertexts, dataset.keys.public.width), np.uint8)
-    from_totals = await asyncio.to_thread(accepted.shares_from_totals, masked.tobytes())
-    blocks = pads.blocks(channel, dataset, order.rows)
-    share = await run_plan(Party(ot), accepted.physical, from_totals, blocks)
-    # The AS first puts its own share on disk, or a crash would waste the charge.
-    if await channel.receive_message() != PROCEED:
-        raise InvalidInput("The servers are out of step.")
-    return await asyncio.to_thread(orders.ledger.release, order, share)
+    async def _release(self, order: Charged, share: Slots, channel: Channel) -> Release:
+        # The AS first puts its own share on disk, or a crash would waste the charge.
+        if await channel.receive_message() != PROCEED:
+            raise InvalidInput("The servers are out of step.")
+        return await asyncio.to_thread(self._orders.ledger.release, order, share)

@@ -14,13 +14,13 @@ from crypte_common.server.api import caller
 from crypte_csp.datasets import Datasets
 from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
-from crypte_csp.pads import Pads, open_seal
-from crypte_csp.rounds import serve_rounds
+from crypte_csp.rounds import Rounds
+from crypte_csp.row_shares import RowShares, open_seal
 
 Anyone = Annotated[Principal, caller("operator", "analytics", "reader")]
 
 
-def dataset_routes(datasets: Datasets, ledger: Ledger, pads: Pads) -> APIRouter:
+def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> APIRouter:
     router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
     @router.post("", status_code=201, dependencies=[caller("operator")])
@@ -46,13 +46,13 @@ def dataset_routes(datasets: Datasets, ledger: Ledger, pads: Pads) -> APIRouter:
     async def delete_dataset(dataset: DatasetName) -> None:
         """Destroy the keys, which makes every upload unreadable for good."""
         await asyncio.to_thread(datasets.delete, dataset)
-        pads.forget()
+        shares.forget()
 
     return router
 
 
 def analytics_routes(
-    datasets: Datasets, orders: Orders, pads: Pads, tokens: TokenStore
+    datasets: Datasets, orders: Orders, shares: RowShares, tokens: TokenStore
 ) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["for the AS"], dependencies=[caller("analytics")])
 
@@ -63,7 +63,7 @@ def analytics_routes(
 
     @router.websocket("/rounds")
     async def rounds(websocket: WebSocket) -> None:
-        await serve_rounds(websocket, orders, pads)
+        await Rounds(orders, shares).serve(websocket)
 
     @router.post("/datasets/{dataset}/seals", status_code=204)
     def check_seals(dataset: DatasetName, request: Seals) -> None:

@@ -5,6 +5,7 @@ import pytest
 
 import crypte
 from crypte import col
+from tests.support.engine import physical_plan
 
 HUGE = 10**12
 
@@ -131,6 +132,12 @@ def test_decimal_steps_nulls_and_several_rows_per_person(new_dataset):
         ("SELECT sex + COUNT(*) FROM {} GROUP BY sex", "holds no numbers"),
         ("SELECT COUNT(*) FROM {} WHERE job LIKE 'x%'", "No value of 'job' is like"),
         ("SELECT SUM(COUNT(*)) OVER () FROM {} GROUP BY sex HAVING COUNT(*) > 1", "HAVING"),
+        ("SELECT SUM(AVG(age)) OVER () FROM {} GROUP BY sex", "counts and sums"),
+        ("SELECT age, SUM(COUNT(*)) OVER (ORDER BY 1) FROM {} GROUP BY age", "only a grouping"),
+        ("SELECT COUNT(*) * 1_000 FROM {}", "underscores"),
+        ("SELECT COUNT(*) FROM {} GROUP BY ROLLUP()", "name what to group by"),
+        ("SELECT COUNT_IF(age = 20), COUNT_IF(salary = 1), COUNT_IF(salary) FROM {}", "not one"),
+        ("SELECT PERCENTILE_CONT(0.5) WITHIN GROUP () FROM {}", "not supported"),
         ("SELECT CAST(AVG(age) AS INT) FROM {}", "not supported"),
     ],
 )
@@ -163,3 +170,37 @@ def test_a_range_tree_answers_ranges_cdf_and_quantiles_for_one_charge(staff, new
     noisy = dataset.range_tree("x", epsilon=1)
     assert noisy.count(0, 999) == noisy.count(0, 400) + noisy.count(401, 999)
     assert set(noisy.quantile(0.5, confidence=0.9)) >= {"quantile_low", "quantile_high"}
+
+
+@pytest.mark.parametrize(
+    ("grouping", "labels"),
+    [
+        ("x / 10", [-1, 0, 1]),
+        ("FLOOR(x / 10)", [-2, -1, 0, 1]),
+        ("CEIL(x / 10)", [-1, 0, 1, 2]),
+        ("FLOOR(x / 10.0) / 2", [-1, -0.5, 0, 0.5]),
+    ],
+)
+def test_whole_numbers_divide_towards_zero_except_under_floor_and_ceil(grouping, labels):
+    query = f"SELECT COUNT(*) FROM t GROUP BY {grouping}"
+    [step] = physical_plan(query, {"columns": {"x": {"range": [-15, 15]}}}, 1, 1).steps
+    assert list(step.measure.axes[0].labels) == labels
+
+
+def test_a_case_of_hundreds_of_branches(client, new_dataset):
+    columns = {"x": {"range": [1, 20]}, "y": {"range": [1, 20]}}
+    name = new_dataset({"columns": columns}, [{"x": 20, "y": 19}]).name
+    whens = " ".join(
+        f"WHEN x = {1 + n // 20} AND y = {1 + n % 20} THEN {n % 2}" for n in range(400)
+    )
+    query = f"SELECT COUNT(*), SUM(x) FROM {name} GROUP BY CASE {whens} END"
+    assert client.sql(query, epsilon=HUGE).rows == ((1, 20), (0, 0), (0, 0))
+
+
+def test_plans_that_differ_only_in_an_operator_do_not_share_an_id(client, staff):
+    young, women = col("age") < 30, col("sex") == "Female"
+    both = staff.filter(young & women).count()
+    both.laplace(1, query_id="and-or")
+    assert client.history(limit=1)[0].query.plan == both.plan
+    with pytest.raises(crypte.Conflict):
+        staff.filter(young | women).count().laplace(1, query_id="and-or")

@@ -58,6 +58,8 @@ OTHERS = {
     "QUANTILE_CONT(age, 0.9) AS x": lambda t: np.quantile(t["age"], 0.9),
     "AVG(sex = 'F') AS x": lambda t: (t["sex"] == "F").mean(),
     "1 - AVG(pay) FILTER (WHERE sex = 'F') / AVG(pay) FILTER (WHERE sex = 'M') AS x": gap(np.mean),
+    "ABS(AVG(age) - AVG(age) FILTER (WHERE pay >= 1)) AS x": lambda t: 0,
+    "(COUNT(*) - COUNT(*) FILTER (WHERE pay >= 1)) * (COUNT(*) - SUM(pay >= 1)) AS x": lambda t: 0,
     "SUM(pay) / SUM(age) AS x": lambda t: t["pay"].sum() / t["age"].sum(),
 }
 
@@ -107,6 +109,12 @@ def test_means_of_empty_tiny_and_large_groups(pair):
     empty, tiny, large = np.mean([[row["x_swamped"] for row in rows] for rows in found], axis=0)
     assert min(empty, tiny) > 0.9
     assert large == 0
+
+
+def test_the_variance_of_a_small_group_at_both_bounds_is_covered(pair):
+    columns = table([20] * GROUPS) | {"age": np.tile([18, 67], 10 * GROUPS)}
+    found = releases(pair, "SELECT VAR_POP(age) AS x FROM t GROUP BY g", columns, 40)
+    assert np.mean([covers(row, 24.5**2) for rows in found for row in rows]) >= 0.93
 
 
 @pytest.mark.parametrize("draws", [1, 2])

@@ -21,4 +21,5 @@ SCHEMA = {
 def test_the_forecast_is_near_what_is_sent(pair, query):
     answer(pair, query, SCHEMA, [{"a": 1, "b": True, "x": 7}] * 20_000, epsilon=1)
     sent = sum(len(frame) for frames in pair.sent for frame in frames)
-    assert traffic(physical_plan(query, SCHEMA, 20_000, 1), 0) == pytest.approx(sent, rel=0.25)
+    physical = physical_plan(query, SCHEMA, 20_000, 1)
+    assert traffic(physical, 0, [(physical.scanned, 20_000)]) == pytest.approx(sent, rel=0.25)

@@ -72,8 +72,8 @@ def test_the_seven_programs_in_sql(request, client, truth, true_cdf, which, nois
     assert_same_groups(p4.rows, truth(P4), keys=2)
     assert sum(row[-1] for row in p4.rows) == 643
     assert (p5.value, p6.value, p7.value) == (18, 72, 53)
-    middle = "totals" if which == "viewed" else "scan"
-    assert [each.source for each in results] == ["totals"] * 2 + [middle] * 4 + ["totals"]
+    on_totals = [True] * 2 + [which == "viewed"] * 4 + [True]
+    assert [each.source == "totals" for each in results] == on_totals
 
 
 def test_the_seven_programs_as_operators(viewed, truth, true_cdf):

@@ -7,7 +7,7 @@ from tests.support.laws import assert_laplace
 SCHEMA = {"columns": {"x": {"range": [1, 4000]}, "y": {"boolean": True}}}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def dataset(new_dataset):
     return new_dataset(SCHEMA, [{"x": 1, "y": False}])
 
@@ -20,6 +20,10 @@ def test_empty_cells_get_the_stated_noise(client, dataset, noise, draws, where, 
     assert result.source == source
     assert all(type(count) is int for _, count in result.rows)
     assert_laplace([count for _, count in result.rows], scale=20, draws=draws)
+    if source == "scan":
+        again = client.sql(query, epsilon=0.1, noise=noise)
+        assert again.source == "cache"
+        assert_laplace([count for _, count in again.rows], scale=20, draws=draws)
 
 
 def test_ungrouped_counts_get_two_draws_at_their_share_of_epsilon(client, new_dataset):

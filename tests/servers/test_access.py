@@ -33,6 +33,8 @@ ALLOWED = {
         f"DELETE {UPLOADS}/{{upload_id}}": OWNERS,
         f"PUT {UPLOADS}/{{upload_id}}/parts/{{index}}": OWNERS,
         f"DELETE {UPLOADS}/{{upload_id}}/parts": OWNERS,
+        "POST /v1/datasets/{dataset}/cache": ANALYSTS,
+        "POST /v1/datasets/{dataset}/indexes": OPERATOR,
         "POST /v1/explain": ANALYSTS,
         "POST /v1/queries": ANALYSTS,
         "GET /v1/queries": ANALYSTS,

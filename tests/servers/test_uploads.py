@@ -38,7 +38,7 @@ def added(servers, dataset):
 
     def count(source):
         answer = servers.client.sql(queries[source], epsilon=EXACT, noise="independent")
-        assert answer.source == source
+        assert (answer.source == "totals") == (source == "totals")
         return answer.value
 
     def gained():

@@ -14,8 +14,9 @@ from crypte_analytics.sql.statement import Statement
 from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.gmw import Party
-from crypte_common.mpc.program import run_plan
+from crypte_common.mpc.program import measure
 from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.scan import scan
 from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.plan import TableSet
 from crypte_common.planner import plan_tables
@@ -112,5 +113,11 @@ def answer(pair, query, schema, rows, epsilon, noise="joint"):
         for (planes, count), pad in zip(parts, pads, strict=True):
             yield Block(planes ^ pad if masked else pad, count)
 
-    a, b = pair.run(run_plan, public(physical), from_totals, (blocks(True), blocks(False)))
+    async def run(party, cells, rows):
+        if physical.scanned:
+            scanned = await scan(party, schema, physical.scanned, rows)
+            cells |= {tally: share.mine for tally, share in scanned.items()}
+        return await measure(party, physical, cells)
+
+    a, b = pair.run(run, from_totals, (blocks(True), blocks(False)))
     return (a + b).view(np.int64)

@@ -19,6 +19,8 @@ def upgrade() -> None:
         sa.Column("open", sa.Boolean, nullable=False),
         sa.Column("rows", sa.BigInteger, nullable=False),
         sa.Column("snapshot", sa.Text, nullable=False),
+        sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("arrivals", sa.BigInteger, nullable=False),
         sa.Column("totals", sa.LargeBinary, nullable=False),
     )
     op.create_table(
@@ -30,6 +32,7 @@ def upgrade() -> None:
         sa.Column("received", sa.Text, nullable=False),
         sa.Column("rows", sa.BigInteger, nullable=False),
         sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("arrival", sa.BigInteger),
         sa.Column("digest", sa.Text),
         sa.Column("totals", sa.LargeBinary),
         sa.PrimaryKeyConstraint("dataset_id", "id"),
@@ -67,4 +70,22 @@ def upgrade() -> None:
         sa.Column("rows", sa.BigInteger, nullable=False),
         sa.Column("share", sa.LargeBinary, nullable=False),
         sa.Index("attempts_of_query", "query_id"),
+    )
+    op.create_table(
+        "indexes",
+        sa.Column("id", sa.Text, primary_key=True),
+        _child_of("dataset_id", "datasets.id"),
+        sa.Column("query_id", sa.Text, nullable=False),
+        sa.Column("column", sa.Text, nullable=False),
+        sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("sizes", sa.LargeBinary),  # NULL until the labels are released
+    )
+    op.create_table(
+        "index_blocks",
+        _child_of("index_id", "indexes.id"),
+        sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("labels", sa.LargeBinary, nullable=False),
+        sa.Column("share", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("index_id", "number"),
     )

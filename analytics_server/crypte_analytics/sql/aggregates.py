@@ -49,7 +49,9 @@ def aggregate(node: exp.Expr, column: Namer) -> Aggregate:
             return _quantile(
                 node.this, node.expression, isinstance(node, exp.PercentileCont), column
             )
-        case exp.WithinGroup(this=exp.PercentileCont() | exp.PercentileDisc() as function):
+        case exp.WithinGroup(
+            this=exp.PercentileCont() | exp.PercentileDisc() as function, expression=exp.Order()
+        ):
             allow_only(function, "this")
             ordered, *more = node.expression.expressions
             if not (more or ordered.args.get("desc")):

@@ -1,5 +1,7 @@
 """One SELECT over a dataset: its names, its groupings and its outputs."""
 
+import re
+
 from sqlglot import exp
 
 from crypte_analytics.sql.aggregates import aggregate
@@ -39,6 +41,7 @@ class Block:
         """`columns` maps each name that the block may use to the schema's column."""
         self._select, self._table, self._schema = select, fold(table), schema
         self._columns = {fold(name): column for name, column in columns.items()}
+        self._written = {fold(name): name for name in columns}
         self._keys: dict[str, Grouping] = {}  # by the spelling of its expression
         self.outputs: list[Output] = []
         self.rollup = 0
@@ -51,7 +54,10 @@ class Block:
         self.by = tuple(self._keys.values())
         for item in select.expressions:
             term = self._term(item.unalias())
-            self._add(term, item.alias or self._unused_name(term), hidden=False)
+            if re.fullmatch(r"(_\d+)+", item.alias):
+                refuse(item, "write numbers without underscores")
+            written = self._written.get(_plain_name(item) or "") if isinstance(term, Key) else None
+            self._add(term, item.alias or self._unused_name(term, written), hidden=False)
         self.having: Condition = ALWAYS
         if having := select.args.get("having"):
             self.having = condition(having.this, self._output, on_results=True)
@@ -77,6 +83,8 @@ class Block:
         elif nodes and isinstance(nodes[-1], exp.Rollup):
             self.rollup = len(rolled := nodes.pop().expressions)
             nodes += rolled
+        if not nodes or (group.find(exp.Rollup) and not self.rollup):
+            refuse(group, "name what to group by, with one ROLLUP at most, at the end")
         for node in map(self._selected, nodes):
             name = f"group {len(self._keys) + 1}"
             if self.rollup and self._spelling(node) in self._keys:
@@ -150,7 +158,7 @@ class Block:
         return Arithmetic(left=self._term(node.this), op=op, right=self._term(right))
 
     def _key(self, node: exp.Expr) -> str:
-        if not isinstance(term := self._term(self._selected(node)), Key):
+        if not isinstance(term := self._term(node), Key):
             refuse(node, "only a grouping can stand here")
         return term.name
 
@@ -193,12 +201,12 @@ class Block:
         self.outputs.append(Output(name=name, term=term, hidden=hidden))
         return name
 
-    def _unused_name(self, term: Term) -> str:
+    def _unused_name(self, term: Term, written: str | None = None) -> str:
         taken = {fold(item.alias) for item in self._select.expressions}
         taken |= {fold(output.name) for output in self.outputs}
         if not isinstance(term, Key):
             taken |= {fold(name_of(key)) for key in self.by}
-        name = stem = default_name(term)
+        name = stem = written or default_name(term)
         suffix = 1
         while fold(name) in taken:
             name = f"{stem}_{(suffix := suffix + 1)}"

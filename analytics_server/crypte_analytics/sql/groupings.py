@@ -20,6 +20,7 @@ from crypte_common.schema import Schema
 Exact = int | Fraction
 
 _WIDE_BANDS = 128
+_MOST_NODES = 40
 _LARGEST = 2**53
 _HOW = "group by a column, a condition, a CASE, or arithmetic such as FLOOR(age / 10) * 10"
 
@@ -39,8 +40,8 @@ _BINARY: dict[type[exp.Expr], Callable[[Any, Any], Exact]] = {
 _UNARY: dict[type[exp.Expr], Callable[[Any], Exact]] = {
     exp.Neg: operator.neg,
     exp.Abs: operator.abs,
-    exp.Floor: math.floor,
-    exp.Ceil: math.ceil,
+    exp.Floor: lambda x: type(x)(math.floor(x)),
+    exp.Ceil: lambda x: type(x)(math.ceil(x)),
 }
 
 
@@ -57,6 +58,8 @@ def grouping(node: exp.Expr, name: str, column: Namer, schema: Schema) -> Groupi
             return Cases(
                 name=name, cases=(Case(when=~test, then=False), Case(when=test, then=True))
             )
+    if sum(1 for _ in node.walk()) > _MOST_NODES:
+        raise LimitExceeded(f"A grouping's arithmetic may have at most {_MOST_NODES} parts.")
     if len(sources := set(map(column, node.find_all(exp.Column)))) != 1:
         refuse(node, _HOW)
     if isinstance(declared := schema.column(source := sources.pop()), WideColumn):
@@ -114,7 +117,8 @@ def _evaluate(node: exp.Expr, value: Exact) -> Exact:
     result: Exact
     match node := bare(node):
         case exp.Column():
-            result = value
+            # Whoever writes FLOOR or CEIL means the division below it to be real.
+            result = Fraction(value) if node.find_ancestor(exp.Floor, exp.Ceil) else value
         case exp.Literal() if is_number(number := constant(node)):
             result = number if type(number) is int else Fraction(str(number))
         case _ if type(node) in _UNARY:

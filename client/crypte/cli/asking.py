@@ -199,6 +199,8 @@ def _show_explanation(explanation: "Explanation", form: Format) -> None:
             show(list(dumped[0]), [list(each.values()) for each in dumped], form)
             print()
     note("An error is half of a 95% interval; for all but counts and sums, on evenly spread rows.")
+    for column in explanation.indexes:
+        note(f"It would use the index on {column}.")
     note(f"The servers would exchange about {explanation.traffic / 1e6:,.2f} MB.")
     verdict = "" if explanation.affordable else " That is not enough."
     note(f"It would cost epsilon {explanation.epsilon}; {explanation.remaining} is left.{verdict}")

@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 import crypte
-from crypte.cli.common import DatasetArgument, Format, FormatOption, new_app, note, show
+from crypte.cli.common import (
+    DatasetArgument,
+    Format,
+    FormatOption,
+    new_app,
+    note,
+    progress_bar,
+    show,
+)
 
 if TYPE_CHECKING:
     from crypte_common.model import Model
@@ -56,12 +64,13 @@ def create_dataset(
     name: DatasetArgument,
     schema: Annotated[Path, typer.Argument(help="A schema in TOML.", show_default=False)],
     budget: Annotated[str, typer.Option(metavar="NUMBER", help="Epsilon, for all time.")],
+    delta: Annotated[str | None, typer.Option(metavar="NUMBER", help="For indexes.")] = None,
     key_bits: Annotated[Literal["2048", "3072", "4096"], typer.Option()] = "3072",
 ) -> None:
     """Fix a dataset's schema and budget at the CSP, and generate its keys."""
     bits: Any = int(key_bits)
     with crypte.connect() as client:
-        info = client.create_dataset(name, schema, budget=budget, key_bits=bits).info()
+        info = client.create_dataset(name, schema, budget=budget, delta=delta, key_bits=bits).info()
     note(f"Created {name}, with the key {info.key_fingerprint}.")
 
 
@@ -100,6 +109,30 @@ def withdraw(name: DatasetArgument, upload_id: str) -> None:
     with crypte.connect() as client:
         client.dataset(name).withdraw(upload_id)
     note(f"Withdrew {upload_id}.")
+
+
+@dataset.command()
+def cache(name: DatasetArgument, columns: list[str]) -> None:
+    """Scan a cross product now, so that queries on its columns need no scan. Free."""
+    with crypte.connect() as client, progress_bar("Scanning") as bar:
+        client.dataset(name).cache(*columns, progress=bar)
+    note("The cells are cached until either server restarts.")
+
+
+@dataset.command()
+def index(
+    name: DatasetArgument,
+    column: str,
+    epsilon: Annotated[str, typer.Option(metavar="NUMBER")],
+    delta: Annotated[str, typer.Option(metavar="NUMBER")],
+    query_id: Annotated[str | None, typer.Option("--id", help="Makes a repeat free.")] = None,
+) -> None:
+    """Spend budget once, so that filters on a column scan only the rows of their values."""
+    with crypte.connect() as client, progress_bar("Shuffling") as bar:
+        client.dataset(name).create_index(
+            column, epsilon=epsilon, delta=delta, query_id=query_id, progress=bar
+        )
+    note(f"Indexed {column}.")
 
 
 @dataset.command()

@@ -4,12 +4,14 @@ Such a truth is the measurement minus simulated noise. A formula's spread over m
 confidence interval.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crypte_common.allocation import covers, same_family
+from crypte_common.errors import LimitExceeded
 from crypte_common.estimation.laws import Law
 from crypte_common.estimation.reconcile import (
     Cells,
@@ -21,8 +23,8 @@ from crypte_common.estimation.reconcile import (
 from crypte_common.planner import PhysicalPlan
 from crypte_common.tallies import GroupsWithin, Measure, Tally, result_shape
 
-_SIMULATIONS = (400, 4000)  # the fewest and the most
-_SIMULATED_CELLS = 2**22
+_MOST_SIMULATIONS = 4000
+_SIMULATED_CELLS = (2**21, 2**23)  # as a rule, and at the most
 
 
 class Estimates:
@@ -36,19 +38,27 @@ class Estimates:
         for step, values in zip(physical.steps, np.split(measured, ends[:-1]), strict=True):
             self.measured[step.measure] = values.reshape(result_shape(step.measure))
             self._laws[step.measure] = Law(float(step.scale), 1 + (physical.noise == "independent"))
-        self.simulations = 0
-        if confidence is not None:
-            affordable = np.clip(_SIMULATED_CELLS // len(measured), *_SIMULATIONS)
-            self.simulations = max(int(affordable), round(4 / (1 - confidence)))
+        self._cells = len(measured)
         self._random = np.random.default_rng(0)  # the same answer always gets the same intervals
         self._families: dict[Measure, dict[Tally, NoisyTable]] = {}
         self._versions: dict[Measure, Cells] = {}
 
+    @property
+    def simulations(self) -> int:
+        """Fewer make an interval's ends vary more, but do not lower its coverage."""
+        if self.confidence is None:
+            return 0
+        fewest = math.ceil(4 / (1 - self.confidence))
+        if fewest * self._cells > _SIMULATED_CELLS[1]:
+            raise LimitExceeded("For a formula over so many cells, ask for a lower confidence.")
+        return max(fewest, min(_MOST_SIMULATIONS, _SIMULATED_CELLS[0] // self._cells))
+
     def untouched(self, measure: Tally | GroupsWithin) -> tuple[NDArray[np.int64], Law] | None:
         """The measurement itself and its noise, if nothing else bears on it."""
-        if isinstance(measure, Tally) and (
-            self._relatives(measure) != [measure] or self._floors(measure)
-        ):
+        if isinstance(measure, GroupsWithin):
+            if self.physical.nonnegative:
+                return None
+        elif self._relatives(measure) != [measure] or self._floors(measure):
             return None
         return self.measured[measure], self._laws[measure]
 

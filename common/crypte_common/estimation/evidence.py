@@ -1,5 +1,6 @@
 """From a stored answer back to its plan and its estimates."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -22,14 +23,14 @@ def estimates_of(answer: Released, confidence: float | None) -> Estimates:
     return Estimates(replace(physical, rows=answer.dataset_rows), measured, confidence)
 
 
-def costs_of(physical: PhysicalPlan) -> tuple[MeasureCost, ...]:
+def costs_of(physical: PhysicalPlan, cached: Container[Tally] = ()) -> tuple[MeasureCost, ...]:
     costs = []
     for step in physical.steps:
         summand = step.tallies[0].summand
         unit = float(summand.step**summand.power) if summand else 1
         cost = MeasureCost(
             measure=_describe(step.measure),
-            source=physical.source_of(step.tallies),
+            source=physical.source_of(step.tallies, cached),
             cells=sum(tally.cells for tally in step.tallies),
             sensitivity=step.sensitivity * unit,
             epsilon=step.epsilon,

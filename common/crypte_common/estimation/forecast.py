@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Interval
-from crypte_common.estimation.tables import is_noisy, outputs_of
+from crypte_common.estimation.tables import outputs_of
 from crypte_common.planner import PhysicalPlan, Step
 from crypte_common.tallies import GroupsWithin, Tally
+from crypte_common.terms import is_noisy
 
 CONFIDENCE = 0.95
 _EPSILONS = (1e-6, 1e6)
@@ -34,7 +35,7 @@ def expected_errors(physical: PhysicalPlan) -> dict[tuple[str, str], float]:
     for name, binding in physical.bindings.items():
         table = outputs_of(binding, estimates)
         for output in binding.plan.outputs:
-            if is_noisy(output) and not output.hidden:
+            if is_noisy(output.term) and not output.hidden:
                 errors[name, output.name] = max(map(_half_width, table[output.name].intervals))
     return errors
 

@@ -111,7 +111,7 @@ class Level:
                 return self._aggregate(term)
             case CountGroups():
                 cells = self._estimates.cells(self._binding.groups_within(term, self._axes))
-                return Uncertain.of(cells, whole=True)
+                return self._count(cells)
             case Key():
                 labels = self._key(term.name)[0]
                 if any(isinstance(label, str) for label in labels):
@@ -124,9 +124,10 @@ class Level:
             case Number():
                 return self._certain([term.value])
             case Arithmetic():
-                return self._value(term.left).combined(term.op, self._value(term.right))
+                left, right = self._value(term.left), self._value(term.right)
+                return left.combined(term.op, right, self._estimates.confidence)
             case Absolute():
-                return self._value(term.term).absolute()
+                return self._value(term.term).absolute(self._estimates.confidence)
             case Rounded():
                 factor = 10.0**term.digits
                 return self._value(term.term).rising(
@@ -143,9 +144,7 @@ class Level:
         cells, last = [self._estimates.cells(tally) for tally in tallies], tallies[-1]
         match term:
             case Count():
-                count = Uncertain.of(cells[0], whole=True)
-                floor = 0 if self._estimates.physical.nonnegative else -math.inf
-                return count.rising(lambda each: each.clip(min=floor), whole=True)
+                return self._count(cells[0])
             case Share():
                 return statistics.share(cells[0], last.axes[-1])
             case Quantile():
@@ -153,7 +152,14 @@ class Level:
                 return statistics.quantile(term, cells[0], last.axes[-1], summand)
             case Moment():
                 assert last.summand
-                return statistics.moment(term.statistic, cells, last.summand)
+                return statistics.moment(
+                    term.statistic, cells, last.summand, self._estimates.confidence
+                )
+
+    def _count(self, cells: Cells) -> Uncertain:
+        return Uncertain.of(
+            cells.clip(min=0) if self._estimates.physical.nonnegative else cells, True
+        )
 
     def _certain(self, values: Sequence[Label]) -> Uncertain:
         versions = (1 + self._estimates.simulations, len(self._groups))

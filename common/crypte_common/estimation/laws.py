@@ -1,6 +1,7 @@
 """The law of the noise on one cell: one discrete Laplace draw, or the sum of two."""
 
 import math
+import sys
 from bisect import bisect_left
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ class Law:
 
     def half_width(self, confidence: float) -> int:
         """The least whole w for which the noise lies within ±w with the given probability."""
-        widths = range(2 * math.ceil(NOISE_TAIL * self.scale))
+        widths = range(min(2 * math.ceil(NOISE_TAIL * self.scale), sys.maxsize))
         return bisect_left(widths, confidence, key=lambda width: 1 - 2 * self._above(width))
 
     def simulate(self, random: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.float64]:

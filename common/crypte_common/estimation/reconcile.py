@@ -16,7 +16,7 @@ from crypte_common.axes import Axis
 
 Cells = NDArray[np.float64]
 
-_MOST_ROUNDS = 2000
+_MOST_ROUNDS = 300
 _TOLERANCE = 1e-7
 
 
@@ -76,7 +76,16 @@ def make_nonnegative(tables: Sequence[NoisyTable]) -> None:
             table.cells = _onto_simplex(wanted, total)
             removed[index] = wanted - table.cells
         if max(np.abs(t.cells - a).max() for t, a in zip(tables, agreed, strict=True)) < _TOLERANCE:
-            break
+            return
+    # Not quite there: even tables agree too, so a little of them lifts what is left below zero.
+    reconcile(tables)
+    evens = [total / table.cells.size for table in tables]
+    lows = [table.cells.min() for table in tables]
+    part = max(
+        (low / (low - even) for low, even in zip(lows, evens, strict=True) if low < 0), default=0
+    )
+    for table, even in zip(tables, evens, strict=True):
+        table.cells = ((1 - part) * table.cells + part * even).clip(min=0)
 
 
 def _onto_simplex(cells: Cells, total: float) -> Cells:

@@ -20,7 +20,9 @@ def in_units(steps: Cells, summand: Summand, power: int = 1) -> Cells:
     return steps * float(top) / float(bottom)
 
 
-def moment(statistic: Statistic, cells: Sequence[Cells], summand: Summand) -> Uncertain:
+def moment(
+    statistic: Statistic, cells: Sequence[Cells], summand: Summand, confidence: float | None
+) -> Uncertain:
     """`cells` holds a plain sum, or the count, the centred sum and perhaps the centred squares."""
     whole = summand.step % 1 == 0
     if len(cells) == 1:
@@ -33,10 +35,16 @@ def moment(statistic: Statistic, cells: Sequence[Cells], summand: Summand) -> Un
         mean = Uncertain.within(total / count, count - 0.5, summand.low, summand.high)
         return mean.rising(lambda steps: in_units(steps, summand))
     lost = statistic.endswith("samp")  # degrees of freedom
-    deviations = squares[0] + summand.shift * count - centred**2 / count
     # No population is more spread than one at the two bounds, and no sample more than two rows.
     widest = (summand.high - summand.low) ** 2 / (2 if lost else 4)
-    variance = Uncertain.within(deviations / (count - lost), count - lost - 0.5, 0, widest)
+
+    def spread(mean_part: Cells) -> Uncertain:
+        deviations = squares[0] + summand.shift * count - mean_part
+        return Uncertain.within(deviations / (count - lost), count - lost - 0.5, 0, widest)
+
+    # Near the centre, noise in the squared mean only ever lowers the variance.
+    central = Uncertain.of(centred).may_be_zero(confidence).reshape(centred.shape[1:])
+    variance = replace(spread(centred**2 / count), high=spread(centred**2 / count * ~central).high)
     variance = variance.rising(lambda steps: in_units(steps, summand, power=2))
     return variance.rising(np.sqrt) if statistic.startswith("stddev") else variance
 

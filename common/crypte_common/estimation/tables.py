@@ -10,7 +10,7 @@ from crypte_common.conditions import Test
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Level, Series, sorted_rows
-from crypte_common.plan import BestCounts, Output
+from crypte_common.plan import BestCounts
 from crypte_common.predicates import Mask, Predicate, among, may_hold
 from crypte_common.questions import Grid
 from crypte_common.resolution import (
@@ -20,13 +20,9 @@ from crypte_common.resolution import (
     slots_where,
     values_where,
 )
-from crypte_common.terms import Aggregate, Key, each_term
+from crypte_common.terms import Key, is_noisy
 
 INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
-
-
-def is_noisy(output: Output) -> bool:
-    return any(isinstance(term, Aggregate) for term in each_term(output.term))
 
 
 def tabulate(binding: Binding, estimates: Estimates) -> Grid:
@@ -37,7 +33,7 @@ def tabulate(binding: Binding, estimates: Estimates) -> Grid:
     columns: dict[str, list[Label]] = {}
     for output in shown:
         columns[output.name] = table[output.name].values
-        if estimates.confidence and is_noisy(output):
+        if estimates.confidence and is_noisy(output.term):
             for index, suffix in enumerate(INTERVAL_SUFFIXES):
                 name = output.name + suffix
                 while any(name == other.name for other in shown) or name in columns:

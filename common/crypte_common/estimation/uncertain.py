@@ -4,8 +4,10 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.terms import Operator
@@ -32,7 +34,7 @@ class Uncertain:
     @classmethod
     def of(cls, versions: Cells, whole: bool = False) -> "Uncertain":
         flat = versions.reshape(len(versions), -1)
-        return cls(flat[0], flat[1:], flat[1:], whole)
+        return cls(flat[0], truths := flat[1:], truths, whole)
 
     @classmethod
     def within(cls, versions: Cells, defined: Cells, low: float, high: float) -> "Uncertain":
@@ -47,25 +49,41 @@ class Uncertain:
         point, lows, highs = map(function, (self.point, self.low, self.high))
         return Uncertain(point, lows, highs, whole, (low, high))
 
-    def absolute(self) -> "Uncertain":
-        low = np.maximum(np.maximum(self.low, -self.high), 0)
+    def may_be_zero(self, confidence: float | None) -> NDArray[np.bool_]:
+        if confidence is None:
+            return np.zeros(len(self.point), np.bool_)
+        low, high = self.interval(confidence)
+        return (low <= 0) & (high >= 0)
+
+    def absolute(self, confidence: float | None) -> "Uncertain":
+        """Noise folded at zero only ever adds, so a zero must be kept in reach by hand."""
+        low = np.maximum(np.maximum(self.low, -self.high), 0) * ~self.may_be_zero(confidence)
         return Uncertain(np.abs(self.point), low, np.maximum(-self.low, self.high), self.whole)
 
-    def combined(self, op: Operator, other: "Uncertain") -> "Uncertain":
+    def combined(self, op: Operator, other: "Uncertain", confidence: float | None) -> "Uncertain":
         apply = _OPERATORS[op]
-        ends = np.array(
-            [apply(a, b) for a in (self.low, self.high) for b in (other.low, other.high)]
-        )
-        unbounded = np.isnan(ends).any(axis=0)
+        low, *others = [apply(a, b) for a in self._ends for b in other._ends]
+        low, high = reduce(np.minimum, others, low), reduce(np.maximum, others, low)
+        unbounded = np.isnan(low)
         if op == "/":  # nothing is known of a quotient whose divisor may be zero
             unbounded |= ~((other.low * other.point > 0) & (other.high * other.point > 0))
+        if (
+            op == "*"
+            and (folded := self.may_be_zero(confidence) & other.may_be_zero(confidence)).any()
+        ):
+            low, high = (
+                np.where(folded, low.clip(max=0), low),
+                np.where(folded, high.clip(min=0), high),
+            )
+        if unbounded.any():
+            low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)
         point = apply(self.point, other.point)
-        return Uncertain(
-            np.where(np.isfinite(point), point, np.nan),
-            np.where(unbounded, -np.inf, ends.min(axis=0)),
-            np.where(unbounded, np.inf, ends.max(axis=0)),
-            self.whole and other.whole and op != "/",
-        )
+        whole = self.whole and other.whole and op != "/"
+        return Uncertain(np.where(np.isfinite(point), point, np.nan), low, high, whole)
+
+    @property
+    def _ends(self) -> list[Cells]:
+        return [self.low] if self.low is self.high else [self.low, self.high]
 
     def interval(self, confidence: float) -> tuple[Cells, Cells]:
         """The truth is as likely as any simulation to be among the outermost few."""

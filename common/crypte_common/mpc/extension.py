@@ -21,11 +21,13 @@ from numpy.typing import NDArray
 from crypte_common.mpc.base_ot import base_ot
 from crypte_common.mpc.blocks import BLOCK_BYTES, BlockHash, Generators, Pads, Words, transpose
 from crypte_common.mpc.channel import Channel
-from crypte_common.mpc.shares import pack, random_bits
+from crypte_common.mpc.shares import pack, random_bits, unpack
+from crypte_common.mpc.stock import Stock
 
 _DIGIT_BITS = 4
 _DIGITS = 128 // _DIGIT_BITS
 _TILE_WORDS = 1024
+_MOST_FROM_STOCK = 2**14  # a larger run is cheap for each OT, and would drain the stock
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -79,6 +81,7 @@ class OtExtension:
         )
         self._delta = pack(delta).view(np.uint64)
         self._delta_masks = (-delta.astype(np.int64)).view(np.uint64).reshape(-1, _DIGITS, 1)
+        self.stock = Stock()
         # The two directions number their OTs apart.
         self._chosen_count, self._offered_count = (0, 2**63) if first else (2**63, 0)
 
@@ -104,6 +107,17 @@ class OtExtension:
 
     async def extend(self, choices: NDArray[np.bool_], offers: int) -> tuple[Chosen, Offered]:
         """In one round, choose in `len(choices)` OTs and be the sender in `offers` others."""
+        if max(len(choices), offers) <= min(len(self.stock.choices), _MOST_FROM_STOCK):
+            chosen_keys, offered_keys = await self._keys_from_stock(choices, offers)
+        else:
+            chosen_keys, offered_keys = await self.make_keys(choices, offers)
+        chosen = Chosen(self._hasher, chosen_keys, self._chosen_count)
+        offered = Offered(self._hasher, offered_keys, self._offered_count, self._delta)
+        self._chosen_count += len(choices)
+        self._offered_count += offers
+        return chosen, offered
+
+    async def make_keys(self, choices: NDArray[np.bool_], offers: int) -> tuple[Words, Words]:
         words, their_words = -(-len(choices) // 64), -(-offers // 64)
         packed = np.zeros(words, np.uint64)
         packed.view(np.uint8)[: -(-len(choices) // 8)] = pack(choices)
@@ -121,13 +135,18 @@ class OtExtension:
             matrix ^= self._delta_masks & theirs[:, tile]
             transpose(matrix.reshape(128, -1), offered_keys[tile])
 
-        chosen = Chosen(self._hasher, chosen_keys.reshape(-1, 2), self._chosen_count)
-        offered = Offered(
-            self._hasher, offered_keys.reshape(-1, 2), self._offered_count, self._delta
-        )
-        self._chosen_count += len(choices)
-        self._offered_count += offers
-        return chosen.run(0, len(choices)), offered.run(0, offers)
+        return chosen_keys.reshape(-1, 2)[: len(choices)], offered_keys.reshape(-1, 2)[:offers]
+
+    async def _keys_from_stock(
+        self, choices: NDArray[np.bool_], offers: int
+    ) -> tuple[Words, Words]:
+        """A random OT becomes a chosen one by a bit that says whether to swap (Beaver, 1995)."""
+        stock, count = self.stock, max(len(choices), offers)  # keeps both directions level
+        swaps = pack(choices ^ stock.choices.take(count)[: len(choices)])
+        theirs = unpack(await self.channel.exchange(swaps, (-(-offers // 8),)), offers)
+        chosen, offered = (p.take(2 * count).reshape(-1, 2) for p in (stock.chosen, stock.offered))
+        shifts = np.stack([np.zeros_like(self._delta), self._delta]).take(theirs, axis=0)
+        return chosen[: len(choices)], offered[:offers] ^ shifts
 
 
 def _tiles(words: int) -> list[slice]:

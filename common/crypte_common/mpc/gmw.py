@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.shares import Bits, pack, random_bits, unpack
+from crypte_common.mpc.stock import Pool
 from crypte_common.mpc.transfers import first_elements
 
 _FEWEST_TRIPLES = 2**14  # spreads an extension's fixed cost over many small rounds
@@ -20,7 +21,7 @@ class Party:
 
     def __init__(self, ot: OtExtension) -> None:
         self.ot, self.first = ot, ot.first
-        self._triples = np.empty((3, 0), np.uint8)
+        self._spare = Pool((3,), np.uint8)
 
     async def and_(self, x: Bits, y: Bits) -> Bits:
         """Element-wise, with broadcasting, in one round. Only x ^ a and y ^ b are opened."""
@@ -50,15 +51,15 @@ class Party:
         return Bits(prefixes, self.first)
 
     async def _take_triples(self, size: int) -> NDArray[np.uint8]:
-        stock = [self._triples]
-        while (lacking := size - sum(each.shape[1] for each in stock)) > 0:
-            count = min(max(8 * lacking, _FEWEST_TRIPLES), _MOST_TRIPLES)
-            stock.append(await self._make_triples(count))
-        triples = np.concatenate(stock, axis=1) if len(stock) > 1 else self._triples
-        self._triples = triples[:, size:]
-        return triples[:, :size]
+        found = [self.ot.stock.triples.take(size)]
+        while (lacking := size - sum(each.shape[1] for each in found)) > 0:
+            if not len(self._spare):
+                count = min(max(8 * lacking, _FEWEST_TRIPLES), _MOST_TRIPLES)
+                self._spare.add(await self.make_triples(count))
+            found.append(self._spare.take(lacking))
+        return np.concatenate(found, axis=1)
 
-    async def _make_triples(self, count: int) -> NDArray[np.uint8]:
+    async def make_triples(self, count: int) -> NDArray[np.uint8]:
         choices = random_bits(count)
         chosen, offered = await self.ot.extend(choices, count)
         taken, zero, one = (

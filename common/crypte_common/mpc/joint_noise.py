@@ -55,8 +55,14 @@ async def _toss(party: Party, biases: list[int], count: int) -> Bits:
 
     That place is the i-th with probability 2^-i, so the coin is 1 with exactly its bias.
     """
-    strings = Bits(random_bits(_PRECISION, len(biases), count), party.first)
-    unbroken = await party.running_all(strings)
-    stops = Bits.concatenate([~unbroken[:1], unbroken[:-1] ^ unbroken[1:]])
+    stops = Bits(party.ot.stock.stops.take(len(biases) * count), party.first)
+    if lacking := len(biases) * count - stops.shape[1]:
+        stops = Bits.concatenate([stops, await make_stops(party, lacking)], axis=1)
     digits = binary_digits(np.array(biases, np.uint64), _PRECISION)[::-1, :, None]
-    return stops.map(lambda mine: np.bitwise_xor.reduce(mine & digits))
+    return stops.reshape(_PRECISION, -1, count).map(lambda m: np.bitwise_xor.reduce(m & digits))
+
+
+async def make_stops(party: Party, count: int) -> Bits:
+    """For each coin, that place in one-hot form. It depends on neither the scale nor the data."""
+    unbroken = await party.running_all(Bits(random_bits(_PRECISION, count), party.first))
+    return Bits.concatenate([~unbroken[:1], unbroken[:-1] ^ unbroken[1:]])

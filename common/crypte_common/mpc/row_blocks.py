@@ -1,10 +1,11 @@
 """Blocks of shared rows, which both servers repack alike from small uploads."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import AsyncIterator, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from crypte_common.mpc.shares import pack, unpack
 from crypte_common.rows import Planes, plane_bytes
@@ -35,3 +36,20 @@ class Block:
 def block_cache() -> LRUCache[Hashable, Block]:
     """Keeps repacked blocks in memory, so that a scan does not pay for each small upload again."""
     return LRUCache(_CACHE_BYTES, getsizeof=lambda block: block.planes.nbytes)
+
+
+async def rechunk(
+    blocks: AsyncIterator[NDArray[np.bool_]], size: int
+) -> AsyncIterator[NDArray[np.bool_]]:
+    """`size` rows at a time, however the rows fall into blocks."""
+    waiting: list[NDArray[np.bool_]] = []
+    async for block in blocks:
+        waiting.append(block)
+        if sum(each.shape[1] for each in waiting) >= size:
+            rows = np.concatenate(waiting, axis=1)
+            whole = rows.shape[1] // size * size
+            for start in range(0, whole, size):
+                yield rows[:, start : start + size]
+            waiting = [rows[:, whole:]]
+    if any(each.shape[1] for each in waiting):
+        yield np.concatenate(waiting, axis=1)

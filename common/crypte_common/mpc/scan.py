@@ -4,7 +4,7 @@ A test on a one-hot column is the XOR of some of its planes, and so is each bit 
 Those are local. Only the gates between columns and the adding up need the other server.
 """
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -14,7 +14,7 @@ from crypte_common.axes import Axis
 from crypte_common.mpc.convert import NARROW_CEILING, weighted_sum
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.group_by import count_cells, sum_cells, times_bits, vector_bytes
-from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.row_blocks import Block, rechunk
 from crypte_common.mpc.shares import Bits, Numbers, unpack
 from crypte_common.predicates import Among, Digit, Junction, Predicate, join, layers
 from crypte_common.rows import REAL_ROW, RowLayout
@@ -80,9 +80,8 @@ async def scan(
     schema: Schema,
     tallies: Sequence[Tally],
     blocks: AsyncIterator[Block],
-    report: Callable[[int], None],
 ) -> dict[Tally, Numbers]:
-    """Shares of each tally's cells. `report` is told how many rows are done."""
+    """Shares of each tally's cells."""
     batches = batches_of(tallies, schema)
     leaves, *junctions = layers(each for batch in batches for each in batch.predicates)
     row_bytes = len(leaves) + sum(map(len, junctions))
@@ -90,8 +89,7 @@ async def scan(
     size = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING)
 
     totals = {tally: Numbers(np.zeros(tally.cells, np.uint64), party.first) for tally in tallies}
-    done = 0
-    async for chunk in _chunks(_read(blocks, leaves, RowLayout(schema), party.first), size):
+    async for chunk in rechunk(_read(blocks, leaves, RowLayout(schema), party.first), size):
         rows = chunk.shape[1]
         facts = {leaf: Bits(bits, party.first) for leaf, bits in zip(leaves, chunk, strict=True)}
         for layer in junctions:
@@ -102,7 +100,6 @@ async def scan(
             cells = await batch.add_up(party, facts, rows)
             for index, tally in enumerate(batch.tallies):
                 totals[tally] += cells[index]
-        report(done := done + rows)
     return totals
 
 
@@ -120,23 +117,6 @@ async def _read(
                 plane = block.planes[layout.columns[leaf.column]][leaf.plane]
                 result[:] = ~plane if first and not leaf.value else plane
         yield unpack(results, block.rows)
-
-
-async def _chunks(
-    blocks: AsyncIterator[NDArray[np.bool_]], size: int
-) -> AsyncIterator[NDArray[np.bool_]]:
-    """`size` rows at a time, however the rows fall into blocks."""
-    waiting: list[NDArray[np.bool_]] = []
-    async for block in blocks:
-        waiting.append(block)
-        if sum(each.shape[1] for each in waiting) >= size:
-            rows = np.concatenate(waiting, axis=1)
-            whole = rows.shape[1] // size * size
-            for start in range(0, whole, size):
-                yield rows[:, start : start + size]
-            waiting = [rows[:, whole:]]
-    if any(each.shape[1] for each in waiting):
-        yield np.concatenate(waiting, axis=1)
 
 
 async def _evaluate(party: Party, junctions: Sequence[Junction], facts: Facts, rows: int) -> Facts:

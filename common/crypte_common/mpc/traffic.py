@@ -1,9 +1,12 @@
 """The bytes that a plan will move between the servers, both ways, to within about a quarter."""
 
+from collections.abc import Iterable, Sequence
+
 from crypte_common.mpc.joint_noise import coin_biases
 from crypte_common.mpc.scan import batches_of
 from crypte_common.planner import PhysicalPlan, Step
 from crypte_common.predicates import gates_of
+from crypte_common.schema import Schema
 from crypte_common.tallies import Best, GroupsWithin, Tally, Top
 
 _OT = 4
@@ -12,15 +15,19 @@ _TO_NUMBER = _OT + 8
 _GATES_PER_COIN = 121
 
 
-def traffic(physical: PhysicalPlan, ciphertext_bytes: int) -> int:
+def traffic(
+    physical: PhysicalPlan, ciphertext_bytes: int, passes: Iterable[tuple[Sequence[Tally], int]]
+) -> int:
+    """`passes` holds the tallies and the number of rows of each pass of the scan."""
     if not physical.needs_rounds:
         return (ciphertext_bytes + 8 * sum(step.results for step in physical.steps)) * 4 // 3
     measuring = sum(_measuring(step, physical) for step in physical.steps)
-    return int(ciphertext_bytes + physical.rows * _per_row(physical) + measuring)
+    scanning = sum(rows * per_row(tallies, physical.schema) for tallies, rows in passes)
+    return int(ciphertext_bytes + scanning + measuring)
 
 
-def _per_row(physical: PhysicalPlan) -> float:
-    batches = batches_of(physical.scanned, physical.schema)
+def per_row(tallies: Sequence[Tally], schema: Schema) -> float:
+    batches = batches_of(tallies, schema)
     size = _GATE * gates_of(each for batch in batches for each in batch.predicates)
     for batch in batches:
         size += 2 * _OT * len(batch.codes) + 2 * batch.vector_bytes * bool(batch.codes)

@@ -14,6 +14,8 @@ def upgrade() -> None:
         sa.Column("name", sa.Text, unique=True),  # NULL once deleted, like the keys
         sa.Column("budget", sa.Text, nullable=False),
         sa.Column("spent", sa.Text, nullable=False),
+        sa.Column("delta", sa.Text, nullable=False),
+        sa.Column("delta_spent", sa.Text, nullable=False),
         sa.Column("schema", sa.Text, nullable=False),
         sa.Column("keys", sa.LargeBinary),
     )
@@ -35,4 +37,12 @@ def upgrade() -> None:
         sa.Column("order", sa.Text, nullable=False),
         sa.Column("share", sa.LargeBinary, nullable=False),
         sa.UniqueConstraint("dataset_id", "query_id"),
+    )
+    op.create_table(
+        "index_blocks",
+        sa.Column("index_id", sa.Text, primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("dataset_id", sa.Text, sa.ForeignKey("datasets.id"), nullable=False),
+        sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("share", sa.LargeBinary, nullable=False),
     )

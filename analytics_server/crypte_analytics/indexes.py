@@ -1,0 +1,128 @@
+"""The AS's half of each DP index: its shares of the shuffled rows, and their public labels."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, delete, insert, select, update
+
+from crypte_analytics.snapshots import SnapshotGone
+from crypte_common.errors import Conflict
+from crypte_common.mpc.channel import Channel
+from crypte_common.mpc.index import Labels, cover, selected_rows
+from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.shares import pack
+from crypte_common.orders import IndexedRows, IndexOrder, Release
+from crypte_common.predicates import Mask
+from crypte_common.schema import Schema
+from crypte_common.server.database import Database
+
+
+@dataclass(frozen=True)
+class Index:
+    id: str
+    column: str
+    rows: int  # it holds the first so many of its generation
+    sizes: NDArray[np.int64]  # of each bin, blanks included
+
+
+class IndexStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._indexes, self._blocks = database.tables["indexes"], database.tables["index_blocks"]
+
+    def usable(self, dataset_id: str, generation: int) -> list[Index]:
+        found = select(self._indexes).filter_by(dataset_id=dataset_id, generation=generation)
+        with self._database.reading() as connection:
+            rows = connection.execute(found.where(self._indexes.c.sizes.is_not(None))).all()
+        return [
+            Index(row.id, row.column, row.rows, np.frombuffer(row.sizes, "<i8")) for row in rows
+        ]
+
+    def was_begun(self, query_id: str) -> bool:
+        with self._database.reading() as connection:
+            return (
+                connection.scalar(select(self._indexes.c.id).filter_by(query_id=query_id))
+                is not None
+            )
+
+    def begin(self, order: IndexOrder) -> None:
+        fields = order.model_dump(
+            include={"dataset_id", "query_id", "column", "generation", "rows"}
+        )
+        with self._database.writing() as connection:
+            connection.execute(insert(self._indexes).values(id=order.attempt, **fields))
+
+    def keep_block(self, index_id: str, number: int, share: bytes, covered: Labels) -> None:
+        fields = {
+            "index_id": index_id,
+            "number": number,
+            "labels": covered.tobytes(),
+            "share": share,
+        }
+        with self._database.writing() as connection:
+            if connection.scalar(select(self._indexes.c.id).filter_by(id=index_id)) is None:
+                raise SnapshotGone
+            connection.execute(insert(self._blocks).values(fields))
+
+    def open(self, query_id: str, release: Release, bins: int) -> int:
+        """Uncover the labels of the attempt that was charged. Returns how many rows it holds."""
+        indexes, blocks = self._indexes, self._blocks
+        with self._database.writing() as connection:
+            index = connection.execute(select(indexes).filter_by(id=release.attempt)).first()
+            if index is None:
+                raise Conflict("This index was paid for, but a withdrawal has since made it void.")
+            if index.sizes is None:
+                sizes = np.zeros(bins + 1, "<i8")
+                for number in self._numbers(connection, index.id):
+                    own = {"index_id": index.id, "number": number}
+                    covered = connection.execute(
+                        select(blocks.c.labels).filter_by(**own)
+                    ).scalar_one()
+                    labels = np.frombuffer(covered, np.uint16) ^ cover(
+                        release.share, number, len(covered) // 2
+                    )
+                    sizes += np.bincount(labels.clip(max=bins), minlength=bins + 1)
+                    connection.execute(
+                        update(blocks).filter_by(**own).values(labels=labels.tobytes())
+                    )
+                connection.execute(
+                    update(indexes).filter_by(id=index.id).values(sizes=sizes[:-1].tobytes())
+                )
+            connection.execute(
+                delete(indexes).filter_by(query_id=query_id).where(indexes.c.id != index.id)
+            )
+        return int(index.rows)
+
+    def drop(self, index_id: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(self._indexes).filter_by(id=index_id))
+
+    async def blocks(
+        self, index: Index, bins: Mask, schema: Schema, channel: Channel
+    ) -> AsyncIterator[Block]:
+        """The rows of some bins, once the CSP has been told which they are."""
+        for number in await asyncio.to_thread(self._block_numbers, index.id):
+            labels, share = await asyncio.to_thread(self._read, index.id, number)
+            chosen = np.append(bins, False)[labels.clip(max=len(bins))]
+            named = IndexedRows(index=index.id, block=number, chosen=pack(chosen).tobytes())
+            await channel.send_message(named.model_dump_json().encode())
+            yield selected_rows(share, chosen, schema)
+
+    def _block_numbers(self, index_id: str) -> list[int]:
+        with self._database.reading() as connection:
+            if not (numbers := self._numbers(connection, index_id)):
+                raise SnapshotGone
+        return numbers
+
+    def _numbers(self, connection: Connection, index_id: str) -> list[int]:
+        return list(connection.scalars(select(self._blocks.c.number).filter_by(index_id=index_id)))
+
+    def _read(self, index_id: str, number: int) -> tuple[Labels, bytes]:
+        found = select(self._blocks).filter_by(index_id=index_id, number=number)
+        with self._database.reading() as connection:
+            if (row := connection.execute(found).first()) is None:
+                raise SnapshotGone
+        return np.frombuffer(row.labels, np.uint16), row.share

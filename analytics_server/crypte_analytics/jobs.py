@@ -1,0 +1,91 @@
+"""Long work under an id: it runs once, outlives its request, and can be watched or cancelled."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from crypte_analytics.answers import Claim, id_in_use
+from crypte_analytics.snapshots import SnapshotGone
+from crypte_common.errors import Cancelled, Conflict, NotFound, Unavailable
+from crypte_common.messages import Ready
+from crypte_common.questions import Progress, SetAnswer
+from crypte_common.server.access import Principal
+
+Outcome = SetAnswer | Ready
+
+_RESTARTS = 4
+_FAILURE_KEPT_SECONDS = 300  # for a client that polls
+
+
+@dataclass
+class Job:
+    id: str
+    claim: Claim
+    task: asyncio.Task[Outcome] = field(init=False)
+    done: float = 0
+    uncharged: bool = False  # known for sure, which is what makes it safe to cancel
+    looked_up: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def begins(self, is_first: bool) -> None:
+        """Only the first job under an id knows that the CSP has not charged an earlier one."""
+        if not self.looked_up.is_set():
+            self.uncharged = is_first
+            self.looked_up.set()
+
+    async def outcome(self, caller: Principal, wait: float | None) -> Outcome | Progress:
+        await asyncio.wait([self.task], timeout=wait)
+        if not self.task.done():
+            return Progress(id=self.id, done=self.done)
+        if self.task.cancelled():
+            raise Cancelled("The query was cancelled. Nothing was charged.")
+        caller.require_dataset((outcome := self.task.result()).dataset)
+        return outcome
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._jobs: dict[str, Job] = {}
+
+    def start_or_join(self, job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Job:
+        if (running := self._jobs.get(job.id)) and not running.task.done():
+            if running.claim != job.claim:
+                raise id_in_use(job.id)
+            return running
+        self._jobs[job.id] = job
+        job.task = asyncio.create_task(_restarting(job, work))
+        job.task.add_done_callback(partial(self._retire, job))
+        return job
+
+    def find(self, job_id: str, caller: Principal) -> Job | None:
+        job = self._jobs.get(job_id)
+        return job if job and job.claim.is_open_to(caller) else None
+
+    async def cancel(self, job_id: str, caller: Principal) -> None:
+        if (job := self.find(job_id, caller)) is None or job.task.done():
+            raise NotFound(f"You have no running query {job_id!r}.")
+        await job.looked_up.wait()
+        if job.task.done() or not job.uncharged:
+            raise Conflict("It is too late to cancel: the answer is being released.")
+        job.task.cancel()
+        await asyncio.wait([job.task])
+
+    def _retire(self, job: Job, _: object) -> None:
+        def forget() -> None:
+            if self._jobs.get(job.id) is job:
+                del self._jobs[job.id]
+
+        job.looked_up.set()
+        if job.task.cancelled() or job.task.exception():
+            asyncio.get_running_loop().call_later(_FAILURE_KEPT_SECONDS, forget)
+        else:
+            forget()
+
+
+async def _restarting(job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Outcome:
+    for _ in range(_RESTARTS):
+        try:
+            return await work(job)
+        except SnapshotGone:
+            continue
+    raise Unavailable("Uploads kept being withdrawn during the scan. Nothing was charged.")

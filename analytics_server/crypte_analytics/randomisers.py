@@ -1,0 +1,34 @@
+"""Paillier randomisers, made while the AS is idle for the keys that it has lately used."""
+
+import threading
+from collections import deque
+
+from cachetools import LRUCache
+from gmpy2 import mpz
+
+from crypte_common.paillier import PublicKey
+
+_KEYS = 8
+_EACH = 64
+_LIFETIME_NEED = 300  # sizes the table of powers, which is kept
+
+
+class Randomisers:
+    def __init__(self) -> None:
+        self._pools: LRUCache[PublicKey, deque[mpz]] = LRUCache(_KEYS)
+        self._lock = threading.Lock()
+
+    def take(self, key: PublicKey, count: int) -> list[mpz]:
+        """Taking none announces a key that will soon be needed."""
+        with self._lock:
+            pool = self._pools.setdefault(key, deque())
+            ready = [pool.pop() for _ in range(min(count, len(pool)))]
+        return ready + key.randomisers(count - len(ready), _LIFETIME_NEED)
+
+    def add_one(self) -> bool:
+        """Whether any was lacking."""
+        with self._lock:
+            lacking = [(key, pool) for key, pool in self._pools.items() if len(pool) < _EACH]
+        for key, pool in lacking[-1:]:
+            pool.extend(key.randomisers(1, _LIFETIME_NEED))
+        return bool(lacking)

@@ -1,0 +1,82 @@
+"""For each tally that the totals do not cover: cached cells, an index or all rows, whichever moves
+the fewest bytes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from crypte_analytics.indexes import Index
+from crypte_analytics.snapshots import Snapshot
+from crypte_common.mpc.cached_cells import Cached
+from crypte_common.mpc.traffic import per_row
+from crypte_common.orders import Route
+from crypte_common.planner import PhysicalPlan
+from crypte_common.predicates import Among, parts
+from crypte_common.tallies import Tally
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The rows after the first `skipped`, and of those skipped, the ones in an index's bins."""
+
+    skipped: int
+    rows: int
+    index_id: str | None = None
+    bins: Among | None = None
+
+
+@dataclass(frozen=True)
+class _Way:
+    tally: Tally  # the one that is scanned
+    scan: Pass
+    cached_id: str | None = None
+
+
+class Routing:
+    def __init__(
+        self,
+        physical: PhysicalPlan,
+        snapshot: Snapshot,
+        cached: Mapping[str, Cached],
+        indexes: Sequence[Index],
+    ) -> None:
+        """`cached` and `indexes` are of the snapshot's generation."""
+        self._schema, self._rows, self._cached = physical.schema, snapshot.rows, cached
+        self._indexes = {index.id: index for index in indexes if index.rows <= snapshot.rows}
+        ways = [self._best_way(tally) for tally in physical.scanned]
+        scanning = [way for way in ways if way.scan.rows or not way.cached_id]
+        self.passes = list(dict.fromkeys(way.scan for way in scanning))
+        self.routes = tuple(
+            Route(
+                cached=way.cached_id, scan=self.passes.index(way.scan) if way in scanning else None
+            )
+            for way in ways
+        )
+        self.starts = [cached[way.cached_id] if way.cached_id else None for way in ways]
+        self.from_cache = {
+            t for t, start in zip(physical.scanned, self.starts, strict=True) if start
+        }
+        self.indexes = {p.index_id: self._indexes[p.index_id] for p in self.passes if p.index_id}
+        self.work = [
+            (list(dict.fromkeys(way.tally for way in scanning if way.scan == each)), each.rows)
+            for each in self.passes
+        ]
+
+    def _best_way(self, tally: Tally) -> _Way:
+        ways = list(self._ways(tally))
+        if len(ways) == 1:
+            return ways[0]
+        return min(
+            ways,
+            key=lambda way: way.scan.rows and way.scan.rows * per_row([way.tally], self._schema),
+        )
+
+    def _ways(self, tally: Tally) -> Iterator[_Way]:
+        for key, entry in self._cached.items():
+            if entry.rows <= self._rows and entry.can_give(tally, self._schema):
+                yield _Way(entry.tally, Pass(entry.rows, self._rows - entry.rows), key)
+        yield _Way(tally, Pass(0, self._rows))
+        for index in self._indexes.values():
+            for term in parts(tally.predicate, conjunctive=True):
+                if isinstance(term, Among) and term.column == index.column:
+                    rows = int(index.sizes[term.slots].sum()) + self._rows - index.rows
+                    yield _Way(tally, Pass(index.rows, rows, index.id, term))

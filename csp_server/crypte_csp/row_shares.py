@@ -1,0 +1,88 @@
+"""The CSP's share of the rows: pads rebuilt from sealed seeds, index blocks and cached cells."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+
+import numpy as np
+from pydantic import TypeAdapter
+from sqlalchemy import delete, insert, select
+
+from crypte_common.errors import InvalidInput, Unavailable
+from crypte_common.model import digest
+from crypte_common.mpc.cached_cells import CellCache
+from crypte_common.mpc.channel import Channel
+from crypte_common.mpc.index import selected_rows
+from crypte_common.mpc.row_blocks import Block, block_cache
+from crypte_common.mpc.shares import unpack
+from crypte_common.orders import NO_MORE_ROWS, IndexedRows, IndexOrder, Seal, Seals
+from crypte_common.rows import RowLayout, pad, part_label
+from crypte_common.server.database import Database
+from crypte_csp.datasets import Dataset
+
+_BLOCK_NAME = TypeAdapter[Seals | IndexedRows](Seals | IndexedRows)
+
+
+def open_seal(dataset: Dataset, seal: Seal) -> tuple[bytes, bytes]:
+    """A part's seed, and its label."""
+    label = part_label(dataset.info.id, seal.upload_id, seal.index, seal.rows)
+    return dataset.keys.unseal(seal.sealed_seed, label), label
+
+
+class RowShares:
+    def __init__(self, database: Database) -> None:
+        self._database, self._blocks = database, database.tables["index_blocks"]
+        self._repacked = block_cache()
+        self.cells = CellCache()
+
+    async def blocks(self, channel: Channel, dataset: Dataset) -> AsyncIterator[Block]:
+        """Its share of each block that the AS names. Pads are never stored."""
+        while (message := await channel.receive_message()) != NO_MORE_ROWS:
+            key = digest(dataset.info.id, message)
+            if (block := self._repacked.get(key)) is None:
+                if isinstance(named := _BLOCK_NAME.validate_json(message), IndexedRows):
+                    block = await asyncio.to_thread(self._from_index, dataset, named)
+                elif len(named.seals) == 1:
+                    block = _rebuild(dataset, named.seals)
+                else:
+                    block = await asyncio.to_thread(_rebuild, dataset, named.seals)
+                    self._repacked[key] = block
+            yield block
+
+    def forget(self) -> None:
+        self._repacked.clear()
+        self.cells.clear()
+
+    def keep_index_block(self, order: IndexOrder, number: int, share: bytes) -> None:
+        """An index from before a withdrawal is useless, and goes."""
+        blocks, own = self._blocks, {"dataset_id": order.dataset_id}
+        stale = delete(blocks).filter_by(**own).where(blocks.c.generation < order.generation)
+        fields = {"index_id": order.attempt, "number": number, "generation": order.generation}
+        with self._database.writing() as connection:
+            connection.execute(stale)
+            connection.execute(insert(blocks).values(**own, **fields, share=share))
+
+    def drop_index(self, index_id: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(self._blocks).filter_by(index_id=index_id))
+
+    def lacking_indexes(self, index_ids: Iterable[str]) -> set[str]:
+        known = select(self._blocks.c.index_id).where(self._blocks.c.index_id.in_(index_ids))
+        with self._database.reading() as connection:
+            return set(index_ids) - set(connection.scalars(known))
+
+    def _from_index(self, dataset: Dataset, named: IndexedRows) -> Block:
+        key = {"dataset_id": dataset.info.id, "index_id": named.index, "number": named.block}
+        with self._database.reading() as connection:
+            share = connection.scalar(select(self._blocks.c.share).filter_by(**key))
+        if share is None:
+            raise Unavailable("The index was dropped during the scan. Nothing was charged.")
+        chosen = unpack(np.frombuffer(named.chosen, np.uint8), 8 * len(named.chosen))
+        return selected_rows(share, chosen, dataset.info.definition)
+
+
+def _rebuild(dataset: Dataset, seals: tuple[Seal, ...]) -> Block:
+    layout = RowLayout(dataset.info.definition)
+    if not 0 < sum(seal.rows for seal in seals) <= layout.part_rows:
+        raise InvalidInput(f"A block holds from 1 to {layout.part_rows:,} rows.")
+    pads = [pad(*open_seal(dataset, seal), layout.planes, seal.rows) for seal in seals]
+    return Block.repack([Block(each, seal.rows) for each, seal in zip(pads, seals, strict=True)])
