@@ -17,7 +17,7 @@ from crypte_analytics.preparation import Prepared
 from crypte_analytics.routing import Pass
 from crypte_analytics.services import Services
 from crypte_analytics.snapshots import Snapshot, SnapshotGone
-from crypte_common.errors import BudgetExceeded
+from crypte_common.errors import BudgetExceeded, NotFound
 from crypte_common.messages import DatasetInfo
 from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.gmw import Party
@@ -99,7 +99,7 @@ class QueryAttempt(_Attempt):
             if not self._prepared.physical.needs_rounds:
                 return await self._in_one_request()
             reply = await self._in_rounds()
-        except BudgetExceeded:
+        except (BudgetExceeded, NotFound):
             await asyncio.to_thread(self._services.answers.drop_share, self._order)
             raise
         if isinstance(reply, Missing):
@@ -136,6 +136,7 @@ class QueryAttempt(_Attempt):
                 self._order,
                 prepared.routing.starts,
                 cache,
+                cells,
                 lambda number: self._blocks(prepared.routing.passes[number], channel),
             )
             if self._order.kind == "cache":

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import httpx
+from cachetools import LRUCache
 from pydantic import TypeAdapter
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
@@ -28,12 +29,16 @@ class Csp:
         self._endpoint = endpoint
         self._http = httpx.AsyncClient(**endpoint.client_options())
         self._idle: list[tuple[ClientConnection, OtExtension]] = []
+        self.recent: LRUCache[str, DatasetInfo] = LRUCache(256)  # as last seen, perhaps stale
         self._precomputing = asyncio.Lock()
         self.expects_rounds = False  # until then the link stays plain HTTP
         self._turns = asyncio.Semaphore(_CONNECTIONS)
 
     async def dataset(self, name: str) -> DatasetInfo:
-        return DatasetInfo.model_validate_json(await self._call("GET", f"/v1/datasets/{name}"))
+        self.recent.pop(name, None)
+        info = DatasetInfo.model_validate_json(await self._call("GET", f"/v1/datasets/{name}"))
+        self.recent[name] = info
+        return info
 
     async def datasets(self) -> list[DatasetInfo]:
         return TypeAdapter(list[DatasetInfo]).validate_json(await self._call("GET", "/v1/datasets"))

@@ -44,14 +44,16 @@ class Prepared:
 
 
 async def prepare(
-    question: Question, epsilon: Decimal, analyst: Principal, services: Services
+    question: Question, epsilon: Decimal, analyst: Principal, services: Services, fresh: bool = True
 ) -> Prepared:
+    """Unless `fresh`, it spares a request by trusting what the CSP last said of the dataset."""
     forms = await asyncio.to_thread(_parse, question)
     dataset, *others = {form.dataset for form in forms.values()}
     if others:
         raise InvalidInput("The tables of a set must all be of one dataset.")
     analyst.require_dataset(dataset)
-    info, cached = await services.csp.dataset(dataset), services.snapshots.cells.entries()
+    info = (not fresh and services.csp.recent.get(dataset)) or await services.csp.dataset(dataset)
+    cached = services.snapshots.cells.entries()
 
     def plan() -> Prepared:
         plans = _compile(question, forms, info)
@@ -67,7 +69,7 @@ async def prepare(
         usable = {k: e for k, e in cached.items() if (e.dataset_id, e.generation) == current}
         indexes = services.indexes.usable(*current) if physical.scanned and info.delta.spent else []
         routing = Routing(physical, snapshot, usable, indexes)
-        gathers = info.layout.gathers(physical)
+        gathers = info.layout.gathers(physical, routing.halvings.values())
         return Prepared(question, info, plans, epsilon, snapshot, physical, gathers, routing)
 
     return await asyncio.to_thread(plan)

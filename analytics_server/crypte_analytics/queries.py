@@ -13,7 +13,14 @@ from crypte_analytics.attempt import IndexAttempt, QueryAttempt
 from crypte_analytics.jobs import Job, Jobs, Outcome
 from crypte_analytics.preparation import Prepared, explain, prepare
 from crypte_analytics.services import Services
-from crypte_common.errors import InvalidInput, NotFound, Unavailable
+from crypte_common.errors import (
+    BudgetExceeded,
+    InvalidInput,
+    LimitExceeded,
+    NotCovered,
+    NotFound,
+    Unavailable,
+)
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.tables import tabulate
 from crypte_common.messages import CrossProduct, NewIndex, Ready
@@ -94,14 +101,24 @@ class Queries:
             raise id_in_use(job.id)
         if stored and stored.answer:
             return stored.answer
-        prepared = await prepare(query, query.epsilon, analyst, self._services)
+        try:
+            prepared, release = await self._attempt(query, analyst, job, fresh=False)
+        except (InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded):
+            # The dataset may have been made anew, or an allowance raised.
+            prepared, release = await self._attempt(query, analyst, job, fresh=True)
+        job.uncharged = False
+        return await asyncio.to_thread(self._finish, job.id, prepared, release)
+
+    async def _attempt(
+        self, query: Query, analyst: Principal, job: Job, fresh: bool
+    ) -> tuple[Prepared, Release]:
+        prepared = await prepare(query, query.epsilon, analyst, self._services, fresh)
         if job.uncharged:  # otherwise the CSP may hold the answer, whatever is true now
             prepared.physical.check_rows()
             prepared.info.require_budget(analyst.name, query.epsilon)
         release = await QueryAttempt(job, self._services, prepared).run()
         assert release is not None
-        job.uncharged = False
-        return await asyncio.to_thread(self._finish, job.id, prepared, release)
+        return prepared, release
 
     def _finish(self, query_id: str, prepared: Prepared, release: Release) -> SetAnswer:
         opened = self._services.answers.open(query_id, release)
@@ -152,5 +169,6 @@ class Queries:
             raise InvalidInput("There are no rows to index yet. Nothing was charged.")
         release = await IndexAttempt(job, services, info, snapshot, snapshot.rows).run(design)
         job.uncharged = False
+        services.csp.recent.pop(dataset, None)  # queries look for indexes once delta is spent
         rows = await asyncio.to_thread(services.indexes.open, job.id, release, design.bins)
         return Ready(id=job.id, dataset=dataset, rows=rows)

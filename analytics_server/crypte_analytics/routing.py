@@ -1,17 +1,20 @@
-"""For each tally that the totals do not cover: cached cells, an index or all rows, whichever moves
-the fewest bytes."""
+"""For each tally that the totals do not cover: cached cells, an index, half a scan or all of
+one, whichever moves the fewest bytes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from crypte_analytics.indexes import Index
 from crypte_analytics.snapshots import Snapshot
+from crypte_common.halving import halving_of, halvings_of
 from crypte_common.mpc.cached_cells import Cached
 from crypte_common.mpc.traffic import per_row
 from crypte_common.orders import Route
 from crypte_common.planner import PhysicalPlan
 from crypte_common.predicates import Among, parts
 from crypte_common.tallies import Tally
+
+_ROWS_FOR_A_CELL = 500  # halving pays for its decryptions from about so many
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class _Way:
     tally: Tally  # the one that is scanned
     scan: Pass
     cached_id: str | None = None
+    halved: bool = False
 
 
 class Routing:
@@ -47,10 +51,13 @@ class Routing:
         self.passes = list(dict.fromkeys(way.scan for way in scanning))
         self.routes = tuple(
             Route(
-                cached=way.cached_id, scan=self.passes.index(way.scan) if way in scanning else None
+                cached=way.cached_id,
+                scan=self.passes.index(way.scan) if way in scanning else None,
+                halved=way.halved,
             )
             for way in ways
         )
+        self.halvings = halvings_of(physical, (way.halved for way in ways))
         self.starts = [cached[way.cached_id] if way.cached_id else None for way in ways]
         self.from_cache = {
             t for t, start in zip(physical.scanned, self.starts, strict=True) if start
@@ -75,6 +82,9 @@ class Routing:
             if entry.rows <= self._rows and entry.can_give(tally, self._schema):
                 yield _Way(entry.tally, Pass(entry.rows, self._rows - entry.rows), key)
         yield _Way(tally, Pass(0, self._rows))
+        halving = halving_of(tally, self._schema)
+        if halving and self._rows >= _ROWS_FOR_A_CELL * self._schema.cells(halving.table):
+            yield _Way(halving.second, Pass(0, self._rows), halved=True)
         for index in self._indexes.values():
             for term in parts(tally.predicate, conjunctive=True):
                 if isinstance(term, Among) and term.column == index.column:

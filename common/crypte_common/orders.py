@@ -38,6 +38,7 @@ class Route(Model):
 
     cached: Identifier | None = None
     scan: RowCount | None = None  # the pass over the rows that adds to them
+    halved: bool = False  # scan one of two groups, and take the other from the totals
 
 
 class Order(Charged):

@@ -132,10 +132,14 @@ def row_predicates(tally: Tally) -> list[Predicate]:
     return [tally.predicate, *digits, *(bit for axis in tally.axes for bit in axis.code_bits())]
 
 
-def _covering(tally: Tally, schema: Schema) -> Table | None:
+def covering_table(tally: Tally, schema: Schema) -> Table | None:
     needed = tally.columns
-    table = min((t for t in schema.tables if needed <= set(t)), key=schema.cells, default=None)
-    if table is None and not schema.rows:
+    return min((t for t in schema.tables if needed <= set(t)), key=schema.cells, default=None)
+
+
+def _covering(tally: Tally, schema: Schema) -> Table | None:
+    if (table := covering_table(tally, schema)) is None and not schema.rows:
+        needed = tally.columns
         view = json.dumps([name for name in schema.columns if name in needed], ensure_ascii=False)
         raise NotCovered(
             f"This query needs the view {view}, which the schema does not declare, and the "

@@ -1,5 +1,6 @@
 """Where each cell of the totals sits among the ciphertexts, and how a tally is read from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,6 +9,7 @@ import numpy as np
 from crypte_common import limits
 from crypte_common.axes import Indices
 from crypte_common.errors import LimitExceeded
+from crypte_common.halving import Halving
 from crypte_common.paillier import Slots
 from crypte_common.planner import PhysicalPlan
 from crypte_common.predicates import may_hold
@@ -69,9 +71,12 @@ class Layout:
             self.positions[table] = np.add.outer(starts, np.arange(run)).ravel()
         self.ciphertexts = -(-end // slots)
 
-    def gathers(self, physical: PhysicalPlan) -> dict[Tally, Gather]:
+    def gathers(
+        self, physical: PhysicalPlan, halvings: Iterable[Halving] = ()
+    ) -> dict[Tally, Gather]:
         """The recipe for each tally that the totals cover, in the plan's order."""
         covered = {tally: table for tally, table in physical.tables.items() if table}
+        covered |= {halving.both: halving.table for halving in halvings}
         # For each tally, one person changes two cells, and two in each table that shares a
         # ciphertext with its own.
         changed = 2 * min(len(self.schema.tables), 2 * self.slots) * self.schema.rows_per_person

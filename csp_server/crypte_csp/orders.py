@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crypte_common.errors import InvalidInput
+from crypte_common.halving import halvings_of
 from crypte_common.noise import draw_laplace
 from crypte_common.orders import IndexOrder, Order, Release, TotalsOrder
 from crypte_common.paillier import Slots
@@ -57,7 +58,8 @@ class Orders:
         physical = plan_tables(order.plans, info.definition, order.epsilon, order.noise)
         physical = replace(physical, rows=order.rows)
         physical.check_rows()
-        return Accepted(dataset, physical, info.layout.gathers(physical))
+        halvings = halvings_of(physical, (route.halved for route in order.routes))
+        return Accepted(dataset, physical, info.layout.gathers(physical, halvings.values()))
 
     def answer_from_totals(self, request: TotalsOrder) -> Release:
         """The paper's protocol: one masked decryption, and a full draw of the CSP's own noise."""

@@ -96,7 +96,13 @@ class Rounds:
             masked = (await channel.receive(shape, np.uint8)).tobytes()
             cells = await asyncio.to_thread(accepted.shares_from_totals, masked)
         cells |= await cells_from_rows(
-            party, physical, order, starts, cache, lambda _: self._shares.blocks(channel, dataset)
+            party,
+            physical,
+            order,
+            starts,
+            cache,
+            cells,
+            lambda _: self._shares.blocks(channel, dataset),
         )
         if order.kind == "cache":
             return None

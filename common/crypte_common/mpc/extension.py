@@ -26,7 +26,7 @@ from crypte_common.mpc.stock import Stock
 
 _DIGIT_BITS = 4
 _DIGITS = 128 // _DIGIT_BITS
-_TILE_WORDS = 1024
+_TILE_WORDS = 1000  # at a power of two, the rows of a tile would alias in the cache
 _MOST_FROM_STOCK = 2**14  # a larger run is cheap for each OT, and would drain the stock
 
 

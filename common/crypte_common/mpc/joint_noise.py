@@ -9,6 +9,7 @@ Every coin is right to within 2^-63, and so is the geometric's cut-off tail.
 
 import math
 from fractions import Fraction
+from functools import lru_cache
 
 import gmpy2
 import numpy as np
@@ -22,6 +23,7 @@ _PRECISION = 64
 _COINS_AT_ONCE = 2**15
 
 
+@lru_cache(maxsize=256)
 def coin_biases(scale: Fraction) -> list[int]:
     """In units of 2^-64: the chance of a non-zero draw, then of each digit of the geometric."""
     digits = (math.ceil(NOISE_TAIL * scale) - 1).bit_length()

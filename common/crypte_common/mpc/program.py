@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
 import numpy as np
 
+from crypte_common.halving import halvings_of
 from crypte_common.mpc.cached_cells import Cached, CellCache
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.measurements import Measurement
@@ -22,23 +23,34 @@ async def cells_from_rows(
     order: Order,
     starts: Sequence[Cached | None],
     cache: CellCache,
+    from_totals: Mapping[Tally, Slots],
     blocks_of_pass: Callable[[int], AsyncIterator[Block]],
 ) -> dict[Tally, Slots]:
     """Each tally starts from its cached cells, if it has any, and its pass adds the other rows."""
     wanted = list(zip(physical.scanned, order.routes, starts, strict=True))
+    halvings = halvings_of(physical, (route.halved for route in order.routes))
     current = {tally: start for tally, _, start in wanted if start}
+    fresh: dict[Tally, Cached] = {}
     for number in sorted({route.scan for route in order.routes if route.scan is not None}):
         members = [(tally, route, start) for tally, route, start in wanted if route.scan == number]
-        earlier = {start.tally if start else tally: start for tally, _, start in members}
-        added = await scan(party, physical.schema, list(earlier), blocks_of_pass(number))
-        fresh = {}
-        for index, (tally, start) in enumerate(earlier.items()):
-            share = added[tally].mine + (start.share if start else np.uint64(0))
-            fresh[tally] = Cached(order.dataset_id, order.generation, order.rows, tally, share)
-            cache[f"{order.attempt}.{number}.{index}"] = fresh[tally]
+        scanned = {
+            tally: start.tally if start else halvings[tally].second if tally in halvings else tally
+            for tally, _, start in members
+        }
+        distinct = list(dict.fromkeys(scanned.values()))
+        added = await scan(party, physical.schema, distinct, blocks_of_pass(number))
         for tally, route, start in members:
-            current[tally] = fresh[start.tally if start else tally]
+            share = added[scanned[tally]].mine
+            if start:
+                share = share + start.share
+            elif halving := halvings.get(tally):
+                share = halving.whole(from_totals[halving.both], share)
+            held = start.tally if start else tally
+            current[tally] = Cached(order.dataset_id, order.generation, order.rows, held, share)
+            fresh[held] = current[tally]
             cache.pop(route.cached or "", None)
+    for index, entry in enumerate(fresh.values()):
+        cache[f"{order.attempt}.{index}"] = entry
     return {tally: entry.give(tally, physical.schema) for tally, entry in current.items()}
 
 

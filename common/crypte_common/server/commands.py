@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Annotated, TypeVar
 
+import numpy as np
 import typer
 import uvicorn
 from fastapi import FastAPI
@@ -95,6 +96,7 @@ def _serve(settings: Settings, create_app: Callable[[Settings], FastAPI], attach
     if attached:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads past the URL
         threading.Thread(target=_stop_with_parent, args=[server], daemon=True).start()
+    _keep_freed_memory()
     server.run([listener])
 
 
@@ -102,3 +104,11 @@ def _stop_with_parent(server: uvicorn.Server) -> None:
     while os.read(sys.stdin.fileno(), 1):
         pass
     server.should_exit = True
+
+
+def _keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc stops handing a scan's arrays back to the kernel.
+
+    Faulting them in again took a third of a scan's time. See M_MMAP_THRESHOLD in mallopt(3).
+    """
+    np.empty(2**25 - 2**16, np.uint8)
