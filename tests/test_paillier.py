@@ -1,13 +1,18 @@
 import math
+from dataclasses import replace
+from random import Random
 
 import numpy as np
 import pytest
+from gmpy2 import mpz
 from phe import paillier
 
 from crypte.files import load_schema
 from crypte_analytics.masking import mask_totals
 from crypte_analytics.randomisers import Randomisers
 from crypte_common.errors import InvalidInput
+from crypte_common.powers import comb_for, product_of_powers
+from crypte_common.proofs import all_proofs_hold, encrypt_with_proof
 from crypte_common.totals import layout_of
 from crypte_csp.keys import Keys
 from tests.support.engine import physical_plan
@@ -85,3 +90,26 @@ def test_negative_noise_in_an_empty_cell_leaves_its_neighbours_alone(keys, slot)
     assert (
         (gather.add_up(slots) + shares[tally]).view(np.int64) == counts.astype(int) + noise
     ).all()
+
+
+@pytest.mark.parametrize("count", [1, 3, 200])
+def test_powers_agree_with_python(count):
+    seeded, modulus = Random(count), 2**521 - 1
+    bases = [seeded.randrange(modulus) for _ in range(count)]
+    exponents = [seeded.getrandbits(seeded.choice([0, 5, 250, 400])) for _ in bases]
+    powers = [pow(*each, modulus) for each in zip(bases, exponents, strict=True)]
+    assert product_of_powers(bases, exponents, modulus) == math.prod(powers) % modulus
+    comb = comb_for(mpz(3), mpz(modulus), 250, count)
+    assert list(map(comb.power, exponents)) == [pow(3, each, modulus) for each in exponents]
+
+
+def test_a_proof_holds_for_its_own_ciphertexts_dataset_and_id_alone(keys):
+    key, slots = keys.public, random.integers(0, 9, (3, 31), np.uint64)
+    good = [encrypt_with_proof(key, slots, "dataset", f"upload{n}") for n in range(3)]
+    assert (keys.decrypt(good[0].totals, 3) == slots).all()
+    assert all_proofs_hold(key, "dataset", good, 1)
+    assert not all_proofs_hold(key, "another", good[:1], 1)
+    altered = good[0].proof[:-1] + bytes([good[0].proof[-1] ^ 1])
+    for change in ({"upload_id": "x"}, {"totals": good[1].totals}, {"proof": altered}):
+        assert not all_proofs_hold(key, "dataset", [replace(good[0], **change)], 1)
+        assert not all_proofs_hold(key, "dataset", [*good, replace(good[0], **change)], 1)

@@ -52,7 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         chores = [asyncio.create_task(keep_publishing(tokens, csp))]
         if settings.precompute:
-            chores.append(asyncio.create_task(services.precompute_when_idle()))
+            chores.append(asyncio.create_task(services.work_when_idle()))
         yield
         for chore in chores:
             chore.cancel()

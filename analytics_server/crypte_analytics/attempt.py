@@ -147,7 +147,7 @@ class QueryAttempt(_Attempt):
 
     def _blocks(self, scan: Pass, channel: Channel) -> AsyncIterator[Block]:
         services = self._services
-        sources = [services.snapshots.blocks(self._snapshot, scan.skipped, channel)]
+        sources = [services.snapshots.blocks(self._snapshot.blocks_after(scan.skipped), channel)]
         if scan.index_id and scan.bins:
             index = self._prepared.routing.indexes[scan.index_id]
             sources.append(
@@ -187,7 +187,9 @@ class IndexAttempt(_Attempt):
                 if (reply := await channel.receive_message()) != PROCEED:
                     return Release.model_validate_json(reply)
                 await asyncio.to_thread(store.begin, order)
-                rows = self._pass(channel, services.snapshots.blocks(self._snapshot, 0, channel))
+                rows = self._pass(
+                    channel, services.snapshots.blocks(self._snapshot.blocks, channel)
+                )
                 async for share, labels in index_blocks(ot, design, rows):
                     covered = labels ^ await channel.receive(labels.shape, np.uint16)
                     await asyncio.to_thread(store.keep_block, order.attempt, number, share, covered)

@@ -3,22 +3,22 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import httpx
 from cachetools import LRUCache
 from pydantic import TypeAdapter
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import WebSocketException
+from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.protocol import State
 
 from crypte_common.errors import CrypteError, Forbidden, Unauthenticated, Unavailable
-from crypte_common.messages import DatasetInfo, Part
+from crypte_common.messages import DatasetInfo
 from crypte_common.model import Model
 from crypte_common.mpc.channel import FRAME_LIMIT, Channel
 from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.precompute import add_to_stock, is_stocked
-from crypte_common.orders import PRECOMPUTE, Reader, Release, Seal, Seals, TotalsOrder
+from crypte_common.orders import PRECOMPUTE, Reader, Release, TotalsOrder
 from crypte_common.transport import Endpoint, json_body
 
 _CONNECTIONS = 4  # queries in the engine at once; each takes bounded memory
@@ -31,7 +31,7 @@ class Csp:
         self._idle: list[tuple[ClientConnection, OtExtension]] = []
         self.recent: LRUCache[str, DatasetInfo] = LRUCache(256)  # as last seen, perhaps stale
         self._precomputing = asyncio.Lock()
-        self.expects_rounds = False  # until then the link stays plain HTTP
+        self._expects_rounds = False  # until then the link stays plain HTTP
         self._turns = asyncio.Semaphore(_CONNECTIONS)
 
     async def dataset(self, name: str) -> DatasetInfo:
@@ -43,10 +43,6 @@ class Csp:
     async def datasets(self) -> list[DatasetInfo]:
         return TypeAdapter(list[DatasetInfo]).validate_json(await self._call("GET", "/v1/datasets"))
 
-    async def check_seal(self, dataset: str, upload_id: str, index: int, part: Part) -> None:
-        seal = Seal(upload_id=upload_id, index=index, rows=part.rows, sealed_seed=part.sealed_seed)
-        await self._call("POST", f"/v1/datasets/{dataset}/seals", Seals(seals=(seal,)))
-
     async def admit(self, reader: Reader) -> None:
         await self._call("POST", "/v1/readers", reader)
 
@@ -55,7 +51,7 @@ class Csp:
 
     async def precompute(self) -> bool:
         """Add a slice to the stock of the next query's connection, if that lacks one."""
-        if not self.expects_rounds or (self._idle and is_stocked(self._idle[-1][1])):
+        if not self._expects_rounds or (self._idle and is_stocked(self._idle[-1][1])):
             return False
         async with self._precomputing, self._connection() as ot:
             await ot.channel.send_message(PRECOMPUTE)
@@ -66,7 +62,7 @@ class Csp:
     async def connection(self) -> AsyncIterator[OtExtension]:
         """A connection for one order. It returns to the pool only if nothing at all went wrong."""
         async with self._precomputing:  # a slice ends sooner than a new connection would start
-            self.expects_rounds = True
+            self._expects_rounds = True
         async with self._connection() as ot:
             yield ot
 
@@ -82,6 +78,10 @@ class Csp:
             except BaseException as error:
                 if websocket is not None:
                     websocket.transport.abort()
+                if isinstance(error, ConnectionClosed) and websocket is not None:
+                    with suppress(ConnectionClosed):  # its reason may still be waiting to be read
+                        while True:
+                            await _channel(websocket).receive_message()
                 if isinstance(error, WebSocketException | OSError):
                     raise self._endpoint.unreachable(error) from None
                 raise

@@ -40,6 +40,16 @@ def mask_totals(
     return key.dump(masked), shares
 
 
+def mask_every_slot(
+    key: PublicKey, uploads: Sequence[bytes], randomisers: Randomisers
+) -> tuple[bytes, Slots]:
+    """For an upload check: the uploads' masked sum, and its masks, zero in the spare slot."""
+    totals = key.add_each(uploads)
+    masks = np.pad(_draw_masks((len(totals), key.slots)), [(0, 0), (0, 1)])
+    fresh = key.encrypt(masks, randomisers.take(key, len(totals)))
+    return key.dump([key.add(pair) for pair in zip(totals, fresh, strict=True)]), masks
+
+
 def _draw_masks(shape: tuple[int, ...]) -> Slots:
     random = np.frombuffer(secrets.token_bytes(8 * int(np.prod(shape))), np.uint64)
     return (_MASK_FLOOR + random % _MASK_FLOOR).reshape(shape)

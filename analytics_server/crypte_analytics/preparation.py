@@ -72,7 +72,7 @@ async def prepare(
         gathers = info.layout.gathers(physical, routing.halvings.values())
         return Prepared(question, info, plans, epsilon, snapshot, physical, gathers, routing)
 
-    return await asyncio.to_thread(plan)
+    return await services.once_checked(info, plan, lambda prepared: prepared.snapshot)
 
 
 async def explain(preview: Preview, analyst: Principal, services: Services) -> Explanation:

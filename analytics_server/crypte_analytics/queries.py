@@ -164,7 +164,9 @@ class Queries:
         job.begins(is_first=not await asyncio.to_thread(services.indexes.was_begun, job.id))
         info = await services.csp.dataset(dataset)
         design = IndexDesign(info.definition, request.column, request.epsilon, request.delta)
-        snapshot = await asyncio.to_thread(services.snapshots.take, info, with_rows=True)
+        snapshot = await services.once_checked(
+            info, partial(services.snapshots.take, info, True), lambda found: found
+        )
         if not snapshot.rows:
             raise InvalidInput("There are no rows to index yet. Nothing was charged.")
         release = await IndexAttempt(job, services, info, snapshot, snapshot.rows).run(design)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path
 from crypte_analytics.csp import Csp
 from crypte_analytics.passes import publish_passes
 from crypte_analytics.services import Services
-from crypte_analytics.uploads import check_part, check_upload
+from crypte_analytics.uploads import check_part
 from crypte_common import limits
 from crypte_common.messages import (
     Collection,
@@ -50,6 +50,7 @@ def dataset_routes(services: Services) -> APIRouter:
     @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
     async def delete_dataset(dataset: DatasetName) -> None:
         """Erase the dataset's uploads and answers from this server."""
+        csp.recent.pop(dataset, None)
         for dataset_id in await asyncio.to_thread(uploads.delete_dataset, dataset):
             services.snapshots.forget(dataset_id)
 
@@ -72,7 +73,6 @@ def upload_routes(services: Services) -> APIRouter:
         """Send masked rows ahead of a large upload. They count only once the upload is stored."""
         info = await csp.dataset(dataset)
         check_part(info, part)
-        await csp.check_seal(dataset, upload_id, index, part)
         await asyncio.to_thread(uploads.stage, info, owner, upload_id, index, part)
 
     @router.delete("/{upload_id}/parts", status_code=204)
@@ -85,17 +85,14 @@ def upload_routes(services: Services) -> APIRouter:
         dataset: DatasetName, upload_id: Identifier, upload: Upload, owner: Owner
     ) -> StoredUpload:
         """Store an upload, all or nothing. The same request again is counted once."""
-        info = await csp.dataset(dataset)
-        ciphertexts = await asyncio.to_thread(check_upload, info, upload)
-        if upload.last_part:
-            await csp.check_seal(dataset, upload_id, len(upload.staged_seeds), upload.last_part)
+        info = csp.recent.get(dataset)
+        if info is None or info.key_fingerprint != upload.key_fingerprint:
+            info = await csp.dataset(dataset)
         with services.busy():
-            stored = await asyncio.to_thread(
-                uploads.commit, info, owner, upload_id, upload, ciphertexts
-            )
+            stored = await asyncio.to_thread(uploads.commit, info, owner, upload_id, upload)
+        services.checks.note_upload(info)
         if upload.replaces:
             services.snapshots.forget(info.id)
-        csp.expects_rounds |= info.definition.rows
         services.randomisers.take(info.paillier_key, 0)
         return stored
 
@@ -114,7 +111,9 @@ def upload_routes(services: Services) -> APIRouter:
     async def withdraw(dataset: DatasetName, upload_id: Identifier, owner: Owner) -> StoredUpload:
         """Take an upload out of all later answers. No budget is refunded."""
         info = await csp.dataset(dataset)
-        withdrawn = await asyncio.to_thread(uploads.withdraw, info, owner, upload_id)
+        with services.busy():
+            withdrawn = await asyncio.to_thread(uploads.withdraw, info, owner, upload_id)
+        services.checks.note_upload(info)
         services.snapshots.forget(info.id)
         return withdrawn
 

@@ -2,17 +2,23 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from crypte_analytics.answers import AnswerStore
+from crypte_analytics.checks import Checks
 from crypte_analytics.csp import Csp
 from crypte_analytics.indexes import IndexStore
 from crypte_analytics.randomisers import Randomisers
-from crypte_analytics.snapshots import Snapshots
+from crypte_analytics.snapshots import Snapshot, Snapshots
+from crypte_analytics.sums import Sums
 from crypte_analytics.uploads import UploadStore
 from crypte_common.errors import CrypteError
+from crypte_common.messages import DatasetInfo
 from crypte_common.server.database import Database
+
+T = TypeVar("T")
 
 _QUIET_SECONDS = 0.02
 
@@ -20,13 +26,15 @@ _QUIET_SECONDS = 0.02
 class Services:
     def __init__(self, database: Database, csp: Csp) -> None:
         self.csp, self.randomisers = csp, Randomisers()
-        self.uploads, self.snapshots = UploadStore(database), Snapshots(database)
+        sums, self.snapshots = Sums(database), Snapshots(database)
+        self.uploads = UploadStore(database, sums)
+        self.checks = Checks(sums, self.snapshots, csp, self.randomisers)
         self.answers, self.indexes = AnswerStore(database), IndexStore(database)
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 
     @contextmanager
     def busy(self) -> Iterator[None]:
-        """Holds off precomputation."""
+        """Holds off precomputation, and checks that no query is waiting for."""
         self._working += 1
         try:
             yield
@@ -35,7 +43,20 @@ class Services:
             self._quiet_since = time.monotonic()
             self._worked.set()
 
-    async def precompute_when_idle(self) -> None:
+    async def once_checked(
+        self, info: DatasetInfo, read: Callable[[], T], snapshot_of: Callable[[T], Snapshot]
+    ) -> T:
+        """What `read` makes of a snapshot that has every good upload acknowledged before now."""
+        settled = None
+        while True:
+            snapshot = snapshot_of(found := await asyncio.to_thread(read))
+            # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
+            if not snapshot.unchecked or snapshot.generation == settled:
+                return found
+            settled = snapshot.generation
+            await self.checks.settle(info)
+
+    async def work_when_idle(self) -> None:
         while True:
             await self._worked.wait()
             if self._working or time.monotonic() - self._quiet_since < _QUIET_SECONDS:
@@ -43,5 +64,9 @@ class Services:
                 continue
             self._worked.clear()
             with suppress(CrypteError):
-                if await self.csp.precompute() or await asyncio.to_thread(self.randomisers.add_one):
+                if (
+                    await self.checks.settle_some()
+                    or await self.csp.precompute()
+                    or await asyncio.to_thread(self.randomisers.add_one)
+                ):
                     self._worked.set()

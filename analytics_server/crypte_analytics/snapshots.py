@@ -2,13 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from cachetools import LRUCache, cached
 from gmpy2 import mpz
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, select
 
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import digest
@@ -52,6 +52,7 @@ class Snapshot:
     rows: int
     totals: list[mpz]
     blocks: list[BlockPlan]
+    unchecked: bool = False  # some acknowledged upload is not in it yet
 
     def blocks_after(self, rows: int) -> Iterator[BlockPlan]:
         for plan in self.blocks:
@@ -70,23 +71,32 @@ class Snapshots:
         tables = database.tables
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
         self._parts = tables["parts"]
+        own = bindparam("id", type_=Text)
+        pending = exists().where(
+            self._uploads.c.dataset_id == own, self._uploads.c.state == "pending"
+        )
+        self._dataset = select(self._datasets, pending.label("unchecked")).where(
+            self._datasets.c.id == own
+        )
         self._repacked = block_cache()
         self.cells = CellCache()
 
     def take(self, info: DatasetInfo, with_rows: bool) -> Snapshot:
         with self._database.reading() as connection:
-            row = connection.execute(select(self._datasets).filter_by(id=info.id)).first()
+            row = connection.execute(self._dataset, {"id": info.id}).first()
             if row is None:
                 return Snapshot(digest(info.id), 0, 0, [mpz(1)] * info.layout.ciphertexts, [])
             blocks = self._plan(row.snapshot, connection, info) if with_rows else []
         totals = info.paillier_key.load(row.totals)
-        return Snapshot(row.snapshot, row.generation, row.rows, totals, blocks)
+        return Snapshot(row.snapshot, row.generation, row.rows, totals, blocks, row.unchecked)
 
-    async def blocks(
-        self, snapshot: Snapshot, after: int, channel: Channel
-    ) -> AsyncIterator[Block]:
+    def blocks_of_uploads(self, info: DatasetInfo, ids: Sequence[str]) -> list[BlockPlan]:
+        with self._database.reading() as connection:
+            return self._fill(connection, info, self._uploads.c.id.in_(ids))
+
+    async def blocks(self, plans: Iterable[BlockPlan], channel: Channel) -> AsyncIterator[Block]:
         """The masked planes of each block, once the CSP has been sent the seals of its pad."""
-        for plan in snapshot.blocks_after(after):
+        for plan in plans:
             await channel.send_message(plan.message)
             if (block := self._repacked.get(plan.numbers)) is None:
                 block = await asyncio.to_thread(self._read, plan)
@@ -101,13 +111,18 @@ class Snapshots:
 
     @cached(LRUCache(16), key=lambda _, snapshot, *__: snapshot, lock=threading.Lock())
     def _plan(self, snapshot: str, connection: Connection, info: DatasetInfo) -> list[BlockPlan]:
+        return self._fill(connection, info, self._uploads.c.state == "counted")
+
+    def _fill(
+        self, connection: Connection, info: DatasetInfo, which: ColumnElement[bool]
+    ) -> list[BlockPlan]:
         """Fill blocks in order of arrival, so that a new upload changes only the last."""
         parts, capacity = self._parts.c, RowLayout(info.definition).part_rows
         stored = (
             select(parts.number, parts.upload_id, parts.position, parts.rows, parts.sealed_seed)
             .join(self._uploads)
-            .where(parts.dataset_id == info.id, self._uploads.c.state == "stored")
-            .order_by(self._uploads.c.arrival, parts.position)
+            .where(parts.dataset_id == info.id, which)
+            .order_by(self._uploads.c.batch, parts.upload_id, parts.position)
         )
         blocks: list[dict[int, Seal]] = []
         room = 0

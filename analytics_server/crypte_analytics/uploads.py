@@ -1,27 +1,27 @@
-"""Durable uploads, and the running homomorphic sums that they are multiplied into.
+"""Durable uploads. One goes from staging to pending, then to counted or failed, or withdrawn.
 
-An upload's parts may be staged ahead of it. Nothing counts until the one transaction that stores
-the upload and updates the sums.
+Its parts may be staged ahead of it. It is acknowledged in one transaction, and counts once it has
+passed its check.
 """
 
-import secrets
-import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from gmpy2 import mpz
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select, update
 
+from crypte_analytics.sums import Sums
 from crypte_common import limits
 from crypte_common.errors import Conflict, InvalidInput, LimitExceeded, NotFound
 from crypte_common.messages import DatasetInfo, Part, StoredUpload, Upload
 from crypte_common.model import digest
+from crypte_common.proofs import check_proof_form
 from crypte_common.rows import RowLayout, plane_bytes
 from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
 
 _STAGING_LIFETIME = timedelta(days=1)
+_CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed"}
 
 
 def check_part(info: DatasetInfo, part: Part) -> None:
@@ -34,8 +34,8 @@ def check_part(info: DatasetInfo, part: Part) -> None:
         raise InvalidInput(f"A part of {part.rows:,} rows must have {size:,} bytes of planes.")
 
 
-def check_upload(info: DatasetInfo, upload: Upload) -> list[mpz]:
-    """The upload's ciphertexts, once everything that needs no store has been checked."""
+def check_upload(info: DatasetInfo, upload: Upload) -> None:
+    """Everything that is quick and needs no store."""
     for what, given, expected in (
         ("key", upload.key_fingerprint, info.key_fingerprint),
         ("schema", upload.schema_fingerprint, info.definition.fingerprint),
@@ -48,12 +48,13 @@ def check_upload(info: DatasetInfo, upload: Upload) -> list[mpz]:
         raise InvalidInput(f"Every person must be padded to exactly {cap} rows.")
     if upload.last_part:
         check_part(info, upload.last_part)
-    return info.paillier_key.receive(upload.totals, info.layout.ciphertexts)
+    info.paillier_key.receive(upload.totals, info.layout.ciphertexts)
+    check_proof_form(info.paillier_key, upload.proof)
 
 
 class UploadStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, sums: Sums) -> None:
+        self._database, self._sums = database, sums
         tables = database.tables
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
         self._parts, self._queries = tables["parts"], tables["queries"]
@@ -64,45 +65,45 @@ class UploadStore:
         uploads = self._uploads
         expired = (datetime.now(UTC) - _STAGING_LIFETIME).isoformat()
         with self._database.writing() as connection:
-            abandoned = (uploads.c.state == "staging") & (uploads.c.received < expired)
-            connection.execute(delete(uploads).where(abandoned))
+            dataset = self._sums.locked(connection, info)
+            abandoned = delete(uploads).filter_by(dataset_id=info.id, state="staging")
+            connection.execute(abandoned.where(uploads.c.received < expired))
             if self._claim(connection, info, owner, upload_id).state != "staging":
                 raise Conflict(f"The upload {upload_id!r} is complete, and takes no more parts.")
-            self._require_open(connection, info)
+            _require_open(dataset)
             self._put_part(connection, info, upload_id, position, part)
 
     def commit(
-        self,
-        info: DatasetInfo,
-        owner: Principal,
-        upload_id: str,
-        upload: Upload,
-        ciphertexts: Sequence[mpz],
+        self, info: DatasetInfo, owner: Principal, upload_id: str, upload: Upload
     ) -> StoredUpload:
+        check_upload(info, upload)
         content = digest(upload.canonical())
         with self._database.writing() as connection:
+            dataset = self._sums.locked(connection, info)
             row = self._claim(connection, info, owner, upload_id)
-            if row.state == "stored" and row.digest == content:
+            if row.state not in ("staging", "withdrawn") and row.digest == content:
                 return _described(info, row)
             if row.state != "staging":
-                cause = "other content" if row.state == "stored" else "since been withdrawn"
+                cause = "since been withdrawn" if row.state == "withdrawn" else "other content"
                 raise Conflict(f"The upload {upload_id!r} was stored before, and has {cause}.")
-            self._require_open(connection, info)
-            size = len(upload.totals) + self._settle_parts(connection, info, upload_id, upload)
+            _require_open(dataset)
+            if dataset.rows + upload.rows > limits.ROWS:
+                raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
+            size = len(upload.totals) + len(upload.proof)
+            size += self._settle_parts(connection, info, upload_id, upload)
             if upload.replaces is not None:
                 self._withdraw(connection, info, owner, upload.replaces, replacing=True)
-            arrival = self._accumulate(connection, info, ciphertexts, upload.rows)
             stored = self._change(
                 connection,
                 info,
                 upload_id,
-                state="stored",
-                arrival=arrival,
+                state="pending",
                 received=datetime.now(UTC).isoformat(),
                 rows=upload.rows,
                 size=size,
                 digest=content,
                 totals=upload.totals,
+                proof=upload.proof,
             )
         if upload.replaces is not None:
             self._database.erase_deleted()
@@ -116,6 +117,7 @@ class UploadStore:
 
     def withdraw(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
         with self._database.writing() as connection:
+            self._sums.locked(connection, info)
             withdrawn = self._withdraw(connection, info, principal, upload_id)
         self._database.erase_deleted()
         return withdrawn
@@ -134,7 +136,7 @@ class UploadStore:
 
     def set_open(self, info: DatasetInfo, is_open: bool) -> None:
         with self._database.writing() as connection:
-            self._dataset(connection, info)
+            self._sums.locked(connection, info)
             connection.execute(update(self._datasets).filter_by(id=info.id).values(open=is_open))
 
     def delete_dataset(self, name: str) -> Sequence[str]:
@@ -147,25 +149,11 @@ class UploadStore:
 
     def _visible(self, info: DatasetInfo, principal: Principal | None) -> Select[Any]:
         """An owner sees its own uploads, and an operator everyone's."""
-        light = (column for column in self._uploads.c if column.name != "totals")
+        light = (column for column in self._uploads.c if column.name not in ("totals", "proof"))
         rows = select(*light).filter_by(dataset_id=info.id)
         if principal is None or principal.role == "operator":
             return rows
         return rows.filter_by(owner=principal.name)
-
-    def _dataset(self, connection: Connection, info: DatasetInfo) -> Row[Any]:
-        found = select(self._datasets).filter_by(id=info.id).with_for_update()
-        if (row := connection.execute(found).first()) is None:
-            empty = info.paillier_key.dump([mpz(1)] * info.layout.ciphertexts)
-            values = {"open": True, "rows": 0, "snapshot": digest(info.id), "totals": empty}
-            # From the clock, so that a dataset that is erased and filled again starts a new one.
-            values |= {"generation": time.time_ns() // 1000, "arrivals": 0}
-            connection.execute(insert(self._datasets).values(id=info.id, name=info.name, **values))
-        return row or connection.execute(found).one()
-
-    def _require_open(self, connection: Connection, info: DatasetInfo) -> None:
-        if not connection.scalar(select(self._datasets.c.open).filter_by(id=info.id)):
-            raise Conflict(f"The operator has closed the collection of {info.name!r}.")
 
     def _claim(
         self, connection: Connection, info: DatasetInfo, owner: Principal, upload_id: str
@@ -173,7 +161,6 @@ class UploadStore:
         """The upload's row, which starts out as staging and belongs to its first sender."""
         found = self._visible(info, None).filter_by(id=upload_id)
         if (row := connection.execute(found).first()) is None:
-            self._dataset(connection, info)
             now = datetime.now(UTC).isoformat()
             values = {
                 "owner": owner.name,
@@ -223,54 +210,29 @@ class UploadStore:
         upload_id: str,
         replacing: bool = False,
     ) -> StoredUpload:
-        """Divide the upload out of the sums. Its id stays, so a late retry cannot bring it back."""
+        """Its id stays, so that a late retry cannot bring it back."""
         found = self._visible(info, principal).filter_by(id=upload_id)
-        if (row := connection.execute(found.add_columns(self._uploads.c.totals)).first()) is None:
+        if (row := connection.execute(found).first()) is None:
             raise _unknown(upload_id)
-        if row.state == "stored":
-            inverses = list(map(info.paillier_key.negate, info.paillier_key.load(row.totals)))
-            self._accumulate(connection, info, inverses, -row.rows)
-        elif replacing:
+        if replacing and row.state in ("staging", "withdrawn"):
             raise Conflict(f"The upload {upload_id!r} no longer counts, so it cannot be replaced.")
+        if row.state == "counted":
+            self._sums.take_out(connection, info, row.batch)
         connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=upload_id))
-        return self._change(connection, info, upload_id, state="withdrawn", totals=None, size=0)
-
-    def _accumulate(
-        self,
-        connection: Connection,
-        info: DatasetInfo,
-        ciphertexts: Sequence[mpz],
-        rows: int,
-    ) -> int:
-        """Returns the change's place in the order of all changes."""
-        key, dataset = info.paillier_key, self._dataset(connection, info)
-        if dataset.rows + rows > limits.ROWS:
-            raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
-        sums = [key.add(pair) for pair in zip(key.load(dataset.totals), ciphertexts, strict=True)]
-        change = (
-            update(self._datasets)
-            .filter_by(id=info.id)
-            .values(
-                totals=key.dump(sums),
-                rows=dataset.rows + rows,
-                # Random: with its pads, the CSP could test guesses at rows against a digest.
-                snapshot=secrets.token_hex(32),
-                generation=dataset.generation + (rows < 0),
-                arrivals=dataset.arrivals + 1,
-            )
+        return self._change(
+            connection, info, upload_id, state="withdrawn", totals=None, proof=None, size=0
         )
-        connection.execute(change)
-        if rows < 0:
-            connection.execute(
-                delete(self._database.tables["indexes"]).filter_by(dataset_id=info.id)
-            )
-        return int(dataset.arrivals)
 
     def _change(
         self, connection: Connection, info: DatasetInfo, upload_id: str, **values: object
     ) -> StoredUpload:
         change = update(self._uploads).filter_by(dataset_id=info.id, id=upload_id).values(values)
         return _described(info, connection.execute(change.returning(self._uploads)).one())
+
+
+def _require_open(dataset: Row[Any]) -> None:
+    if not dataset.open:
+        raise Conflict(f"The operator has closed the collection of {dataset.name!r}.")
 
 
 def _unknown(upload_id: str) -> NotFound:
@@ -286,4 +248,6 @@ def _described(info: DatasetInfo, row: Row[Any]) -> StoredUpload:
         size=row.size,
         received=row.received,
         withdrawn=row.state == "withdrawn",
+        check=_CHECKS.get(row.state),
+        fault=row.fault,
     )

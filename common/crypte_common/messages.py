@@ -107,6 +107,7 @@ class Upload(Model):
     schema_fingerprint: Identifier
     rows: Annotated[RowCount, Field(ge=1)]
     totals: bytes = Field(repr=False)
+    proof: bytes = Field(repr=False)
     staged_seeds: tuple[bytes, ...] = ()  # the sealed seed of each staged part, in order
     last_part: Part | None = None
     replaces: Identifier | None = None  # an earlier upload, withdrawn in the same step
@@ -122,6 +123,8 @@ class StoredUpload(Model):
     size: int  # bytes of ciphertexts and masked rows
     received: datetime
     withdrawn: bool
+    check: Literal["pending", "passed", "failed"] | None  # None once withdrawn
+    fault: str | None  # why it failed, and was set aside
 
 
 class Collection(Model):

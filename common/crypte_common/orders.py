@@ -55,9 +55,18 @@ class IndexOrder(Charged):
     delta: Delta
 
 
-AnyOrder = TypeAdapter[Order | IndexOrder](
-    Annotated[Order | IndexOrder, Field(discriminator="kind")]
-)
+class CheckOrder(Model):
+    """Compare some uploads' totals with their rows. It opens one bit, and is free."""
+
+    version: Literal[1] = 1
+    kind: Literal["check"] = "check"
+    dataset: DatasetName
+    dataset_id: Identifier
+    seed: bytes = Field(min_length=16, max_length=16)
+
+
+_Orders = Order | IndexOrder | CheckOrder
+AnyOrder = TypeAdapter[_Orders](Annotated[_Orders, Field(discriminator="kind")])
 
 
 class Missing(Model):

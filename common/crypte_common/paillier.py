@@ -7,7 +7,7 @@ to electronic voting" (2010). As h is an n-th power, any Paillier implementation
 
 import secrets
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Literal, Self
 
 import gmpy2
@@ -18,6 +18,7 @@ from pydantic import model_validator
 
 from crypte_common.errors import InvalidInput
 from crypte_common.model import Model
+from crypte_common.powers import Comb, comb_for
 
 KeyBits = Literal[2048, 3072, 4096]
 Slots = NDArray[np.uint64]
@@ -26,6 +27,10 @@ Slots = NDArray[np.uint64]
 def slots_per_ciphertext(key_bits: int) -> int:
     """One fewer than would fit, because a full top slot could exceed n."""
     return key_bits // 64 - 1
+
+
+def packed(slots: Slots) -> mpz:
+    return mpz.from_bytes(slots.astype("<u8").tobytes(), "little")
 
 
 class PublicKey(Model):
@@ -65,24 +70,29 @@ class PublicKey(Model):
         """A fresh ciphertext for each row. A randomiser must never be used again."""
         if randomisers is None:
             randomisers = self.randomisers(len(plaintexts), len(plaintexts))
-        packed = (mpz.from_bytes(row.astype("<u8").tobytes(), "little") for row in plaintexts)
-        return [
-            (1 + m * self.n) * r % self.n_squared for m, r in zip(packed, randomisers, strict=True)
-        ]
+        pairs = zip(plaintexts, randomisers, strict=True)
+        return [(1 + packed(row) * self.n) * r % self.n_squared for row, r in pairs]
 
     def randomisers(self, count: int, expected: int) -> list[mpz]:
-        """`expected` says how many this process will need, which sizes the table that it keeps."""
-        shape = _comb_shape(self.bits // 2, expected)
-        return [_comb(self, *shape).random_power() for _ in range(count)]
+        return [self.comb(expected).power(secrets.randbits(self.bits // 2)) for _ in range(count)]
+
+    def comb(self, expected: int) -> Comb:
+        """Powers of h. `expected` says how many this process will need, which sizes its table."""
+        return comb_for(mpz.from_bytes(self.base), self.n_squared, self.bits // 2, expected)
 
     def unpack(self, plaintext: int) -> Slots:
-        return np.frombuffer(plaintext.to_bytes(self.bits // 8, "little"), "<u8")[: self.slots]
+        """The slots, and then the spare one on top."""
+        return np.frombuffer(plaintext.to_bytes(self.bits // 8, "little"), "<u8")
 
     def add(self, ciphertexts: Iterable[mpz]) -> mpz:
         total = mpz(1)
         for ciphertext in ciphertexts:
             total = total * ciphertext % self.n_squared
         return total
+
+    def add_each(self, dumps: Iterable[bytes]) -> list[mpz]:
+        """The sum of each position of some equally long lists."""
+        return [self.add(column) for column in zip(*map(self.load, dumps), strict=True)]
 
     def negate(self, ciphertext: mpz) -> mpz:
         return gmpy2.invert(ciphertext, self.n_squared)
@@ -103,48 +113,3 @@ class PublicKey(Model):
         if not all(0 < c < self.n_squared and gmpy2.gcd(c, self.n) == 1 for c in ciphertexts):
             raise InvalidInput("A ciphertext must lie between 0 and n^2 and be coprime to n.")
         return ciphertexts
-
-
-class _Comb:
-    """Random powers of a fixed base, by the comb of Lim and Lee (CRYPTO 1994).
-
-    The exponent is cut into `tables * teeth` stretches of `steps` bits. A table holds every
-    product of the leading powers of its `teeth` stretches, so one multiplication serves a bit of
-    each. The exponent is uniform, so its digits are drawn directly.
-    """
-
-    def __init__(self, base: mpz, modulus: mpz, bits: int, teeth: int, tables: int) -> None:
-        self._modulus, self._teeth = modulus, teeth
-        self._steps = -(-bits // (teeth * tables))
-        self._tables: list[list[mpz]] = []
-        for _ in range(tables):
-            table = [mpz(1)]
-            for _ in range(teeth):
-                table += [entry * base % modulus for entry in table]
-                base = gmpy2.powmod(base, 1 << self._steps, modulus)
-            self._tables.append(table)
-
-    def random_power(self) -> mpz:
-        digits = secrets.randbits(self._steps * len(self._tables) * self._teeth)
-        power, low_bits = mpz(1), (1 << self._teeth) - 1
-        for _ in range(self._steps):
-            power = power * power % self._modulus
-            for table in self._tables:
-                power = power * table[digits & low_bits] % self._modulus
-                digits >>= self._teeth
-        return power
-
-
-def _comb_shape(bits: int, powers: int) -> tuple[int, int]:
-    """The teeth and tables with the fewest multiplications, building included."""
-
-    def multiplications(shape: tuple[int, int]) -> float:
-        teeth, tables = shape
-        return (tables << teeth) + powers * bits / teeth * (1 + 1 / tables)
-
-    return min([(6, 4), (8, 4), (10, 6), (12, 6)], key=multiplications)
-
-
-@lru_cache(maxsize=8)
-def _comb(key: PublicKey, teeth: int, tables: int) -> _Comb:
-    return _Comb(mpz.from_bytes(key.base), key.n_squared, key.bits // 2, teeth, tables)

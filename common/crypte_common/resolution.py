@@ -172,6 +172,14 @@ def _bins_where(test: Compare, column: BinnedColumn) -> list[bool]:
     return above if test.op in (">", ">=") else below
 
 
+def digits_reach(name: str, column: WideColumn, threshold: int, wanted: bool = True) -> Predicate:
+    """Whether the binary digits amount to at least `threshold`, by one gate for each."""
+    so_far: Predicate = TRUE if wanted else FALSE
+    for plane in range(column.digits):
+        so_far = join(bool(threshold >> plane & 1) == wanted, [Digit(name, plane, wanted), so_far])
+    return (FALSE if wanted else TRUE) if threshold >> column.digits else so_far
+
+
 def _on_wide_number(test: Test, column: WideColumn, truth: bool) -> Predicate:
     known = Digit(test.column, column.digits, True) if column.nullable else TRUE
     if isinstance(test, IsNull):
@@ -180,15 +188,10 @@ def _on_wide_number(test: Test, column: WideColumn, truth: bool) -> Predicate:
     require_numbers(test)
 
     def reaches(steps: int, wanted: bool) -> Predicate:
-        """Whether the number is at least `steps` steps, by one gate for each binary digit."""
         threshold = steps - column.span[0]
         if not 0 < threshold <= column.span[1] - column.span[0]:
             return TRUE if (threshold <= 0) == wanted else FALSE
-        so_far: Predicate = TRUE if wanted else FALSE
-        for plane in range(column.digits):
-            is_set = bool(threshold >> plane & 1)
-            so_far = join(is_set == wanted, [Digit(test.column, plane, wanted), so_far])
-        return so_far
+        return digits_reach(test.column, column, threshold, wanted)
 
     def compared(op: str, constant: Constant, wanted: bool) -> Predicate:
         steps = Fraction(str(constant)) / Fraction(column.step)

@@ -44,7 +44,7 @@ def create_app(settings: Settings) -> FastAPI:
     app = create_api("Crypte Crypto Service Provider", tokens, lifespan)
     ledger = Ledger(database)
     app.include_router(dataset_routes(datasets, ledger, shares))
-    app.include_router(analytics_routes(datasets, Orders(datasets, ledger), shares, tokens))
+    app.include_router(analytics_routes(Orders(datasets, ledger), shares, tokens))
     return app
 
 

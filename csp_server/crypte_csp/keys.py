@@ -50,10 +50,13 @@ class Keys(Model):
 
     def decrypt(self, data: bytes, count: int) -> Slots:
         """The slots of `count` ciphertexts. They must never leave the CSP as they are."""
+        return self.decrypt_with_spare(data, count)[:, :-1]
+
+    def decrypt_with_spare(self, data: bytes, count: int) -> Slots:
         ciphertexts = map(int, self.public.receive(data, count))
         plaintexts = _decryptors.map(self._paillier_key.raw_decrypt, ciphertexts)
         slots = [self.public.unpack(plaintext) for plaintext in plaintexts]
-        return np.array(slots, np.uint64).reshape(count, self.public.slots)
+        return np.array(slots, np.uint64).reshape(count, self.public.slots + 1)
 
     def unseal(self, sealed_seed: bytes, label: bytes) -> bytes:
         try:

@@ -88,6 +88,7 @@ class Ledger:
         if row is None:
             return None
         charged = AnyOrder.validate_json(row.order)
+        assert isinstance(charged, Charged)
         # A later attempt may have seen more uploads. It gets the answer for the charged snapshot.
         varying = _OF_ONE_ATTEMPT if order.attempt != charged.attempt else set()
         if charged.model_dump(exclude=varying) != order.model_dump(exclude=varying):

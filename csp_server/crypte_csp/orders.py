@@ -40,11 +40,11 @@ class Accepted:
 
 class Orders:
     def __init__(self, datasets: Datasets, ledger: Ledger) -> None:
-        self._datasets, self.ledger = datasets, ledger
+        self.datasets, self.ledger = datasets, ledger
 
     def admit(self, order: Order | IndexOrder) -> Dataset | Release:
         """Its dataset if the budget allows it, or its earlier answer. Nothing is charged here."""
-        dataset = self._datasets.identified(order.dataset, order.dataset_id)
+        dataset = self.datasets.identified(order.dataset, order.dataset_id)
         if order.kind != "cache":
             if (earlier := self.ledger.released(order)) is not None:
                 return earlier

@@ -16,11 +16,13 @@ from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.index import IndexDesign, cover, index_blocks
 from crypte_common.mpc.precompute import add_to_stock
 from crypte_common.mpc.program import cells_from_rows, measure
+from crypte_common.mpc.upload_check import check_uploads
 from crypte_common.orders import (
     PRECOMPUTE,
     PROCEED,
     AnyOrder,
     Charged,
+    CheckOrder,
     IndexOrder,
     Missing,
     Order,
@@ -59,12 +61,29 @@ class Rounds:
     async def _carry_out(self, opening: bytes, ot: OtExtension) -> None:
         if opening == PRECOMPUTE:
             await add_to_stock(ot)
-            return
-        order = AnyOrder.validate_json(opening)
-        reply = await (
-            self._query(order, ot) if isinstance(order, Order) else self._index(order, ot)
-        )
+            return None
+        reply: Model | None
+        match order := AnyOrder.validate_json(opening):
+            case CheckOrder():
+                return await self._check(order, ot)
+            case IndexOrder():
+                reply = await self._index(order, ot)
+            case Order():
+                reply = await self._query(order, ot)
         await ot.channel.send_message(reply.model_dump_json().encode() if reply else PROCEED)
+
+    async def _check(self, order: CheckOrder, ot: OtExtension) -> None:
+        dataset = await asyncio.to_thread(
+            self._orders.datasets.identified, order.dataset, order.dataset_id
+        )
+        layout, keys = dataset.info.layout, dataset.keys
+        masked = await ot.channel.receive((layout.ciphertexts, keys.public.width), np.uint8)
+        slots = await asyncio.to_thread(
+            keys.decrypt_with_spare, masked.tobytes(), layout.ciphertexts
+        )
+        await check_uploads(
+            Party(ot), layout, order.seed, slots, self._shares.blocks(ot.channel, dataset)
+        )
 
     async def _query(self, order: Order, ot: OtExtension) -> Model | None:
         accepted = await asyncio.to_thread(self._orders.accept, order)

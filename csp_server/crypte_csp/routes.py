@@ -8,14 +8,14 @@ from fastapi import APIRouter, WebSocket
 from crypte_common import limits
 from crypte_common.messages import Allowance, DatasetInfo, NewDataset
 from crypte_common.model import DatasetName
-from crypte_common.orders import Reader, Release, Seals, TotalsOrder
+from crypte_common.orders import Reader, Release, TotalsOrder
 from crypte_common.server.access import Principal, TokenStore
 from crypte_common.server.api import caller
 from crypte_csp.datasets import Datasets
 from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
 from crypte_csp.rounds import Rounds
-from crypte_csp.row_shares import RowShares, open_seal
+from crypte_csp.row_shares import RowShares
 
 Anyone = Annotated[Principal, caller("operator", "analytics", "reader")]
 
@@ -51,9 +51,7 @@ def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> API
     return router
 
 
-def analytics_routes(
-    datasets: Datasets, orders: Orders, shares: RowShares, tokens: TokenStore
-) -> APIRouter:
+def analytics_routes(orders: Orders, shares: RowShares, tokens: TokenStore) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["for the AS"], dependencies=[caller("analytics")])
 
     @router.post("/releases", max_body_size=limits.CIPHERTEXT_REQUEST_BYTES)
@@ -64,13 +62,6 @@ def analytics_routes(
     @router.websocket("/rounds")
     async def rounds(websocket: WebSocket) -> None:
         await Rounds(orders, shares).serve(websocket)
-
-    @router.post("/datasets/{dataset}/seals", status_code=204)
-    def check_seals(dataset: DatasetName, request: Seals) -> None:
-        """Confirm that seeds open. One that did not would stop every later scan."""
-        found = datasets.named(dataset)
-        for seal in request.seals:
-            open_seal(found, seal)
 
     @router.post("/readers", status_code=204)
     def admit_reader(reader: Reader) -> None:

@@ -22,7 +22,7 @@ from crypte_csp.datasets import Dataset
 _BLOCK_NAME = TypeAdapter[Seals | IndexedRows](Seals | IndexedRows)
 
 
-def open_seal(dataset: Dataset, seal: Seal) -> tuple[bytes, bytes]:
+def _open_seal(dataset: Dataset, seal: Seal) -> tuple[bytes, bytes]:
     """A part's seed, and its label."""
     label = part_label(dataset.info.id, seal.upload_id, seal.index, seal.rows)
     return dataset.keys.unseal(seal.sealed_seed, label), label
@@ -84,5 +84,5 @@ def _rebuild(dataset: Dataset, seals: tuple[Seal, ...]) -> Block:
     layout = RowLayout(dataset.info.definition)
     if not 0 < sum(seal.rows for seal in seals) <= layout.part_rows:
         raise InvalidInput(f"A block holds from 1 to {layout.part_rows:,} rows.")
-    pads = [pad(*open_seal(dataset, seal), layout.planes, seal.rows) for seal in seals]
+    pads = [pad(*_open_seal(dataset, seal), layout.planes, seal.rows) for seal in seals]
     return Block.repack([Block(each, seal.rows) for each, seal in zip(pads, seals, strict=True)])

@@ -51,7 +51,6 @@ ALLOWED = {
         "POST /v1/datasets": CSP_OPERATOR,
         "DELETE /v1/datasets/{dataset}": CSP_OPERATOR,
         "PUT /v1/datasets/{dataset}/allowance": CSP_OPERATOR,
-        "POST /v1/datasets/{dataset}/seals": ANALYTICS,
         "POST /v1/releases": ANALYTICS,
         "POST /v1/readers": ANALYTICS,
     },

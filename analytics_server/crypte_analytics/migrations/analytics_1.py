@@ -20,7 +20,7 @@ def upgrade() -> None:
         sa.Column("rows", sa.BigInteger, nullable=False),
         sa.Column("snapshot", sa.Text, nullable=False),
         sa.Column("generation", sa.BigInteger, nullable=False),
-        sa.Column("arrivals", sa.BigInteger, nullable=False),
+        sa.Column("batches", sa.BigInteger, nullable=False),
         sa.Column("totals", sa.LargeBinary, nullable=False),
     )
     op.create_table(
@@ -28,13 +28,16 @@ def upgrade() -> None:
         _child_of("dataset_id", "datasets.id"),
         sa.Column("id", sa.Text, nullable=False),
         sa.Column("owner", sa.Text, nullable=False),
-        sa.Column("state", sa.Text, nullable=False, index=True),
+        sa.Column("state", sa.Text, nullable=False),
         sa.Column("received", sa.Text, nullable=False),
         sa.Column("rows", sa.BigInteger, nullable=False),
         sa.Column("size", sa.BigInteger, nullable=False),
-        sa.Column("arrival", sa.BigInteger),
+        sa.Column("batch", sa.BigInteger),  # the uploads that were checked together
+        sa.Column("fault", sa.Text),
         sa.Column("digest", sa.Text),
+        sa.Column("proof", sa.LargeBinary),
         sa.Column("totals", sa.LargeBinary),
+        sa.Index("uploads_by_state", "state", "dataset_id", "batch"),
         sa.PrimaryKeyConstraint("dataset_id", "id"),
     )
     op.create_table(

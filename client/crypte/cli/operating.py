@@ -100,7 +100,9 @@ def uploads(name: DatasetArgument, form: FormatOption = Format.table) -> None:
     """List your own uploads or, as the operator, everyone's."""
     with crypte.connect() as client:
         found = client.dataset(name).uploads()
-    _show_models(found, ["id", "owner", "rows", "size", "received", "withdrawn"], form)
+    _show_models(
+        found, ["id", "owner", "rows", "size", "received", "withdrawn", "check", "fault"], form
+    )
 
 
 @dataset.command()

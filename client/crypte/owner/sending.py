@@ -17,6 +17,7 @@ from crypte.session import OnProgress, Session
 from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
 from crypte_common.messages import DatasetInfo, Part, StoredUpload, TokenInfo, Upload
 from crypte_common.model import Model
+from crypte_common.proofs import encrypt_with_proof
 from crypte_common.rows import mask, part_label
 
 _READING_SHARE = 0.7  # of the progress bar
@@ -81,7 +82,7 @@ class Sender(Generic[Mode]):
                 except Conflict:
                     if (earlier := await self._find(upload_id)) is None:
                         raise
-            if not (earlier.withdrawn or again or earlier.id == replaces):
+            if not (earlier.withdrawn or earlier.fault or again or earlier.id == replaces):
                 if replaces:
                     await self._call("DELETE", replaces)
                 return earlier, False
@@ -89,7 +90,8 @@ class Sender(Generic[Mode]):
     async def _send(self, encoded: Encoded, upload_id: str, replaces: str | None) -> StoredUpload:
         info, compute = self._info, self._session.mode.compute
         key, count = info.paillier_key, len(encoded.part_rows)
-        totals = await compute(partial(key.encrypt, encoded.totals(info.layout)))
+        slots = encoded.totals(info.layout)
+        claimed = await compute(partial(encrypt_with_proof, key, slots, info.id, upload_id))
         seeds: list[bytes] = []
         part = None
         try:
@@ -105,7 +107,8 @@ class Sender(Generic[Mode]):
                 key_fingerprint=info.key_fingerprint,
                 schema_fingerprint=info.definition.fingerprint,
                 rows=encoded.rows,
-                totals=key.dump(totals),
+                totals=claimed.totals,
+                proof=claimed.proof,
                 staged_seeds=tuple(seeds),
                 last_part=part,
                 replaces=replaces,

@@ -52,11 +52,11 @@ class Batch:
     def vector_bytes(self) -> int:
         return vector_bytes(len(self.tallies), self._sizes, 8 if self.digits else 1)
 
-    async def add_up(self, party: Party, facts: Facts, rows: int) -> Numbers:
+    async def add_up(self, party: Party, facts: Facts) -> Numbers:
         """A row of cells for each tally."""
         filters = Bits.stack([facts[each] for each in self.filters])
         code_bits = np.array([facts[each].mine for each in self.codes], np.bool_)
-        codes = Bits(code_bits.reshape(-1, rows), party.first)
+        codes = Bits(code_bits.reshape(-1, filters.shape[1]), party.first)
         if self.digits:
             terms = await _summands(party, self.digits, facts)
             stacked = Numbers.stack([terms[t.summand] for t in self.tallies if t.summand])
@@ -83,24 +83,34 @@ async def scan(
 ) -> dict[Tally, Numbers]:
     """Shares of each tally's cells."""
     batches = batches_of(tallies, schema)
-    leaves, *junctions = layers(each for batch in batches for each in batch.predicates)
-    row_bytes = len(leaves) + sum(map(len, junctions))
-    row_bytes += max(b.vector_bytes + _OT_BYTES * len(b.predicates) // 4 for b in batches)
-    size = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING)
-
+    predicates = [each for batch in batches for each in batch.predicates]
+    row_bytes = max(b.vector_bytes + _OT_BYTES * len(b.predicates) // 4 for b in batches)
     totals = {tally: Numbers(np.zeros(tally.cells, np.uint64), party.first) for tally in tallies}
-    async for chunk in rechunk(_read(blocks, leaves, RowLayout(schema), party.first), size):
-        rows = chunk.shape[1]
-        facts = {leaf: Bits(bits, party.first) for leaf, bits in zip(leaves, chunk, strict=True)}
-        for layer in junctions:
-            facts |= await _evaluate(
-                party, [j for j in layer if isinstance(j, Junction)], facts, rows
-            )
+    async for facts in facts_by_chunk(party, schema, predicates, blocks, row_bytes):
         for batch in batches:
-            cells = await batch.add_up(party, facts, rows)
+            cells = await batch.add_up(party, facts)
             for index, tally in enumerate(batch.tallies):
                 totals[tally] += cells[index]
     return totals
+
+
+async def facts_by_chunk(
+    party: Party,
+    schema: Schema,
+    predicates: Sequence[Predicate],
+    blocks: AsyncIterator[Block],
+    row_bytes: int,
+) -> AsyncIterator[Facts]:
+    """Shares of each predicate for a chunk of rows, of which the caller needs `row_bytes` each."""
+    leaves, *junctions = layers(predicates)
+    row_bytes += len(leaves) + sum(map(len, junctions))
+    size = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING)
+    async for chunk in rechunk(_read(blocks, leaves, RowLayout(schema), party.first), size):
+        facts = {leaf: Bits(bits, party.first) for leaf, bits in zip(leaves, chunk, strict=True)}
+        for layer in junctions:
+            inner = [each for each in layer if isinstance(each, Junction)]
+            facts |= await _evaluate(party, inner, facts, chunk.shape[1])
+        yield facts
 
 
 async def _read(

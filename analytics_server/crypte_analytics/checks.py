@@ -1,0 +1,124 @@
+"""Checking acknowledged uploads, in batches, before any answer counts them."""
+
+import asyncio
+import logging
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Sequence
+
+import numpy as np
+
+from crypte_analytics.csp import Csp
+from crypte_analytics.masking import mask_every_slot
+from crypte_analytics.randomisers import LIFETIME_NEED, Randomisers
+from crypte_analytics.snapshots import SnapshotGone, Snapshots
+from crypte_analytics.sums import Sums
+from crypte_common.errors import InvalidInput
+from crypte_common.messages import DatasetInfo
+from crypte_common.mpc.gmw import Party
+from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.upload_check import check_uploads
+from crypte_common.orders import NO_MORE_ROWS, CheckOrder
+from crypte_common.proofs import Claimed, all_proofs_hold
+
+_log = logging.getLogger("crypte.uploads")
+
+_BACKLOG = 256  # uploads that are checked at once, even if the AS is never idle
+
+
+class Checks:
+    def __init__(
+        self, sums: Sums, snapshots: Snapshots, csp: Csp, randomisers: Randomisers
+    ) -> None:
+        self._sums, self._snapshots, self._csp, self._randomisers = (
+            sums,
+            snapshots,
+            csp,
+            randomisers,
+        )
+        self._waiting: dict[str, DatasetInfo] = {}
+        self._backlog: Counter[str] = Counter()
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def note_upload(self, info: DatasetInfo) -> None:
+        self._waiting[info.id] = info
+        self._backlog[info.id] += 1
+        if self._backlog[info.id] == _BACKLOG:
+            self._start(info)
+
+    async def settle_some(self) -> bool:
+        """Whether any dataset was waiting."""
+        if waiting := bool(self._waiting):
+            await self.settle(self._waiting.popitem()[1])
+        return waiting
+
+    async def settle(self, info: DatasetInfo) -> None:
+        """Count or set aside every upload so far. It goes on even if the caller is cancelled."""
+        await asyncio.shield(self._start(info))
+
+    def _start(self, info: DatasetInfo) -> asyncio.Task[None]:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                _log.warning("Uploads to %s wait for their check: %r", info.name, error)
+
+        self._tasks.add(task := asyncio.create_task(self._settle(info)))
+        task.add_done_callback(finished)
+        return task
+
+    async def _settle(self, info: DatasetInfo) -> None:
+        async with self._turns[info.id]:
+            self._waiting.pop(info.id, None)
+            self._backlog.pop(info.id, None)
+            is_stale = True
+            while is_stale:  # a withdrawal, or another process, changed a batch under its check
+                is_stale = False
+                for batch in await asyncio.to_thread(self._sums.pending_batches, info):
+                    try:
+                        await self._sort_out(
+                            info, await asyncio.to_thread(self._sums.claims, info, batch)
+                        )
+                    except SnapshotGone:
+                        is_stale = True
+
+    async def _sort_out(self, info: DatasetInfo, claims: Sequence[Claimed]) -> None:
+        ids = [claim.upload_id for claim in claims]
+        if (fault := await self._fault(info, claims)) is None:
+            await asyncio.to_thread(self._sums.admit, info, claims)
+        elif len(claims) == 1:
+            await asyncio.to_thread(self._sums.set_aside, info, ids[0], fault)
+            _log.warning("The upload %s to %s was set aside: %s", ids[0], info.name, fault)
+        else:
+            await self._sort_out(info, claims[: len(claims) // 2])
+            await self._sort_out(info, claims[len(claims) // 2 :])
+
+    async def _fault(self, info: DatasetInfo, claims: Sequence[Claimed]) -> str | None:
+        # The proofs come first: without them the verdict could tell of another owner's rows.
+        key = info.paillier_key
+        if not await asyncio.to_thread(all_proofs_hold, key, info.id, claims, LIFETIME_NEED):
+            return "Its proof does not hold for these ciphertexts, this dataset and this id."
+        try:
+            if not info.definition.rows or await self._agree_with_rows(info, claims):
+                return None
+        except InvalidInput as refusal:  # by the CSP, of a seed that does not open
+            return str(refusal)
+        return "Its totals disagree with its rows, or a row is not one that the schema allows."
+
+    async def _agree_with_rows(self, info: DatasetInfo, claims: Sequence[Claimed]) -> bool:
+        key, ids = info.paillier_key, [claim.upload_id for claim in claims]
+        plans = await asyncio.to_thread(self._snapshots.blocks_of_uploads, info, ids)
+        masked, masks = await asyncio.to_thread(
+            mask_every_slot, key, [claim.totals for claim in claims], self._randomisers
+        )
+        order = CheckOrder(dataset=info.name, dataset_id=info.id, seed=secrets.token_bytes(16))
+        async with self._csp.connection() as ot:
+
+            async def blocks() -> AsyncIterator[Block]:
+                async for block in self._snapshots.blocks(plans, ot.channel):
+                    yield block
+                await ot.channel.send_message(NO_MORE_ROWS)
+
+            await ot.channel.send_message(order.model_dump_json().encode())
+            await ot.channel.send(np.frombuffer(masked, np.uint8))
+            return await check_uploads(Party(ot), info.layout, order.seed, masks, blocks())

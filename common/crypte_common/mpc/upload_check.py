@@ -1,0 +1,145 @@
+"""The upload check: do the totals that owners claim agree with their masked rows?
+
+Each table's cells are taken as the coefficients of a polynomial in the bits of a row's code, and
+both sides are evaluated at a random point. That costs two OTs for each bit of a row, however large
+the table. Unused slots get random weights, so they must be zero. One bit is opened, to the AS, and
+for honest uploads it is always 1. A forgery passes with probability below 2^-40.
+"""
+
+import hashlib
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from crypte_common.axes import axis_of
+from crypte_common.columns import WideColumn
+from crypte_common.mpc import field
+from crypte_common.mpc.blocks import Generators, Words
+from crypte_common.mpc.compare import is_zero
+from crypte_common.mpc.convert import to_bits, to_numbers
+from crypte_common.mpc.gmw import Party
+from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.scan import Facts, facts_by_chunk
+from crypte_common.mpc.shares import Bits, Numbers, binary_digits, pack
+from crypte_common.paillier import Slots
+from crypte_common.predicates import FALSE, TRUE, Among, Predicate, join
+from crypte_common.resolution import digits_reach
+from crypte_common.rows import REAL_ROW
+from crypte_common.totals import Layout
+
+_SUBSETS = 48
+_SMALL_BITS = 58  # above any honest sum of slots, and far below the prime
+_ROW_BYTES = 256
+
+
+@dataclass(frozen=True)
+class _Polynomial:
+    """A row adds `lead` times the factor of each of its bits that is set."""
+
+    lead: np.uint64
+    bits: list[Predicate]
+    factors: Words
+
+
+async def check_uploads(
+    party: Party, layout: Layout, seed: bytes, slots: Slots, blocks: AsyncIterator[Block]
+) -> bool:
+    """`slots` holds the AS's masks or the CSP's masked totals, the spare top slots included.
+
+    The AS draws `seed` once the uploads are fixed. The result is meaningful to the AS alone.
+    """
+    schema, random = layout.schema, Generators([seed])
+    slots, spare = slots[:, :-1].ravel(), slots[:, -1]
+    weights, polynomials = _random_point(layout, random)
+    # The masked totals minus the masks, minus the two shares of the rows, should come to zero.
+    balance = field.total(field.times(field.reduced(slots), weights))
+    sign = 1 if party.first else -1
+
+    real = REAL_ROW if schema.person else TRUE
+    parities = [
+        Among(name, b"\1" * schema.slotted(name).size) for name, *more in schema.tables if not more
+    ]
+    beyond = join(False, list(_beyond_bounds(layout)))
+    needed = [real, beyond, *parities, *(bit for each in polynomials for bit in each.bits)]
+    agreed, outside = hashlib.sha256(spare.tobytes()), 0
+    async for facts in facts_by_chunk(party, schema, needed, blocks, _ROW_BYTES):
+        for polynomial in polynomials:
+            balance += sign * await _evaluate(party, polynomial, facts, bool(schema.person))
+        # A real row sets an odd number of each column's planes. Shares of zero are equal.
+        for parity in parities:
+            agreed.update(pack((facts[parity] ^ facts[real]).mine).tobytes())
+        if beyond != FALSE:
+            outside += sign * int((await to_numbers(party, facts[beyond])).mine.sum())
+    agreed.update(f"{balance % field.PRIME} {outside % 2**64}".encode())
+
+    hashed = np.frombuffer(agreed.digest(), np.uint64)[:1]
+    equal = await is_zero(
+        party, Numbers(hashed if party.first else -hashed, party.first), 2**64 - 1
+    )
+    small = await _all_small(party, Numbers(-slots if party.first else slots, party.first), random)
+    verdict = (await party.and_(equal, small)).mine
+    if not party.first:
+        await party.ot.channel.send(verdict)
+        return False
+    return bool((verdict ^ await party.ot.channel.receive((1,), np.bool_))[0])
+
+
+def _random_point(layout: Layout, random: Generators) -> tuple[Words, list[_Polynomial]]:
+    """The weight of each slot of the totals, and the same as a polynomial for each table."""
+
+    def draw(count: int) -> Words:
+        return field.reduced(random.next_words(count + 1)[0])
+
+    weights, polynomials = draw(layout.ciphertexts * layout.slots)[:-1], []
+    for table, positions in layout.positions.items():
+        axes = [axis_of(name, layout.schema, TRUE) for name in table]
+        bits = [bit for axis in axes for bit in axis.code_bits()]
+        lead, *factors = draw(len(bits))
+        slots = np.indices(layout.schema.shape(table)).reshape(len(table), -1)
+        digits = [
+            d for axis, own in zip(axes, slots, strict=True) for d in binary_digits(own, axis.width)
+        ]
+        products = np.full(len(positions), lead)
+        for is_set, factor in zip(digits, factors, strict=True):
+            products = np.where(is_set, field.times(products, factor), products)
+        weights[positions] = products
+        polynomials.append(_Polynomial(lead, bits, np.array(factors, np.uint64)))
+    return weights, polynomials
+
+
+async def _evaluate(party: Party, polynomial: _Polynomial, facts: Facts, has_blanks: bool) -> int:
+    """This server's share of the polynomial's sum over a chunk of rows."""
+    bits = [facts[each].mine for each in ([REAL_ROW] if has_blanks else []) + polynomial.bits]
+    rows = len(next(iter(facts.values())))
+    chosen, offered = await party.ot.extend(np.array(bits, np.bool_).ravel(), len(bits) * rows)
+
+    async def times_bit(x: Words, level: int) -> Words:
+        transfers = chosen.run(level * rows, rows), offered.run(level * rows, rows)
+        return await field.times_bit(party.ot.channel, x, bits[level], *transfers)
+
+    values = np.full(rows, polynomial.lead if party.first else 0, np.uint64)
+    if has_blanks:
+        values = await times_bit(values, 0)
+    for level, factor in enumerate(polynomial.factors.tolist(), has_blanks):
+        growth = field.times(values, np.uint64((factor - 1) % field.PRIME))
+        values = field.reduced(values + await times_bit(growth, level))
+    return field.total(values)
+
+
+def _beyond_bounds(layout: Layout) -> Iterator[Predicate]:
+    """Binary planes alone would let a wide number reach the next power of two."""
+    for name, column in layout.schema.columns.items():
+        if isinstance(column, WideColumn):
+            yield digits_reach(name, column, column.span[1] - column.span[0] + 1)
+
+
+async def _all_small(party: Party, slots: Numbers, random: Generators) -> Bits:
+    """A slot that is off by a multiple of the prime would fool the polynomial. But it is huge,
+    and so then is at least every other sum of a random subset of the slots."""
+    choices = random.next_words(len(slots) + 1)[0, :-1]
+    sums = slots.map(
+        lambda mine: np.array([mine[subset].sum() for subset in binary_digits(choices, _SUBSETS)])
+    )
+    high = (await to_bits(party, sums, 64))[_SMALL_BITS:]
+    return await party.all_((~high).reshape(-1, 1))
