@@ -13,9 +13,8 @@ from crypte.files import FilePath, using_file
 from crypte_common.binding import Binding
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of
-from crypte_common.estimation.tables import is_noisy, tabulate
 from crypte_common.plan import SINGLE, Output
-from crypte_common.terms import Key, RolledUp, Running
+from crypte_common.terms import Key, RolledUp, Running, is_noisy, tabulate
 
 if TYPE_CHECKING:
     from crypte.result import PlotKind, Result

@@ -73,8 +73,8 @@ def test_quote_receipt_and_ledger_agree_on_the_whole_charge(client, new_staff):
     quote = client.explain(query, epsilon=0.5)
     assert [(m.measure, m.sensitivity) for m in quote.measures] == [
         ("count by sex", 2),
-        ("count by sex", 2),
-        ("centred sum of salary by sex", 200_000),
+        ("count by sex, filtered on salary", 2),
+        ("centred sum of salary by sex, filtered on salary", 200_000),
     ]
     assert sum(m.epsilon for m in quote.measures) == quote.epsilon == Decimal("0.5")
     assert client.sql(query, epsilon=0.5).epsilon == dataset.budget().spent == Decimal("0.5")

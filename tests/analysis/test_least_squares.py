@@ -8,7 +8,12 @@ from crypte.files import load_schema
 from crypte.range_tree import range_variance, tree_levels
 from crypte_common.axes import SlotAxis
 from crypte_common.estimation.monotone import isotonic
-from crypte_common.estimation.reconcile import NoisyTable, make_nonnegative, reconcile
+from crypte_common.estimation.reconcile import (
+    NoisyTable,
+    make_nonnegative,
+    reconcile,
+    to_whole_numbers,
+)
 
 SIZES = {"a": 2, "b": 3, "c": 4}
 AXES = {name: SlotAxis(tuple(range(size)), name, ()) for name, size in SIZES.items()}
@@ -82,3 +87,10 @@ def test_the_tree_is_flat_for_few_values_and_deep_for_many():
     assert range_variance(bases, 4096) <= min(
         range_variance(b, 4096) for b in [(4096,), (2,) * 12, (16,) * 3]
     )
+
+
+def test_rounding_keeps_the_total_and_does_not_push_a_margin():
+    cells = np.tile([10.45, 20.55], (1, 100, 1))
+    rounded = to_whole_numbers(cells)
+    assert np.abs(rounded - cells).max() < 1
+    assert rounded.sum(axis=1).tolist() == [[1045, 2055]]

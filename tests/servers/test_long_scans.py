@@ -26,6 +26,7 @@ def one_block(shared_servers):
 def dataset(one_block):
     """A full block, and a second one of 100 rows."""
     one_block.upload(people(100))
+    one_block.count().explain(epsilon=1)  # has the uploads checked, which is a scan of its own
     yield one_block
     for upload in one_block.uploads()[1:]:
         one_block.withdraw(upload)

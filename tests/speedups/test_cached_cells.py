@@ -66,10 +66,11 @@ def test_only_new_uploads_are_read_and_each_answer_has_fresh_noise(servers):
     first = servers.client.sql(query, epsilon=0.01)
     with servers.analytics_to_csp.recording() as record:
         assert servers.client.sql(query, epsilon=0.01).rows != first.rows
-        added = dataset.upload(people(3))
-        assert servers.client.explain(query, epsilon=1).source == "cache"
+    added = dataset.upload(people(3))
+    assert servers.client.explain(query, epsilon=1).source == "cache"
+    with servers.analytics_to_csp.recording() as later:
         assert sum(row[-1] for row in servers.client.sql(query, epsilon=EXACT).rows) == 53
-    [block] = filter(starts_block, record)
+    [block] = filter(starts_block, record + later)
     assert [seal["upload_id"] for seal in block.json()["seals"]] == [added.id]
 
 

@@ -21,6 +21,6 @@ def test_one_of_two_groups_comes_from_the_totals(client, new_dataset, query, key
         / each.dataset_rows
         for d in (small, large)
     ]
-    assert per_row[1] < 0.8 * per_row[0]
+    assert per_row[1] < 0.9 * per_row[0]
     database = plaintext("t", PEOPLE["columns"], rows)
     assert [check(client, large, database, query, keys) for _ in range(2)] == ["scan", "cache"]

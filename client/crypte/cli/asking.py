@@ -98,6 +98,8 @@ def release(
             released = client.release(
                 tables, query_id=query_id or asked.id, progress=bar, **options
             )
+    if not rehearse:
+        note(f"Epsilon {released.epsilon}. To read it again, free: crypte answers {released.id}")
     _show_release(released, confidence, out, form)
 
 
@@ -177,7 +179,6 @@ def _show_result(
 def _show_release(
     released: "crypte.TableRelease", confidence: float | None, out: Path | None, form: Format
 ) -> None:
-    note(f"Epsilon {released.epsilon}. To read it again, free: crypte answers {released.id}")
     if out:
         released.save(out, confidence or 0.95)
     elif form is Format.json:

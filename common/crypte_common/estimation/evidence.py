@@ -7,6 +7,7 @@ import numpy as np
 
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.planner import PhysicalPlan, plan_tables
+from crypte_common.predicates import columns_of
 from crypte_common.questions import Evidence, MeasureCost, Released
 from crypte_common.tallies import Best, GroupsWithin, Measure, Tally, Top
 
@@ -54,4 +55,5 @@ def _describe(measure: Measure) -> str:
                 summed = summand.column + "^2" * (summand.power - 1)
                 what = f"{'centred ' * summand.centred}sum of {summed}"
             by = ", ".join("/".join(sorted(axis.columns)) or "all" for axis in measure.axes)
-            return f"{what} by {by}" if by else what
+            tested = ", ".join(sorted(columns_of(measure.predicate)))
+            return what + f" by {by}" * bool(by) + f", filtered on {tested}" * bool(tested)

@@ -97,8 +97,13 @@ def _onto_simplex(cells: Cells, total: float) -> Cells:
 
 
 def to_whole_numbers(cells: Cells) -> Cells:
-    """Each cell up or down, so that the total is the nearest whole number too."""
-    rounded = np.floor(cells).ravel()
-    shortfall = round(cells.sum() - rounded.sum())
-    rounded[np.argsort(rounded - cells.ravel(), kind="stable")[:shortfall]] += 1
-    return rounded.reshape(cells.shape)
+    """Each cell up or down, carrying the remainder on.
+
+    The shortest axes go outermost: their margins sum the most cells, and stay within 1.
+    """
+    order = np.argsort(cells.shape, kind="stable")
+    arranged = cells.transpose(order)
+    floors = np.floor(arranged)
+    carried = np.diff(np.cumsum(arranged - floors).round(), prepend=0).reshape(arranged.shape)
+    rounded: Cells = (floors + carried).transpose(np.argsort(order))
+    return rounded
