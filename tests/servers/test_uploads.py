@@ -152,7 +152,8 @@ def test_wrong_counts_are_refused_and_leave_the_id_free(servers, upload, added):
         *({"rows": rows} for rows in (0, 2, 4, -3, 2**64)),
         {"last_part": None},
         {"last_part": part | {"planes": to_base64(from_base64(part["planes"])[:-1])}},
-        {"rows": 4, "last_part": part | {"rows": 4}},
+        {"proof": to_base64(from_base64(body["proof"])[:-1])},
+        {"proof": to_base64(bytes(len(from_base64(body["proof"]))))},
         {"staged_seeds": [part["sealed_seed"]]},
     ):
         problem_of(put(servers, path, body | change), 422)
@@ -160,10 +161,16 @@ def test_wrong_counts_are_refused_and_leave_the_id_free(servers, upload, added):
     assert put(servers, path, body).is_success
 
 
-def test_a_copy_of_an_upload_does_not_open_under_another_id(servers, upload, added):
+def test_a_copy_under_another_id_or_row_count_is_set_aside(servers, dataset, upload, added):
     path, body = upload
-    assert "sealed" in problem_of(put(servers, f"{path}-copy", body), 422)["detail"]
+    assert put(servers, f"{path}-copy", body).is_success
+    assert put(
+        servers, path, body | {"rows": 4, "last_part": body["last_part"] | {"rows": 4}}
+    ).is_success
     assert added() == 0
+    copy, stretched = (each.fault for each in dataset.uploads()[-2:])
+    assert "proof" in copy
+    assert "sealed" in stretched
 
 
 def test_a_staged_part_counts_for_nothing(servers, upload, added):

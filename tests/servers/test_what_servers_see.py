@@ -92,6 +92,7 @@ def run(tmp_path_factory):
         with pytest.raises(crypte.CrypteError):
             owned.upload([tables["one-row"][0] | {"country": BAD_CELL}])
 
+        dataset.count().explain(epsilon=1)  # has the uploads checked
         answers, traffic = {}, {}
         for name, (sql, noise) in QUERIES.items():
             with servers.analytics_to_csp.recording() as traffic[name]:
