@@ -13,8 +13,9 @@ from crypte.files import FilePath, using_file
 from crypte_common.binding import Binding
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of
+from crypte_common.estimation.tables import tabulate
 from crypte_common.plan import SINGLE, Output
-from crypte_common.terms import Key, RolledUp, Running, is_noisy, tabulate
+from crypte_common.terms import Key, RolledUp, Running, is_noisy
 
 if TYPE_CHECKING:
     from crypte.result import PlotKind, Result

@@ -154,9 +154,9 @@ def test_wrong_counts_are_refused_and_leave_the_id_free(servers, upload, added):
         {"last_part": part | {"planes": to_base64(from_base64(part["planes"])[:-1])}},
         {"proof": to_base64(from_base64(body["proof"])[:-1])},
         {"proof": to_base64(bytes(len(from_base64(body["proof"]))))},
-        {"staged_seeds": [part["sealed_seed"]]},
     ):
         problem_of(put(servers, path, body | change), 422)
+    problem_of(put(servers, path, body | {"staged_seeds": [part["sealed_seed"]]}), 409)
     assert added() == 0
     assert put(servers, path, body).is_success
 
