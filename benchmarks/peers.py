@@ -111,7 +111,7 @@ def main():
         for run in peer(*given.smartnoise, rows) if given.smartnoise else ():
             mine, theirs = again[run["query"]], run["wall_s"]
             print(
-                f"{run['query']} again: {mine:.4f} s; smartnoise {theirs:.4f} s, {theirs / mine:.1f}x"
+                f"{run['query']} again: {mine:.4f} s; smartnoise {theirs:.4f}, {theirs / mine:.1f}x"
             )
         for name, size in our_bytes(rows).items() if spu else ():
             print(f"{name} sends {size / 1e6:.1f} MB, {size / spu[name]['bytes']:.2f} of CHEETAH's")
