@@ -44,7 +44,8 @@ def test_keys_suit_the_fixed_base_randomiser_and_full_slots_survive(bits):
 @pytest.mark.parametrize("expected", [1, 100, 1000, 10**6])
 def test_phe_decrypts_what_every_table_size_encrypts(keys, expected):
     slots = random.integers(0, 2**64, keys.public.slots, np.uint64)
-    ciphertexts = keys.public.encrypt(np.array([slots] * 20), keys.public.randomisers(20, expected))
+    keys.public.comb(expected)
+    ciphertexts = keys.public.encrypt(np.array([slots] * 20))
     assert len(set(ciphertexts)) == 20
     packed = sum(int(slot) << 64 * index for index, slot in enumerate(slots))
     assert {by_phe(keys).raw_decrypt(int(c)) for c in ciphertexts} == {packed}
@@ -107,9 +108,9 @@ def test_a_proof_holds_for_its_own_ciphertexts_dataset_and_id_alone(keys):
     key, slots = keys.public, random.integers(0, 9, (3, 31), np.uint64)
     good = [encrypt_with_proof(key, slots, "dataset", f"upload{n}") for n in range(3)]
     assert (keys.decrypt(good[0].totals, 3) == slots).all()
-    assert all_proofs_hold(key, "dataset", good, 1)
-    assert not all_proofs_hold(key, "another", good[:1], 1)
+    assert all_proofs_hold(key, "dataset", good)
+    assert not all_proofs_hold(key, "another", good[:1])
     altered = good[0].proof[:-1] + bytes([good[0].proof[-1] ^ 1])
     for change in ({"upload_id": "x"}, {"totals": good[1].totals}, {"proof": altered}):
-        assert not all_proofs_hold(key, "dataset", [replace(good[0], **change)], 1)
-        assert not all_proofs_hold(key, "dataset", [*good, replace(good[0], **change)], 1)
+        assert not all_proofs_hold(key, "dataset", [replace(good[0], **change)])
+        assert not all_proofs_hold(key, "dataset", [*good, replace(good[0], **change)])

@@ -5,15 +5,16 @@ import logging
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from crypte_analytics.csp import Csp
 from crypte_analytics.masking import mask_every_slot
-from crypte_analytics.randomisers import LIFETIME_NEED, Randomisers
+from crypte_analytics.randomisers import Randomisers
 from crypte_analytics.snapshots import SnapshotGone, Snapshots
 from crypte_analytics.sums import Sums
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import NotSealed
 from crypte_common.messages import DatasetInfo
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.row_blocks import Block
@@ -71,16 +72,12 @@ class Checks:
         async with self._turns[info.id]:
             self._waiting.pop(info.id, None)
             self._backlog.pop(info.id, None)
-            is_stale = True
-            while is_stale:  # a withdrawal, or another process, changed a batch under its check
-                is_stale = False
-                for batch in await asyncio.to_thread(self._sums.pending_batches, info):
-                    try:
-                        await self._sort_out(
-                            info, await asyncio.to_thread(self._sums.claims, info, batch)
-                        )
-                    except SnapshotGone:
-                        is_stale = True
+            for batch in await asyncio.to_thread(self._sums.pending_batches, info):
+                # If a withdrawal or another process changes the batch, go on with what is left.
+                while claims := await asyncio.to_thread(self._sums.claims, info, batch):
+                    with suppress(SnapshotGone):
+                        await self._sort_out(info, claims)
+                        break
 
     async def _sort_out(self, info: DatasetInfo, claims: Sequence[Claimed]) -> None:
         ids = [claim.upload_id for claim in claims]
@@ -96,14 +93,14 @@ class Checks:
     async def _fault(self, info: DatasetInfo, claims: Sequence[Claimed]) -> str | None:
         # The proofs come first: without them the verdict could tell of another owner's rows.
         key = info.paillier_key
-        if not await asyncio.to_thread(all_proofs_hold, key, info.id, claims, LIFETIME_NEED):
+        if not await asyncio.to_thread(all_proofs_hold, key, info.id, claims):
             return "Its proof does not hold for these ciphertexts, this dataset and this id."
         try:
             if not info.definition.rows or await self._agree_with_rows(info, claims):
                 return None
-        except InvalidInput as refusal:  # by the CSP, of a seed that does not open
+        except NotSealed as refusal:
             return str(refusal)
-        return "Its totals disagree with its rows, or a row is not one that the schema allows."
+        return "Its totals disagree with its rows, or a row is malformed."
 
     async def _agree_with_rows(self, info: DatasetInfo, claims: Sequence[Claimed]) -> bool:
         key, ids = info.paillier_key, [claim.upload_id for claim in claims]

@@ -41,10 +41,12 @@ class IndexStore:
             Index(row.id, row.column, row.rows, np.frombuffer(row.sizes, "<i8")) for row in rows
         ]
 
-    def was_begun(self, query_id: str) -> bool:
+    def was_begun(self, dataset_id: str, query_id: str) -> bool:
         with self._database.reading() as connection:
             return (
-                connection.scalar(select(self._indexes.c.id).filter_by(query_id=query_id))
+                connection.scalar(
+                    select(self._indexes.c.id).filter_by(dataset_id=dataset_id, query_id=query_id)
+                )
                 is not None
             )
 
@@ -92,7 +94,9 @@ class IndexStore:
                     update(indexes).filter_by(id=index.id).values(sizes=sizes[:-1].tobytes())
                 )
             connection.execute(
-                delete(indexes).filter_by(query_id=query_id).where(indexes.c.id != index.id)
+                delete(indexes)
+                .filter_by(dataset_id=index.dataset_id, query_id=query_id)
+                .where(indexes.c.id != index.id)
             )
         return int(index.rows)
 

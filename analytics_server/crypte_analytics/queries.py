@@ -161,8 +161,10 @@ class Queries:
 
     async def _index(self, dataset: str, request: NewIndex, job: Job) -> Ready:
         services = self._services
-        job.begins(is_first=not await asyncio.to_thread(services.indexes.was_begun, job.id))
         info = await services.csp.dataset(dataset)
+        job.begins(
+            is_first=not await asyncio.to_thread(services.indexes.was_begun, info.id, job.id)
+        )
         design = IndexDesign(info.definition, request.column, request.epsilon, request.delta)
         snapshot = await services.once_checked(
             info, partial(services.snapshots.take, info, True), lambda found: found

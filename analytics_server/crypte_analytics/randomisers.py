@@ -10,7 +10,6 @@ from crypte_common.paillier import PublicKey
 
 _KEYS = 8
 _EACH = 64
-LIFETIME_NEED = 300  # sizes the table of powers, which is kept
 
 
 class Randomisers:
@@ -23,12 +22,12 @@ class Randomisers:
         with self._lock:
             pool = self._pools.setdefault(key, deque())
             ready = [pool.pop() for _ in range(min(count, len(pool)))]
-        return ready + key.randomisers(count - len(ready), LIFETIME_NEED)
+        return ready + key.randomisers(lacking) if (lacking := count - len(ready)) else ready
 
     def add_one(self) -> bool:
         """Whether any was lacking."""
         with self._lock:
             lacking = [(key, pool) for key, pool in self._pools.items() if len(pool) < _EACH]
         for key, pool in lacking[-1:]:
-            pool.extend(key.randomisers(1, LIFETIME_NEED))
+            pool.extend(key.randomisers(1))
         return bool(lacking)

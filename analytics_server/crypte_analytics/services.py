@@ -14,13 +14,14 @@ from crypte_analytics.randomisers import Randomisers
 from crypte_analytics.snapshots import Snapshot, Snapshots
 from crypte_analytics.sums import Sums
 from crypte_analytics.uploads import UploadStore
-from crypte_common.errors import CrypteError
+from crypte_common.errors import CrypteError, Unavailable
 from crypte_common.messages import DatasetInfo
 from crypte_common.server.database import Database
 
 T = TypeVar("T")
 
 _QUIET_SECONDS = 0.02
+_WITHDRAWALS = 8  # that one query waits out
 
 
 class Services:
@@ -48,13 +49,14 @@ class Services:
     ) -> T:
         """What `read` makes of a snapshot that has every good upload acknowledged before now."""
         settled = None
-        while True:
+        for _ in range(_WITHDRAWALS):
             snapshot = snapshot_of(found := await asyncio.to_thread(read))
             # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
             if not snapshot.unchecked or snapshot.generation == settled:
                 return found
             settled = snapshot.generation
             await self.checks.settle(info)
+        raise Unavailable("Uploads kept being withdrawn during their check. Nothing was charged.")
 
     async def work_when_idle(self) -> None:
         while True:

@@ -92,7 +92,11 @@ class Snapshots:
 
     def blocks_of_uploads(self, info: DatasetInfo, ids: Sequence[str]) -> list[BlockPlan]:
         with self._database.reading() as connection:
-            return self._fill(connection, info, self._uploads.c.id.in_(ids))
+            plans = self._fill(connection, info, self._uploads.c.id.in_(ids))
+        # Were an upload's totals checked without its rows, another owner could guess at them.
+        if {seal.upload_id for plan in plans for seal in plan.seals} != set(ids):
+            raise SnapshotGone
+        return plans
 
     async def blocks(self, plans: Iterable[BlockPlan], channel: Channel) -> AsyncIterator[Block]:
         """The masked planes of each block, once the CSP has been sent the seals of its pad."""

@@ -61,12 +61,11 @@ class Sums:
         return batches
 
     def claims(self, info: DatasetInfo, ids: Sequence[str]) -> list[Claimed]:
+        """Of those that are still pending."""
         uploads = self._uploads.c
         found = select(uploads.id, uploads.totals, uploads.proof).where(uploads.id.in_(ids))
         with self._database.reading() as connection:
             rows = connection.execute(found.filter_by(dataset_id=info.id, state="pending")).all()
-        if len(rows) < len(ids):
-            raise SnapshotGone
         return [Claimed(*row) for row in rows]
 
     def admit(self, info: DatasetInfo, claims: Sequence[Claimed]) -> None:

@@ -87,7 +87,10 @@ class UploadStore:
                 cause = "since been withdrawn" if row.state == "withdrawn" else "other content"
                 raise Conflict(f"The upload {upload_id!r} was stored before, and has {cause}.")
             _require_open(dataset)
-            if dataset.rows + upload.rows > limits.ROWS:
+            rows = select(func.sum(self._uploads.c.rows)).filter_by(
+                dataset_id=info.id, state="pending"
+            )
+            if dataset.rows + (connection.scalar(rows) or 0) + upload.rows > limits.ROWS:
                 raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
             size = len(upload.totals) + len(upload.proof)
             size += self._settle_parts(connection, info, upload_id, upload)

@@ -41,6 +41,12 @@ class NotCovered(CrypteError):
     code, status = "not-covered", 422
 
 
+class NotSealed(CrypteError):
+    """Between the servers: the seed of an upload's rows does not open."""
+
+    code, status = "not-sealed", 422
+
+
 class LimitExceeded(CrypteError):
     """A request is past a stated limit of size or nesting."""
 

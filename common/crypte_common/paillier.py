@@ -69,16 +69,17 @@ class PublicKey(Model):
     def encrypt(self, plaintexts: Slots, randomisers: Sequence[mpz] | None = None) -> list[mpz]:
         """A fresh ciphertext for each row. A randomiser must never be used again."""
         if randomisers is None:
-            randomisers = self.randomisers(len(plaintexts), len(plaintexts))
+            randomisers = self.randomisers(len(plaintexts))
         pairs = zip(plaintexts, randomisers, strict=True)
         return [(1 + packed(row) * self.n) * r % self.n_squared for row, r in pairs]
 
-    def randomisers(self, count: int, expected: int) -> list[mpz]:
-        return [self.comb(expected).power(secrets.randbits(self.bits // 2)) for _ in range(count)]
+    def randomisers(self, count: int) -> list[mpz]:
+        comb = self.comb(count)
+        return [comb.power(secrets.randbits(self.bits // 2)) for _ in range(count)]
 
-    def comb(self, expected: int) -> Comb:
-        """Powers of h. `expected` says how many this process will need, which sizes its table."""
-        return comb_for(mpz.from_bytes(self.base), self.n_squared, self.bits // 2, expected)
+    def comb(self, powers: int) -> Comb:
+        """For so many more powers of h. Its tables grow as a process needs more of them."""
+        return comb_for(mpz.from_bytes(self.base), self.n_squared, self.bits // 2, powers)
 
     def unpack(self, plaintext: int) -> Slots:
         """The slots, and then the spare one on top."""

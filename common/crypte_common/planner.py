@@ -118,7 +118,7 @@ def plan_tables(tables: TableSet, schema: Schema, epsilon: Decimal, noise: Noise
             raise LimitExceeded(f"A release may need at most {limits.MEASURES} measures.")
     weights = allocate(wanted)
     steps = tuple(
-        Step(measure, share, sensitivity(measure) * schema.rows_per_person)
+        Step(measure, share, sensitivity(measure, checked=schema.rows) * schema.rows_per_person)
         for measure, share in zip(weights, split(epsilon, list(weights.values())), strict=True)
     )
     physical = PhysicalPlan(schema, noise, bindings, tables.nonnegative, steps)

@@ -45,18 +45,23 @@ class Comb:
 
 
 def comb_for(base: mpz, modulus: mpz, bits: int, powers: int) -> Comb:
-    """The comb with the fewest multiplications for so many powers, building included."""
+    """The comb with the fewest multiplications for all powers so far, building included."""
+    (needed := _tally_of(base))[0] += powers
 
     def multiplications(shape: tuple[int, int]) -> float:
         teeth, tables = shape
-        return (tables << teeth) + powers * bits / teeth * (1 + 1 / tables)
+        return (tables << teeth) + needed[0] * bits / teeth * (1 + 1 / tables)
 
-    return _kept_comb(
-        base, modulus, bits, *min([(6, 4), (8, 4), (10, 6), (12, 6)], key=multiplications)
-    )
+    return _kept_comb(base, modulus, bits, *min(_SHAPES, key=multiplications))
 
 
+_SHAPES = [(6, 4), (9, 5), (12, 6)]  # teeth and tables
 _kept_comb = lru_cache(maxsize=8)(Comb)
+
+
+@lru_cache(maxsize=8)
+def _tally_of(base: mpz) -> list[int]:
+    return [0]
 
 
 def product_of_powers(bases: Sequence[mpz], exponents: Sequence[int], modulus: mpz) -> mpz:

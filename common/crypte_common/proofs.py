@@ -38,7 +38,7 @@ def proof_bytes(key_bits: int) -> int:
 def encrypt_with_proof(
     key: PublicKey, plaintexts: Slots, dataset_id: str, upload_id: str
 ) -> Claimed:
-    comb, response_bytes = key.comb(len(plaintexts)), key.bits // 16 + _SLACK_BYTES
+    comb, response_bytes = key.comb(len(plaintexts) + 1), key.bits // 16 + _SLACK_BYTES
     exponents = [secrets.randbits(key.bits // 2) for _ in plaintexts]
     totals = key.dump(key.encrypt(plaintexts, list(map(comb.power, exponents))))
 
@@ -57,9 +57,7 @@ def check_proof_form(key: PublicKey, proof: bytes) -> None:
     key.receive(proof[: key.width], 1)
 
 
-def all_proofs_hold(
-    key: PublicKey, dataset_id: str, claims: Sequence[Claimed], expected: int
-) -> bool:
+def all_proofs_hold(key: PublicKey, dataset_id: str, claims: Sequence[Claimed]) -> bool:
     """Checks a random combination of the proofs (Bellare, Garay and Rabin, EUROCRYPT 1998)."""
     bases: list[mpz] = []
     powers: list[int] = []
@@ -72,7 +70,7 @@ def all_proofs_hold(
         powers += [weight * each for each in (1, *challenges)]
         message += weight * int.from_bytes(responses[: key.bits // 8])
         exponent += weight * int.from_bytes(responses[key.bits // 8 :])
-    stated = (1 + message * key.n) * key.comb(expected).power(exponent) % key.n_squared
+    stated = (1 + message * key.n) * key.comb(1).power(exponent) % key.n_squared
     return bool(stated == product_of_powers(bases, powers, key.n_squared))
 
 

@@ -6,8 +6,12 @@ Replacing a row takes it out of at most one cell of a tally and puts it into at 
 from crypte_common.tallies import Best, GroupsWithin, Measure, Tally, Top
 
 
-def sensitivity(measure: Measure) -> int:
-    """The L1 sensitivity, or for a noisy max the figure that takes its place."""
+def sensitivity(measure: Measure, checked: bool = True) -> int:
+    """The L1 sensitivity, or for a noisy max the figure that takes its place.
+
+    Unless the totals are `checked` against rows, a forger can park a cell where a circuit wraps
+    around. No argument from the order of counts holds there.
+    """
     match measure:
         case Tally():
             # The old and the new row may each fail the filter, and add nothing.
@@ -18,11 +22,11 @@ def sensitivity(measure: Measure) -> int:
             # Under one threshold the cell that falls can only leave and the cell that rises can
             # only enter, so within one answer the two cancel. Between two bounds both may leave.
             grouped = any(not axis.inner for axis in measure.tally.axes)
-            return 2 if grouped or measure.at_most is not None else 1
+            return 2 if grouped or measure.at_most is not None or not checked else 1
         case Top():
             # The whole noisy histogram could be released at this price; its ranking is less.
             return 2
         case Best():
             # The winner's count may fall by 1 while the runner-up's rises by 1 (Dwork and Roth,
             # section 3.3, without monotonicity). Each pick pays for itself.
-            return 2 * measure.k
+            return (2 if checked else len(measure.tallies)) * measure.k

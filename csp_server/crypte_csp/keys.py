@@ -14,7 +14,7 @@ from phe import paillier
 from phe.util import getprimeover
 from pydantic import Field
 
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import NotSealed
 from crypte_common.model import Model
 from crypte_common.paillier import PublicKey, Slots
 from crypte_common.rows import SEALING
@@ -62,9 +62,7 @@ class Keys(Model):
         try:
             return SEALING.decrypt(sealed_seed, self._unsealing_key, info=label)
         except InvalidTag:
-            raise InvalidInput(
-                "A seed was not sealed for this dataset, upload id and part."
-            ) from None
+            raise NotSealed("A seed was not sealed for this dataset, upload id and part.") from None
 
     @cached_property
     def _paillier_key(self) -> paillier.PaillierPrivateKey:

@@ -102,3 +102,15 @@ def test_sums_and_histograms_of_numbers(bounds, kind, by, aggregate):
         grouped = f"GROUP BY {', '.join(keys)}" if keys else ""
         sums = f"SELECT {', '.join([*keys, f'SUM({added})'])} FROM t WHERE x IS NOT NULL {grouped}"
         assert step.sensitivity == largest_change(by_sqlite(sums), people=people, others=1)
+
+
+def test_without_rows_a_forged_negative_cell_is_paid_for():
+    """A cell at 0 that falls to -1 enters the count of distinct values, like the one that rises."""
+    assert stated("SELECT COUNT(DISTINCT x) FROM t", SCHEMA | {"rows": False}) == 2
+    candidates = {f"c{n}": Compare(column="g", op=">=", value=n / 10) for n in range(5)}
+    plan = Plan(
+        dataset="t",
+        pick=BestCounts(candidates=candidates),
+        outputs=[Output(name="best", term=Winner())],
+    )
+    assert stated(plan, SCHEMA | {"rows": False}) == len(candidates)

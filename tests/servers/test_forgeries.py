@@ -5,9 +5,11 @@ import secrets
 import numpy as np
 import pytest
 
+import crypte
 from crypte.owner.encoding import encode
 from crypte.owner.options import ReadOptions
 from crypte.owner.sources import Table
+from crypte_common import limits
 from crypte_common.messages import Part, Upload
 from crypte_common.mpc import field
 from crypte_common.proofs import encrypt_with_proof
@@ -180,6 +182,30 @@ def test_withdrawing_one_of_two_forgeries_that_cancel_does_not_free_the_other(se
     dataset.withdraw(less.id)
     assert counts(dataset) == {20: 2, 21: 2, 22: 1}
     assert faults(dataset)[more.id]
+
+
+def test_totals_are_never_checked_once_their_rows_are_withdrawn(servers):
+    """Otherwise the verdict would say whether another upload's rows match those totals."""
+    dataset = servers.new_dataset(SCHEMA)
+    a_slot_of_1000(forger := Forger(servers, dataset))
+    forger.send()
+    dataset.upload(HONEST[0])
+    victim = dataset.upload(HONEST[1])
+    with servers.analytics_to_csp.holding(lambda message: message.has_field("seed"), 2) as trap:
+        servers.ask(f"SELECT COUNT(*) FROM {dataset.name}", EXACT, wait=0)
+        trap.wait()  # the batch has failed, and its first half is being checked
+        dataset.withdraw(victim)
+    assert counts(dataset) == {20: 1}
+    assert victim.id.encode() + b" to" not in servers.analytics.logged()
+
+
+def test_unchecked_uploads_count_towards_the_limit_on_rows(servers):
+    dataset = servers.new_dataset({"columns": {"age": SCHEMA["columns"]["age"]}, "rows": False})
+    forger = Forger(servers, dataset)
+    forger.rows = limits.ROWS
+    forger.send()
+    with pytest.raises(crypte.LimitExceeded):
+        dataset.upload(HONEST)
 
 
 def test_field_arithmetic_agrees_with_python():

@@ -158,3 +158,9 @@ def test_a_refused_index_is_free(servers, index, error):
     with pytest.raises(error):
         dataset.create_index(**index)
     assert dataset.budget().spent == dataset.info().delta.spent == 0
+
+
+def test_one_id_can_name_an_index_on_each_of_two_datasets(servers):
+    for name in ("left", "right"):
+        indexable(servers, name)[0].create_index("country", epsilon=1, delta=1e-6, query_id="same")
+    assert servers.client.explain(PERU.format("left"), epsilon=1).indexes == ("country",)
