@@ -63,6 +63,8 @@ class Budget(Model):
 
     def after(self, cost: Decimal, whose: str = "", unit: str = "epsilon") -> "Budget":
         """What a charge would leave, or `BudgetExceeded`."""
+        if cost and not (self.total or whose):
+            raise BudgetExceeded(f"This needs {unit}, and the dataset was created without any.")
         if cost > self.remaining:
             raise BudgetExceeded(
                 f"The query costs {unit} {plain(cost)}, but only {plain(self.remaining)} "

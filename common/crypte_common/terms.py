@@ -242,6 +242,8 @@ def default_name(term: Term) -> str:
             return term.statistic
         case Count() | CountGroups() | Running():
             return "count"
+        case Quantile(fraction=0.5):
+            return "median"
     return term.kind if isinstance(term, Share | Quantile) else "value"
 
 

@@ -1,7 +1,7 @@
 """The error to expect before any spend, and the epsilon that a wanted error takes.
 
 A count's or a sum's error does not depend on the data. For every other output the forecast takes
-the rows to be spread evenly over the groups, and the numbers over their bounds.
+the columns to be independent and uniform, with few NULLs.
 """
 
 import math
@@ -16,16 +16,19 @@ from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Interval
 from crypte_common.estimation.tables import outputs_of
 from crypte_common.planner import PhysicalPlan, Step
+from crypte_common.predicates import Digit, Junction, Predicate
+from crypte_common.schema import Schema
 from crypte_common.tallies import GroupsWithin, Tally
 from crypte_common.terms import is_noisy
 
 CONFIDENCE = 0.95
+_NULLS = 0.01
 _EPSILONS = (1e-6, 1e6)
 _THREE_DIGITS = Context(prec=3, rounding=ROUND_UP)
 
 
 def typical_results(physical: PhysicalPlan) -> NDArray[np.int64]:
-    return np.concatenate([np.full(s.results, _typical(s, physical.rows)) for s in physical.steps])
+    return np.concatenate([np.full(s.results, _typical(s, physical)) for s in physical.steps])
 
 
 def expected_errors(physical: PhysicalPlan) -> dict[tuple[str, str], float]:
@@ -67,12 +70,25 @@ def _half_width(interval: Interval) -> float:
     return math.inf if low is None or high is None else (float(high) - float(low)) / 2
 
 
-def _typical(step: Step, rows: int) -> int:
-    match measure := step.measure:
-        case GroupsWithin():
-            return measure.tally.cells // step.results
-        case Tally(summand=summand) if summand and summand.power == 2:
-            return ((summand.high - summand.low) ** 2 // 12 - summand.shift) * rows // measure.cells
-        case Tally():
-            return sum(measure.bounds) * rows // (2 * measure.cells)
-    return 0
+def _typical(step: Step, physical: PhysicalPlan) -> int:
+    if isinstance(measure := step.measure, GroupsWithin):
+        return measure.tally.cells // step.results
+    if not isinstance(measure, Tally):
+        return 0
+    rows = round(physical.rows * _share_passing(measure.predicate, physical.schema) / measure.cells)
+    if (summand := measure.summand) and summand.power == 2:
+        return ((summand.high - summand.low) ** 2 // 12 - summand.shift) * rows
+    return sum(measure.bounds) * rows // 2
+
+
+def _share_passing(predicate: Predicate, schema: Schema) -> float:
+    if isinstance(predicate, Junction):
+        shares = np.array([_share_passing(term, schema) for term in predicate.terms])
+        return float(shares.prod() if predicate.conjunctive else 1 - (1 - shares).prod())
+    column = schema.column(predicate.column)
+    if isinstance(predicate, Digit):
+        is_set = 1 - _NULLS if predicate.plane == column.planes - 1 and column.nullable else 0.5
+        return is_set if predicate.value else 1 - is_set
+    if not column.nullable:
+        return float(predicate.slots.mean())
+    return float((1 - _NULLS) * predicate.slots[:-1].mean() + _NULLS * predicate.slots[-1])
