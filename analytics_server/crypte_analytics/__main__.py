@@ -1,11 +1,14 @@
 """The `crypte-analytics` command."""
 
 from crypte_analytics.app import Settings, create_app, open_database
+from crypte_analytics.pairing import add_pair_command
 from crypte_common.server.commands import run_commands
 
 
 def main() -> None:
-    run_commands("Crypte's Analytics Server.", Settings, open_database, create_app)
+    run_commands(
+        "Crypte's Analytics Server.", Settings, open_database, create_app, add_pair_command
+    )
 
 
 if __name__ == "__main__":

@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from fastapi import FastAPI
+from pydantic import Field
 from pydantic_settings import SettingsConfigDict
 
 from crypte_analytics import routes
 from crypte_analytics.csp import Csp
+from crypte_analytics.metrics import Metrics
 from crypte_analytics.passes import keep_publishing
 from crypte_analytics.queries import Queries
 from crypte_analytics.query_routes import query_routes
@@ -18,6 +21,7 @@ from crypte_common.errors import InvalidInput
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
+from crypte_common.server.monitor import Monitor
 from crypte_common.server.settings import ServerSettings
 from crypte_common.transport import Endpoint
 
@@ -28,6 +32,7 @@ class Settings(ServerSettings):
     port: int = 8000
     csp_url: str
     precompute: bool = True
+    shutdown_seconds: float = Field(20, ge=0)
 
 
 def open_database(settings: Settings) -> Database:
@@ -47,6 +52,10 @@ def create_app(settings: Settings) -> FastAPI:
     database = open_database(settings)
     tokens, services = TokenStore(database), Services(database, csp)
     tokens.install("settings", "operator", settings.operator_secret)
+    monitor = Monitor(database)
+    queries = Queries(services, Metrics(monitor, database, csp))
+    monitor.probes["CSP"] = csp.probe
+    monitor.before_stop.append(partial(queries.jobs.drain, settings.shutdown_seconds))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -59,9 +68,11 @@ def create_app(settings: Settings) -> FastAPI:
         await csp.close()
         database.close()
 
-    app = create_api("Crypte Analytics Server", tokens, lifespan)
+    app = create_api(
+        "Crypte Analytics Server", tokens, lifespan, monitor, settings.requests_per_second
+    )
     app.include_router(routes.dataset_routes(services))
     app.include_router(routes.upload_routes(services))
-    app.include_router(query_routes(Queries(services), services.answers))
+    app.include_router(query_routes(queries, services.answers))
     app.include_router(routes.token_routes(tokens, csp))
     return app

@@ -12,7 +12,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.protocol import State
 
-from crypte_common.errors import CrypteError, Forbidden, Unauthenticated, Unavailable
+from crypte_common.errors import CrypteError, Forbidden, OutOfStep, Unauthenticated, Unavailable
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import Model
 from crypte_common.mpc.channel import FRAME_LIMIT, Channel
@@ -42,6 +42,10 @@ class Csp:
 
     async def datasets(self) -> list[DatasetInfo]:
         return TypeAdapter(list[DatasetInfo]).validate_json(await self._call("GET", "/v1/datasets"))
+
+    async def probe(self) -> None:
+        """Fails unless the CSP is up, can read its store, and accepts the credential."""
+        await self._call("GET", "/v1/datasets")
 
     async def admit(self, reader: Reader) -> None:
         await self._call("POST", "/v1/readers", reader)
@@ -82,7 +86,7 @@ class Csp:
                     with suppress(ConnectionClosed):  # its reason may still be waiting to be read
                         while True:
                             await _channel(websocket).receive_message()
-                if isinstance(error, WebSocketException | OSError):
+                if isinstance(error, WebSocketException | OSError | OutOfStep):
                     raise self._endpoint.unreachable(error) from None
                 raise
             self._idle.append((websocket, ot))

@@ -6,8 +6,17 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from crypte_analytics.answers import Claim, id_in_use
+from crypte_analytics.metrics import Metrics
 from crypte_analytics.snapshots import SnapshotGone
-from crypte_common.errors import Cancelled, Conflict, NotFound, Unavailable
+from crypte_common import limits
+from crypte_common.errors import (
+    Cancelled,
+    Conflict,
+    CrypteError,
+    NotFound,
+    TooManyRequests,
+    Unavailable,
+)
 from crypte_common.messages import Ready
 from crypte_common.questions import Progress, SetAnswer
 from crypte_common.server.access import Principal
@@ -16,15 +25,20 @@ Outcome = SetAnswer | Ready
 
 _RESTARTS = 4
 _FAILURE_KEPT_SECONDS = 300  # for a client that polls
+_RELEASE_SECONDS = 10  # at shutdown, for jobs that may have been charged
 
 
 @dataclass
 class Job:
     id: str
     claim: Claim
+    token_id: str
     task: asyncio.Task[Outcome] = field(init=False)
     done: float = 0
     uncharged: bool = False  # known for sure, which is what makes it safe to cancel
+    if_cancelled: CrypteError = field(
+        default_factory=lambda: Cancelled("The query was cancelled. Nothing was charged.")
+    )
     looked_up: asyncio.Event = field(default_factory=asyncio.Event)
 
     def begins(self, is_first: bool) -> None:
@@ -38,22 +52,25 @@ class Job:
         if not self.task.done():
             return Progress(id=self.id, done=self.done)
         if self.task.cancelled():
-            raise Cancelled("The query was cancelled. Nothing was charged.")
+            raise self.if_cancelled
         caller.require_dataset((outcome := self.task.result()).dataset)
         return outcome
 
 
 class Jobs:
-    def __init__(self) -> None:
+    def __init__(self, metrics: Metrics) -> None:
         self._jobs: dict[str, Job] = {}
+        self._running: dict[asyncio.Task[Outcome], Job] = {}
+        self._metrics, self._draining = metrics, False
 
     def start_or_join(self, job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Job:
         if (running := self._jobs.get(job.id)) and not running.task.done():
             if running.claim != job.claim:
                 raise id_in_use(job.id)
             return running
-        self._jobs[job.id] = job
-        job.task = asyncio.create_task(_restarting(job, work))
+        self._require_room(job.token_id)
+        job.task = asyncio.create_task(self._run(job, work))
+        self._jobs[job.id] = self._running[job.task] = job
         job.task.add_done_callback(partial(self._retire, job))
         return job
 
@@ -70,16 +87,48 @@ class Jobs:
         job.task.cancel()
         await asyncio.wait([job.task])
 
+    async def drain(self, seconds: float) -> None:
+        """Take no more jobs. Those that outlast `seconds` are stopped, if that costs nothing."""
+        self._draining = True
+        if self._running:
+            await asyncio.wait(self._running, timeout=seconds)
+        for job in self._running.values():
+            if job.uncharged:
+                job.if_cancelled = _shutting_down()
+                job.task.cancel()
+        if self._running:
+            await asyncio.wait(self._running, timeout=_RELEASE_SECONDS)
+
+    def _require_room(self, token_id: str) -> None:
+        if self._draining:
+            raise _shutting_down()
+        if (
+            sum(job.token_id == token_id for job in self._running.values())
+            >= limits.QUERIES_PER_TOKEN
+        ):
+            raise TooManyRequests(f"A token may run {limits.QUERIES_PER_TOKEN} queries at once.")
+        if len(self._running) >= limits.QUERIES:
+            raise TooManyRequests(f"The server runs at most {limits.QUERIES} queries at once.")
+
+    async def _run(self, job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Outcome:
+        with self._metrics.query():
+            return await _restarting(job, work)
+
     def _retire(self, job: Job, _: object) -> None:
         def forget() -> None:
             if self._jobs.get(job.id) is job:
                 del self._jobs[job.id]
 
+        del self._running[job.task]
         job.looked_up.set()
         if job.task.cancelled() or job.task.exception():
             asyncio.get_running_loop().call_later(_FAILURE_KEPT_SECONDS, forget)
         else:
             forget()
+
+
+def _shutting_down() -> Unavailable:
+    return Unavailable("The Analytics Server is shutting down. This attempt was not charged.")
 
 
 async def _restarting(job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Outcome:

@@ -11,6 +11,7 @@ from functools import partial
 from crypte_analytics.answers import Claim, id_in_use
 from crypte_analytics.attempt import IndexAttempt, QueryAttempt
 from crypte_analytics.jobs import Job, Jobs, Outcome
+from crypte_analytics.metrics import Metrics
 from crypte_analytics.preparation import Prepared, explain, prepare
 from crypte_analytics.services import Services
 from crypte_common.errors import (
@@ -34,8 +35,8 @@ from crypte_common.terms import Count
 
 
 class Queries:
-    def __init__(self, services: Services) -> None:
-        self._services, self.jobs = services, Jobs()
+    def __init__(self, services: Services, metrics: Metrics) -> None:
+        self._services, self.jobs = services, Jobs(metrics)
 
     async def explain(self, preview: Preview, analyst: Principal) -> Explanation:
         with self._services.busy():
@@ -86,7 +87,9 @@ class Queries:
                 return await work(job)
 
         claim = Claim(caller.name, dataset + request.model_dump_json(exclude={"id"}))
-        job = self.jobs.start_or_join(Job(request.id or secrets.token_hex(16), claim), while_busy)
+        job = self.jobs.start_or_join(
+            Job(request.id or secrets.token_hex(16), claim, caller.id), while_busy
+        )
         try:
             return await job.outcome(caller, wait)
         except Unavailable as error:

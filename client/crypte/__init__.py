@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         LimitExceeded,
         NotCovered,
         NotFound,
+        TooManyRequests,
         Unauthenticated,
         Unavailable,
     )
@@ -53,6 +54,7 @@ __all__ = [
     "Result",
     "Schema",
     "TableRelease",
+    "TooManyRequests",
     "Unauthenticated",
     "Unavailable",
     "cases",

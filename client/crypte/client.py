@@ -49,6 +49,8 @@ class Overrides(TypedDict, total=False):
     csp_token: str | None
     analytics_ca: FilePath | None
     csp_ca: FilePath | None
+    analytics_certificate: str | None
+    csp_certificate: str | None
     receipts_dir: FilePath | None
 
 

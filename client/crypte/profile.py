@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from crypte.files import FilePath, read_toml, using_file
+from crypte_common.certificates import Roots, as_text
 from crypte_common.errors import InvalidInput
 from crypte_common.model import Model, validating
 
@@ -20,7 +21,29 @@ class Profile(Model):
     csp_token: str | None = Field(None, repr=False)  # the CSP operator's, and sent only there
     analytics_ca: Path | None = None
     csp_ca: Path | None = None
+    analytics_certificate: str | None = Field(None, repr=False)  # PEM; `analytics_ca` wins
+    csp_certificate: str | None = Field(None, repr=False)  # PEM; `csp_ca` wins
     receipts_dir: Path | None = None  # where an owner remembers which files it has uploaded
+
+    @property
+    def analytics_roots(self) -> Roots | None:
+        return self.analytics_ca or self.analytics_certificate
+
+    @property
+    def csp_roots(self) -> Roots | None:
+        return self.csp_ca or self.csp_certificate
+
+    def invitation(self, token: str) -> "Profile":
+        """A profile for the holder of `token`. It needs no other file, and has no other secret."""
+        if not (self.analytics_url and self.csp_url):
+            raise InvalidInput("An invitation needs `analytics_url` and `csp_url` in your profile.")
+        return Profile(
+            analytics_url=self.analytics_url,
+            csp_url=self.csp_url,
+            token=token,
+            analytics_certificate=as_text(self.analytics_roots) if self.analytics_roots else None,
+            csp_certificate=as_text(self.csp_roots) if self.csp_roots else None,
+        )
 
     def save(self, path: Path) -> None:
         fields = self.model_dump(mode="json", exclude_none=True)

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from crypte.modes import InMode, Mode
 from crypte.profile import Profile
 from crypte.result import Result
-from crypte_common.errors import CrypteError, InvalidInput, NotFound, Unavailable
+from crypte_common.errors import CrypteError, InvalidInput, NotFound, TooManyRequests, Unavailable
 from crypte_common.messages import CrossProduct, DatasetInfo, NewIndex
 from crypte_common.model import DatasetName, Identifier, Model, validating
 from crypte_common.plan import Noise, Plan
@@ -29,6 +29,7 @@ OnProgress = Callable[[float], object]
 Asked = Mapping[str, object]
 
 _RETRY_PAUSES = (0.1, 0.4, 1.5)
+_TURN_SECONDS = 300  # the longest that one request waits out refusals with 429
 
 
 class AskOptions(TypedDict, total=False):
@@ -52,12 +53,12 @@ class Session(Generic[Mode]):
     @cached_property
     def analytics(self) -> Endpoint:
         url, token = self._setting("analytics_url"), self._setting("token")
-        return Endpoint("Analytics Server", url, token, self.profile.analytics_ca)
+        return Endpoint("Analytics Server", url, token, self.profile.analytics_roots)
 
     @cached_property
     def csp(self) -> Endpoint:
         token = self.profile.csp_token or reader_pass(self._setting("token"))
-        return Endpoint("CSP", self._setting("csp_url"), token, self.profile.csp_ca)
+        return Endpoint("CSP", self._setting("csp_url"), token, self.profile.csp_roots)
 
     @property
     def csp_as_operator(self) -> Endpoint:
@@ -67,10 +68,17 @@ class Session(Generic[Mode]):
     async def once(
         self, to: Endpoint, method: str, path: str, message: Model | None = None
     ) -> httpx.Response:
-        try:
-            return to.checked(await self.mode.send(to, method, f"/v1{path}", json_body(message)))
-        except httpx.TransportError as error:
-            raise to.unreachable(error) from None
+        """It takes effect at most once: a request that is refused with 429 has done nothing."""
+        body, waited = json_body(message), 0
+        while True:
+            try:
+                return to.checked(await self.mode.send(to, method, f"/v1{path}", body))
+            except httpx.TransportError as error:
+                raise to.unreachable(error) from None
+            except TooManyRequests as refusal:
+                if (waited := waited + refusal.retry_after) > _TURN_SECONDS:
+                    raise
+                await self.mode.sleep(refusal.retry_after)
 
     async def call(
         self, to: Endpoint, method: str, path: str, message: Model | None = None

@@ -53,6 +53,22 @@ class LimitExceeded(CrypteError):
     code, status = "limit-exceeded", 413
 
 
+class TooManyRequests(CrypteError):
+    """The token is past its rate, or too many queries are running. Nothing was done."""
+
+    code, status = "too-many-requests", 429
+
+    def __init__(self, detail: object, retry_after: int = 1) -> None:
+        super().__init__(detail)
+        self.retry_after = retry_after  # seconds
+
+
+class OutOfStep(CrypteError):
+    """A frame between the servers does not fit the protocol. No upload or query is to blame."""
+
+    code, status = "out-of-step", 422
+
+
 class Unauthenticated(CrypteError):
     """The token is missing, unknown or revoked."""
 

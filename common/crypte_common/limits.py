@@ -23,3 +23,8 @@ SCAN_WORK = 2**36  # rows times cells
 
 REQUEST_BYTES = 2**20
 CIPHERTEXT_REQUEST_BYTES = 2**24  # an upload, a part of one, or a release from the totals
+
+REQUESTS_PER_SECOND = 500  # of one token, unless the operator sets another rate
+BURST_SECONDS = 10  # a rested token may make this many seconds' requests at once
+QUERIES_PER_TOKEN = 64  # running at once
+QUERIES = 256  # running at once, of all tokens

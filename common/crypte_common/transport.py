@@ -2,16 +2,29 @@
 
 import ipaddress
 import ssl
-from pathlib import Path
 from typing import Any
 
 import httpx
 
-from crypte_common.errors import CrypteError, InvalidInput, LimitExceeded, Unavailable
+from crypte_common.certificates import Roots, certificates_in
+from crypte_common.errors import (
+    CrypteError,
+    InvalidInput,
+    LimitExceeded,
+    TooManyRequests,
+    Unavailable,
+)
 from crypte_common.model import Model
 
 PROBLEM_MEDIA_TYPE = "application/problem+json"
 _TIMEOUT = httpx.Timeout(120, connect=5)
+_FROM_A_PROXY: dict[int, type[CrypteError]] = {
+    413: LimitExceeded,
+    429: TooManyRequests,
+    502: Unavailable,
+    503: Unavailable,
+    504: Unavailable,
+}
 
 
 def is_loopback(host: str) -> bool:
@@ -24,7 +37,7 @@ def is_loopback(host: str) -> bool:
 class Endpoint:
     """A server's address, the credential for it, and the certificate to trust there."""
 
-    def __init__(self, title: str, url: str, token: str, certificate: Path | None) -> None:
+    def __init__(self, title: str, url: str, token: str, roots: Roots | None) -> None:
         try:
             parsed = httpx.URL(url)
         except httpx.InvalidURL as error:
@@ -37,12 +50,13 @@ class Endpoint:
         if not (token.isascii() and token.isprintable() and token.split() == [token]):
             raise InvalidInput(f"The token for the {title} is empty or has stray characters.")
         self.headers = {"Authorization": f"Bearer {token}"}
-        try:
-            secure = parsed.scheme == "https"
-            self.tls = ssl.create_default_context(cafile=certificate) if secure else None
-        except OSError as error:
-            raise InvalidInput(f"Cannot read the certificate {certificate}: {error}") from None
-        if self.tls:
+        self.tls = None
+        if parsed.scheme == "https":
+            trusted = b"".join(certificates_in(roots)) if roots else None
+            try:
+                self.tls = ssl.create_default_context(cadata=trusted)
+            except ssl.SSLError as error:
+                raise InvalidInput(f"Cannot trust the {title}'s certificate: {error}") from None
             # The given certificate may be the server's own, without the root that issued it.
             self.tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
 
@@ -66,12 +80,16 @@ class Endpoint:
         if response.is_success:
             return response
         if response.headers.get("content-type") == PROBLEM_MEDIA_TYPE:
-            raise CrypteError.from_problem(response.json())
-        kinds = {413: LimitExceeded, 502: Unavailable, 503: Unavailable, 504: Unavailable}
-        raise kinds.get(response.status_code, CrypteError)(
-            f"The {self.title} at {self.url} replied {response.status_code} "
-            f"{response.reason_phrase}."
-        )
+            error = CrypteError.from_problem(response.json())
+        else:
+            error = _FROM_A_PROXY.get(response.status_code, CrypteError)(
+                f"The {self.title} at {self.url} replied {response.status_code} "
+                f"{response.reason_phrase}."
+            )
+        pause = response.headers.get("retry-after", "")
+        if isinstance(error, TooManyRequests) and pause.isdecimal():
+            error.retry_after = max(1, int(pause))
+        raise error
 
 
 def json_body(message: Model | None) -> bytes | None:

@@ -1,5 +1,6 @@
 """Assembles the CSP from its settings."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from crypte_common.server import tls
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
+from crypte_common.server.monitor import Monitor
 from crypte_common.server.settings import ServerSettings
 from crypte_common.tokens import new_token
 from crypte_csp.datasets import Datasets
@@ -41,7 +43,14 @@ def create_app(settings: Settings) -> FastAPI:
         yield
         database.close()
 
-    app = create_api("Crypte Crypto Service Provider", tokens, lifespan)
+    async def refresh_budgets() -> None:
+        monitor.show_budgets(await asyncio.to_thread(datasets.all))
+
+    monitor = Monitor(database)
+    monitor.before_scrape.append(refresh_budgets)
+    app = create_api(
+        "Crypte Crypto Service Provider", tokens, lifespan, monitor, settings.requests_per_second
+    )
     ledger = Ledger(database)
     app.include_router(dataset_routes(datasets, ledger, shares))
     app.include_router(analytics_routes(Orders(datasets, ledger), shares, tokens))

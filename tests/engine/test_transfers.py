@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import OutOfStep
 from crypte_common.mpc.base_ot import base_ot
 from crypte_common.mpc.blocks import BlockHash, Pads, transpose
 from crypte_common.mpc.channel import Channel
@@ -101,5 +101,5 @@ def test_both_sides_can_send_more_than_the_channel_holds(pair):
 
 async def test_a_frame_of_the_wrong_size_is_an_error():
     channel = Channel(*public(lambda *_: asyncio.sleep(0, b"short")))
-    with pytest.raises(InvalidInput, match="wrong size"):
+    with pytest.raises(OutOfStep, match="wrong size"):
         await channel.exchange(np.zeros(8, np.uint8))

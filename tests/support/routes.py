@@ -6,12 +6,16 @@ from collections import defaultdict
 def operations(server):
     """Each route under /v1, as "METHOD /template", with its OpenAPI description."""
     paths = server.request("GET", "/openapi.json", token=None).json()["paths"]
-    assert {path for path in paths if not path.startswith("/v1/")} == {"/health"}
+    assert {path for path in paths if not path.startswith("/v1/")} == {
+        "/health",
+        "/ready",
+        "/metrics",
+    }
     return {
         f"{method.upper()} {path}": operation
         for path, methods in paths.items()
         for method, operation in methods.items()
-        if path != "/health"
+        if path.startswith("/v1/")
     }
 
 

@@ -19,6 +19,7 @@ app.command()(asking.release)
 app.command()(asking.answers)
 app.command()(asking.budget)
 app.add_typer(operating.token, name="token")
+app.command()(operating.trust)
 
 
 def main() -> None:

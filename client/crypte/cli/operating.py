@@ -4,7 +4,7 @@ import shlex
 import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -23,6 +23,7 @@ from crypte.cli.common import (
 )
 
 if TYPE_CHECKING:
+    from crypte.profile import Profile
     from crypte_common.model import Model
 
 dataset = new_app("Create, inspect, close and delete datasets.")
@@ -188,11 +189,24 @@ def create_token(
     datasets: Annotated[
         list[str] | None, typer.Option("--dataset", help="Repeat it for several.")
     ] = None,
+    invitation: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a profile that holds the token.")
+    ] = None,
 ) -> None:
-    """Print a new token. It is not stored, so it cannot be shown again."""
+    """Print a new token, or write an invitation. The token cannot be shown again."""
+    if invitation and invitation.exists():
+        raise crypte.InvalidInput(f"{invitation} exists already.")
     with crypte.connect() as client:
         issued = client.create_token(name, role, datasets)
-    print(issued.token)
+        if invitation is None:
+            print(issued.token)
+        else:
+            try:
+                client.profile.invitation(issued.token).save(invitation)
+            except crypte.CrypteError:
+                client.revoke_token(issued.id)  # nobody would ever hold it
+                raise
+            note(f"Wrote {invitation}. It holds the token, so send it privately.")
     note(f"Its id is {issued.id}.")
 
 
@@ -209,6 +223,28 @@ def revoke(token_id: str) -> None:
     with crypte.connect() as client:
         client.revoke_token(token_id)
     note(f"Revoked {token_id}.")
+
+
+def trust(form: FormatOption = Format.table) -> None:
+    """Show the addresses and certificates that the profile trusts. Nothing is sent."""
+    from crypte.profile import load_profile
+
+    show(["server", "address", "sha256"], list(_trusted(load_profile(None, {}))), form)
+    note("Before you upload, have the CSP's own operator confirm every CSP line.")
+
+
+def _trusted(profile: "Profile") -> Iterator[tuple[str, str, str]]:
+    from crypte_common.certificates import fingerprints
+
+    for server, url, roots in (
+        ("AS", profile.analytics_url, profile.analytics_roots),
+        ("CSP", profile.csp_url, profile.csp_roots),
+    ):
+        if url and url.lower().startswith("https:"):
+            for fingerprint in fingerprints(roots) if roots else ["the system's roots"]:
+                yield server, url, fingerprint
+        elif url:
+            yield server, url, "none: plain HTTP"
 
 
 def _show_models(models: Sequence["Model"], columns: list[str], form: Format) -> None:

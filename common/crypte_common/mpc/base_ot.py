@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from nacl import bindings as sodium
 
+from crypte_common.errors import OutOfStep
 from crypte_common.mpc.channel import Channel
 
 _times = sodium.crypto_scalarmult_ed25519_noclamp
@@ -52,4 +53,7 @@ def _key(index: int, *points: bytes) -> bytes:
 
 async def _exchange(channel: Channel, points: list[bytes]) -> list[bytes]:
     mine = np.frombuffer(b"".join(points), np.uint8).reshape(len(points), -1)
-    return [point.tobytes() for point in await channel.exchange(mine)]
+    theirs = [point.tobytes() for point in await channel.exchange(mine)]
+    if not all(map(sodium.crypto_core_ed25519_is_valid_point, theirs)):
+        raise OutOfStep("The servers are out of step: a base OT's point is not in the group.")
+    return theirs

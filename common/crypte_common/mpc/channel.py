@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import OutOfStep
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -43,7 +43,7 @@ class Channel:
         for start in range(0, len(data), _ARRAY_FRAME):
             frame, room = await self.receive_message(), data[start : start + _ARRAY_FRAME]
             if len(frame) != len(room):
-                raise InvalidInput("The servers are out of step: a frame has the wrong size.")
+                raise OutOfStep("The servers are out of step: a frame has the wrong size.")
             room[:] = np.frombuffer(frame, np.uint8)
         return array
 

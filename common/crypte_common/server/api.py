@@ -6,19 +6,22 @@ from contextlib import AbstractAsyncContextManager
 from http import HTTPStatus
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI
+from fastapi import Depends, FastAPI, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crypte_common import limits
-from crypte_common.errors import CrypteError, InvalidInput, LimitExceeded
+from crypte_common.errors import CrypteError, InvalidInput, LimitExceeded, TooManyRequests
 from crypte_common.model import Model, describe_faults
 from crypte_common.server.access import Principal, Role, TokenStore
+from crypte_common.server.monitor import Monitor
+from crypte_common.server.rates import RateLimit
 from crypte_common.transport import PROBLEM_MEDIA_TYPE
 
 _TOO_LARGE = LimitExceeded(
@@ -62,6 +65,8 @@ def create_api(
     title: str,
     tokens: TokenStore,
     lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]],
+    monitor: Monitor,
+    requests_per_second: int,
 ) -> FastAPI:
     problem = {PROBLEM_MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
     app = FastAPI(
@@ -80,24 +85,37 @@ def create_api(
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    app.add_middleware(_Gate, tokens=tokens)
+    @app.get("/ready")
+    async def ready() -> dict[str, str]:
+        """503 unless the server can do its work."""
+        await monitor.require_ready()
+        return {"status": "ready"}
+
+    @app.get("/metrics", dependencies=[caller("operator")], response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        return Response(await monitor.scrape(), media_type=CONTENT_TYPE_LATEST)
+
+    app.state.monitor = monitor
+    app.add_middleware(_Gate, tokens=tokens, rate=RateLimit(requests_per_second))
     return app
 
 
 class _Gate:
-    """Turns away a request under /v1 that has no live token, before its body is read."""
+    """Turns away a request that has no live token, or is past its rate, before its body is read."""
 
-    def __init__(self, app: ASGIApp, tokens: TokenStore) -> None:
-        self._app, self._tokens = app, tokens
+    def __init__(self, app: ASGIApp, tokens: TokenStore, rate: RateLimit) -> None:
+        self._app, self._tokens, self._rate = app, tokens, rate
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and scope["path"].startswith("/v1"):
+        if scope["type"] != "lifespan" and scope["path"].startswith(("/v1", "/metrics")):
             header = Headers(scope=scope).get("authorization", "")
             try:
                 principal = await asyncio.to_thread(self._tokens.authenticate, header)
+                scope.setdefault("state", {})["principal"] = principal
+                if principal.role != "analytics":  # it speaks for all of the AS's callers
+                    self._rate.admit(principal.id)
             except CrypteError as error:
-                return await _reply(error.to_problem())(scope, receive, send)
-            scope.setdefault("state", {})["principal"] = principal
+                return await (await _handle(HTTPConnection(scope), error))(scope, receive, send)
         return await self._app(scope, receive, send)
 
 
@@ -126,6 +144,8 @@ def _is_problem(start: Message) -> bool:
 
 async def _handle(_: HTTPConnection, error: Exception) -> JSONResponse:
     match error:
+        case TooManyRequests():
+            return _reply(error.to_problem(), {"Retry-After": str(error.retry_after)})
         case CrypteError():
             return _reply(error.to_problem())
         case RequestValidationError() if isinstance(error.body, bytes):

@@ -1,4 +1,4 @@
-"""The command line of a server: `serve`, `token` and `certificate`."""
+"""The command line of a server: `serve`, `token`, `certificate` and `fingerprint`."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ import typer
 import uvicorn
 from fastapi import FastAPI
 
+from crypte_common.certificates import fingerprints
 from crypte_common.errors import CrypteError, InvalidInput
 from crypte_common.model import validating
 from crypte_common.mpc.channel import FRAME_LIMIT
@@ -20,6 +22,8 @@ from crypte_common.server import tls
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import with_problem_for_large_bodies
 from crypte_common.server.database import Database
+from crypte_common.server.logs import log_as_json
+from crypte_common.server.monitor import Monitor
 from crypte_common.server.settings import ServerSettings
 from crypte_common.tokens import new_token
 
@@ -33,6 +37,7 @@ def run_commands(
     settings_type: type[Settings],
     open_database: Callable[[Settings], Database],
     create_app: Callable[[Settings], FastAPI],
+    add_commands: Callable[[typer.Typer, Callable[[], Settings]], None] | None = None,
 ) -> None:
     prefix = settings_type.model_config["env_prefix"]
     cli = typer.Typer(
@@ -62,10 +67,15 @@ def run_commands(
     @cli.command()
     def certificate() -> None:
         """Print the TLS certificate, for clients to trust."""
-        if (files := tls.identity(load(), renew=False)) is None:
-            raise InvalidInput("This server has no certificate: it speaks plain HTTP on loopback.")
-        print(files[0].read_text(), end="")
+        print(_certificate_file(load()).read_text(), end="")
 
+    @cli.command()
+    def fingerprint() -> None:
+        """Print the certificate's SHA-256, for clients to compare with `crypte trust`."""
+        print(*fingerprints(_certificate_file(load())), sep="\n")
+
+    if add_commands:
+        add_commands(cli, load)
     os.umask(0o077)
     try:
         cli()
@@ -73,10 +83,32 @@ def run_commands(
         sys.exit(f"Error: {error}")
 
 
+def _certificate_file(settings: ServerSettings) -> Path:
+    if (files := tls.identity(settings, renew=False)) is None:
+        raise InvalidInput("This server has no certificate: it speaks plain HTTP on loopback.")
+    return files[0]
+
+
+class _DrainingServer(uvicorn.Server):
+    """Goes on serving while its work ends, so that callers can still collect their answers."""
+
+    def __init__(self, config: uvicorn.Config, monitor: Monitor) -> None:
+        super().__init__(config)
+        self._monitor = monitor
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._monitor.drain()
+        await super().shutdown(sockets)
+
+
 def _serve(settings: Settings, create_app: Callable[[Settings], FastAPI], attached: bool) -> None:
     certificate, key = tls.identity(settings) or (None, None)
+    log_as_json()
+    app = create_app(settings)
     config = uvicorn.Config(
-        with_problem_for_large_bodies(create_app(settings)),
+        app.state.monitor.watching(with_problem_for_large_bodies(app)),
+        log_config=None,
+        access_log=False,  # the monitor's line has no path or query string
         lifespan="on",
         ssl_certfile=certificate,
         ssl_keyfile=key,
@@ -87,7 +119,7 @@ def _serve(settings: Settings, create_app: Callable[[Settings], FastAPI], attach
         timeout_graceful_shutdown=5,
         server_header=False,
     )
-    server = uvicorn.Server(config)
+    server = _DrainingServer(config, app.state.monitor)
     family, *_, address = socket.getaddrinfo(settings.host, settings.port, socket.AF_UNSPEC)[0]
     listener = socket.create_server(address[:2], family=family, backlog=config.backlog)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it

@@ -5,6 +5,8 @@ from pathlib import Path
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from crypte_common import limits
+
 
 class ServerSettings(BaseSettings):
     model_config = SettingsConfigDict(hide_input_in_errors=True, env_ignore_empty=True)
@@ -17,6 +19,7 @@ class ServerSettings(BaseSettings):
     tls_certificate: Path | None = None
     tls_key: Path | None = None
     tls_names: str = ""
+    requests_per_second: int = Field(limits.REQUESTS_PER_SECOND, ge=1, le=10**6)
 
     @field_validator("port")  # a bound on the field would be lost to each server's default
     @classmethod
