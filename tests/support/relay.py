@@ -42,7 +42,7 @@ class Relay:
     """Keeps its address while the server behind it restarts on another port."""
 
     def __init__(self, server):
-        self._server, self._traps, self._records = server, (), ()
+        self._server, self._filters, self._records = server, (), ()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         _in_background(self._accept)
@@ -58,13 +58,21 @@ class Relay:
             self._records = tuple(each for each in self._records if each is not record)
 
     @contextmanager
+    def filtering(self, admits):
+        """`admits` sees each message first, and cuts its connection by returning False."""
+        self._filters += (admits,)
+        try:
+            yield
+        finally:
+            self._filters = tuple(each for each in self._filters if each is not admits)
+
+    @contextmanager
     def holding(self, matches, nth=1):
         trap = Trap(matches, nth)
-        self._traps += (trap,)
         try:
-            yield trap
+            with self.filtering(trap.admits):
+                yield trap
         finally:
-            self._traps = tuple(each for each in self._traps if each is not trap)
             trap.let_go()
 
     @contextmanager
@@ -105,7 +113,7 @@ class Relay:
     def _admits(self, message):
         for record in self._records:
             record.append(message)
-        return all(trap.admits(message) for trap in self._traps)
+        return all(admits(message) for admits in self._filters)
 
 
 def _cut(connection):
