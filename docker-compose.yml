@@ -4,6 +4,7 @@ name: crypte
 x-server: &server
   build: .
   restart: unless-stopped
+  stop_grace_period: 40s # running queries get 30
   init: true
   read_only: true
   tmpfs: [/tmp]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import sqlite3
 import subprocess
 import sys
@@ -19,7 +20,7 @@ class ServerProcess:
         self.folder, self.pairing = root / name, root / "pairing"
         self.database, self._log = self.folder / f"{name}.db", root / f"{name}.log"
         self.settings, self.environment = {}, {}
-        self.process = self.port = None
+        self.process = self.port = self.memory_cap = None
         self._http = httpx.Client(trust_env=False, timeout=PATIENCE)
 
     def launch(self):
@@ -35,6 +36,8 @@ class ServerProcess:
                 cwd=self.folder,
                 env=os.environ | {"TMPDIR": str(self.folder)} | self.environment,
             )
+        if self.memory_cap and hasattr(resource, "prlimit"):  # Linux
+            resource.prlimit(self.process.pid, resource.RLIMIT_DATA, (self.memory_cap,) * 2)
 
     def configure(self):
         """Whether the server came up."""
