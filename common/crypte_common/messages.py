@@ -9,7 +9,7 @@ from pydantic import Field, StrictInt, model_validator
 
 from crypte_common import limits
 from crypte_common.budget import Amount, Budget, Delta, Epsilon
-from crypte_common.model import DatasetName, Identifier, Model, Name, digest
+from crypte_common.model import DatasetName, Identifier, Model, Name, digest, of_bytes
 from crypte_common.paillier import KeyBits, PublicKey
 from crypte_common.rows import SEALED_SEED_BYTES
 from crypte_common.schema import Schema
@@ -35,7 +35,7 @@ class DatasetInfo(Model):
     name: DatasetName
     definition: Schema = Field(alias="schema")
     paillier_key: PublicKey
-    sealing_key: bytes = Field(min_length=32, max_length=32)
+    sealing_key: bytes = of_bytes(32)
     budget: Budget
     delta: Budget
     allowances: dict[str, Budget] = {}  # for the analysts who have one
@@ -95,7 +95,7 @@ class Part(Model):
     """A stretch of masked rows."""
 
     rows: Annotated[StrictInt, Field(ge=1)]
-    sealed_seed: bytes = Field(min_length=SEALED_SEED_BYTES, max_length=SEALED_SEED_BYTES)
+    sealed_seed: bytes = of_bytes(SEALED_SEED_BYTES)
     planes: bytes = Field(repr=False)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from crypte_common.errors import InvalidInput
 
@@ -36,6 +36,13 @@ class Model(BaseModel):
     def canonical(self) -> str:
         """JSON that stays the same when a release adds a field. Not for plans: it drops tags."""
         return self.model_dump_json(exclude_defaults=True)
+
+
+def of_bytes(size: int) -> Any:
+    """A field of exactly `size` bytes. Its JSON schema counts the characters of their base64."""
+    characters = -(-size // 3) * 4
+    lengths: dict[str, Any] = {"minLength": characters, "maxLength": characters}
+    return Field(min_length=size, max_length=size, json_schema_extra=lengths)
 
 
 def digest(*parts: str | bytes) -> str:

@@ -24,6 +24,10 @@ def numbered(template, count, between=", "):
     return between.join(template.format(i=i, next=i + 1) for i in range(count))
 
 
+def counts_by(column, count):
+    return numbered(f"COUNT(*) FILTER ({column} = {{next}}) AS n{{i}}", count)
+
+
 def counting(count):
     return {f"t{i}": {"sql": "SELECT COUNT(*) FROM wide"} for i in range(count)}
 
@@ -81,11 +85,7 @@ QUESTIONS = {
     "TABLES": {"tables": counting(limits.TABLES + 1)},
     "MEASURES": {
         "tables": counting(1)
-        | {
-            "many": {
-                "sql": f"SELECT {numbered('COUNT(*) FILTER (a = {next}) AS n{i}', limits.MEASURES)} FROM wide"
-            }
-        }
+        | {"many": {"sql": f"SELECT {counts_by('a', limits.MEASURES)} FROM wide"}}
     },
     "GROUPINGS": plan(by=list(ranges(limits.GROUPINGS + 1, 2))),
     "CANDIDATES": plan(
@@ -102,7 +102,7 @@ QUESTIONS = {
     "GATES": where(numbered("(pay0 > {next}001 AND pay1 < {next}001)", 60, " OR ")),
     "SQL_LENGTH": {"sql": "SELECT COUNT(*) FROM wide".ljust(limits.SQL_LENGTH + 1)},
     "DECRYPTIONS": {  # 275 ciphertexts for each of 30 measures
-        "sql": f"SELECT g, {numbered('COUNT(*) FILTER (x = {next}) AS n{i}', 30)} FROM wide GROUP BY g"
+        "sql": f"SELECT g, {counts_by('x', 30)} FROM wide GROUP BY g"
     },
 }
 TESTED_APART = {
