@@ -2,13 +2,13 @@
 
 from crypte_analytics.app import Settings, create_app, open_database
 from crypte_analytics.pairing import add_pair_command
+from crypte_analytics.store_commands import add_store_commands
 from crypte_common.server.commands import run_commands
 
 
 def main() -> None:
-    run_commands(
-        "Crypte's Analytics Server.", Settings, open_database, create_app, add_pair_command
-    )
+    own = add_pair_command, add_store_commands
+    run_commands("Crypte's Analytics Server.", Settings, open_database, create_app, *own)
 
 
 if __name__ == "__main__":

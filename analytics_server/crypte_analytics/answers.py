@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 
+from crypte_analytics.mirror import Mirror
 from crypte_common.errors import Conflict
 from crypte_common.orders import Order, Release
 from crypte_common.paillier import Slots
@@ -48,8 +49,8 @@ def id_in_use(query_id: str) -> Conflict:
 
 
 class AnswerStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, mirror: Mirror) -> None:
+        self._database, self._mirror = database, mirror
         self._queries, self._attempts = database.tables["queries"], database.tables["attempts"]
 
     def find(self, query_id: str) -> Stored | None:
@@ -101,6 +102,8 @@ class AnswerStore:
                 connection.execute(query)
             elif Claim(row.analyst, row.request) != claim:
                 raise id_in_use(order.query_id)
+            elif row.answer:  # by another process, so this attempt can no longer be charged
+                return
             attempt = insert(self._attempts).values(
                 id=order.attempt,
                 query_id=order.query_id,
@@ -118,20 +121,27 @@ class AnswerStore:
             connection.execute(delete(self._attempts).filter_by(id=order.attempt))
             connection.execute(unanswered.where(~others))
 
-    def open(self, query_id: str, release: Release) -> Opened:
-        """Add the two servers' shares."""
+    def open(self, query_id: str, release: Release) -> Opened | SetAnswer:
+        """Add the two servers' shares, unless another process has stored the answer by now."""
         charged = select(self._attempts).filter_by(id=release.attempt, query_id=query_id)
         with self._database.reading() as connection:
             if (attempt := connection.execute(charged).first()) is None:
-                raise id_in_use(query_id)
+                if (row := self._query(connection, query_id)) is None or not row.answer:
+                    raise id_in_use(query_id)
+                return SetAnswer.model_validate_json(row.answer)
         values = np.frombuffer(attempt.share, "<i8") + np.frombuffer(release.share, "<i8")
         return Opened(values, attempt.snapshot, attempt.rows)
 
-    def keep_answer(self, answer: SetAnswer) -> None:
-        answered = update(self._queries).filter_by(id=answer.id)
+    def keep_answer(self, answer: SetAnswer, dataset_id: str, release: Release) -> SetAnswer:
+        """Store it together with its ledger entry. Returns the first that any process stored."""
+        answered = update(self._queries).filter_by(id=answer.id, answer=None)
         with self._database.writing() as connection:
-            connection.execute(answered.values(answer=answer.model_dump_json()))
-            connection.execute(delete(self._attempts).filter_by(query_id=answer.id))
+            self._mirror.extend(connection, dataset_id, release.entries)
+            if connection.execute(answered.values(answer=answer.model_dump_json())).rowcount:
+                connection.execute(delete(self._attempts).filter_by(query_id=answer.id))
+            elif (row := self._query(connection, answer.id)) and row.dataset_id == dataset_id:
+                return SetAnswer.model_validate_json(row.answer)
+        return answer
 
     def _query(self, connection: Connection, query_id: str) -> Row[Any] | None:
         return connection.execute(select(self._queries).filter_by(id=query_id)).first()

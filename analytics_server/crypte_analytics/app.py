@@ -21,6 +21,7 @@ from crypte_common.errors import InvalidInput
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
+from crypte_common.server.engines import store_url
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.settings import ServerSettings
 from crypte_common.transport import Endpoint
@@ -36,7 +37,7 @@ class Settings(ServerSettings):
 
 
 def open_database(settings: Settings) -> Database:
-    return Database(settings.state_dir / "analytics.db", Path(__file__).with_name("migrations"))
+    return Database(store_url(settings), Path(__file__).with_name("migrations"))
 
 
 def create_app(settings: Settings) -> FastAPI:

@@ -56,7 +56,9 @@ class _Attempt:
             "snapshot": snapshot.id,
             "generation": snapshot.generation,
             "rows": snapshot.rows,
+            "head": snapshot.head,
         }
+        services.snapshots.note_generation(info.id, snapshot.generation)
 
     async def _pass(self, channel: Channel, *sources: AsyncIterator[Block]) -> AsyncIterator[Block]:
         for blocks in sources:

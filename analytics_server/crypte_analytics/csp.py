@@ -13,6 +13,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.protocol import State
 
 from crypte_common.errors import CrypteError, Forbidden, OutOfStep, Unauthenticated, Unavailable
+from crypte_common.ledger import Ledger
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import Model
 from crypte_common.mpc.channel import FRAME_LIMIT, Channel
@@ -46,6 +47,10 @@ class Csp:
     async def probe(self) -> None:
         """Fails unless the CSP is up, can read its store, and accepts the credential."""
         await self._call("GET", "/v1/datasets")
+
+    async def ledger(self, name: str, after: int) -> Ledger:
+        path = f"/v1/datasets/{name}/ledger?after={after}"
+        return Ledger.model_validate_json(await self._call("GET", path))
 
     async def admit(self, reader: Reader) -> None:
         await self._call("POST", "/v1/readers", reader)

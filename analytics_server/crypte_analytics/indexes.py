@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, delete, insert, select, update
 
+from crypte_analytics.mirror import Mirror
 from crypte_analytics.snapshots import SnapshotGone
 from crypte_common.errors import Conflict
 from crypte_common.mpc.channel import Channel
@@ -29,8 +30,8 @@ class Index:
 
 
 class IndexStore:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, mirror: Mirror) -> None:
+        self._database, self._mirror = database, mirror
         self._indexes, self._blocks = database.tables["indexes"], database.tables["index_blocks"]
 
     def usable(self, dataset_id: str, generation: int) -> list[Index]:
@@ -54,7 +55,11 @@ class IndexStore:
         fields = order.model_dump(
             include={"dataset_id", "query_id", "column", "generation", "rows"}
         )
+        datasets = self._database.tables["datasets"]
+        current = select(datasets.c.generation).filter_by(id=order.dataset_id)
         with self._database.writing() as connection:
+            if connection.scalar(current) != order.generation:
+                raise SnapshotGone
             connection.execute(insert(self._indexes).values(id=order.attempt, **fields))
 
     def keep_block(self, index_id: str, number: int, share: bytes, covered: Labels) -> None:
@@ -76,6 +81,7 @@ class IndexStore:
             index = connection.execute(select(indexes).filter_by(id=release.attempt)).first()
             if index is None:
                 raise Conflict("This index was paid for, but a withdrawal has since made it void.")
+            self._mirror.extend(connection, index.dataset_id, release.entries)
             if index.sizes is None:
                 sizes = np.zeros(bins + 1, "<i8")
                 for number in self._numbers(connection, index.id):
@@ -122,7 +128,8 @@ class IndexStore:
         return numbers
 
     def _numbers(self, connection: Connection, index_id: str) -> list[int]:
-        return list(connection.scalars(select(self._blocks.c.number).filter_by(index_id=index_id)))
+        numbers = select(self._blocks.c.number).filter_by(index_id=index_id).order_by("number")
+        return list(connection.scalars(numbers))
 
     def _read(self, index_id: str, number: int) -> tuple[Labels, bytes]:
         found = select(self._blocks).filter_by(index_id=index_id, number=number)

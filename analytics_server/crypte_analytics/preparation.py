@@ -67,7 +67,7 @@ async def prepare(
         physical = replace(physical, rows=snapshot.rows)
         current = info.id, snapshot.generation
         usable = {k: e for k, e in cached.items() if (e.dataset_id, e.generation) == current}
-        indexes = services.indexes.usable(*current) if physical.scanned and info.delta.spent else []
+        indexes = services.indexes.usable(*current) if physical.scanned and info.delta.total else []
         routing = Routing(physical, snapshot, usable, indexes)
         gathers = info.layout.gathers(physical, routing.halvings.values())
         return Prepared(question, info, plans, epsilon, snapshot, physical, gathers, routing)

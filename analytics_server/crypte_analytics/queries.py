@@ -24,7 +24,8 @@ from crypte_common.errors import (
 )
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.tables import tabulate
-from crypte_common.messages import CrossProduct, NewIndex, Ready
+from crypte_common.ledger import PAGE_ENTRIES
+from crypte_common.messages import CrossProduct, DatasetInfo, NewIndex, Ready
 from crypte_common.model import validating
 from crypte_common.mpc.index import IndexDesign
 from crypte_common.orders import Release
@@ -110,12 +111,17 @@ class Queries:
             # The dataset may have been made anew, or an allowance raised.
             prepared, release = await self._attempt(query, analyst, job, fresh=True)
         job.uncharged = False
+        await self._catch_up(prepared.info, release)
         return await asyncio.to_thread(self._finish, job.id, prepared, release)
 
     async def _attempt(
         self, query: Query, analyst: Principal, job: Job, fresh: bool
     ) -> tuple[Prepared, Release]:
         prepared = await prepare(query, query.epsilon, analyst, self._services, fresh)
+        if fresh and (stored := await asyncio.to_thread(self._services.answers.find, job.id)):
+            if stored.claim != job.claim:
+                raise id_in_use(job.id)
+            job.uncharged = False  # another process may have spent the last of the budget on it
         if job.uncharged:  # otherwise the CSP may hold the answer, whatever is true now
             prepared.physical.check_rows()
             prepared.info.require_budget(analyst.name, query.epsilon)
@@ -123,8 +129,19 @@ class Queries:
         assert release is not None
         return prepared, release
 
+    async def _catch_up(self, info: DatasetInfo, release: Release) -> None:
+        """A mirror that is over a page behind, as after a restore, fetches the rest."""
+        entries, services = release.entries, self._services
+        if len(entries) == PAGE_ENTRIES:
+            await asyncio.to_thread(services.mirror.keep, info.id, entries)
+        while len(entries) == PAGE_ENTRIES:
+            entries = (await services.csp.ledger(info.name, entries[-1].number)).entries
+            await asyncio.to_thread(services.mirror.keep, info.id, entries)
+
     def _finish(self, query_id: str, prepared: Prepared, release: Release) -> SetAnswer:
         opened = self._services.answers.open(query_id, release)
+        if isinstance(opened, SetAnswer):
+            return opened
         physical = replace(prepared.physical, rows=opened.rows)
         estimates, tables = Estimates(physical, opened.values, None), prepared.question.each_table
         answer = SetAnswer(
@@ -144,8 +161,7 @@ class Queries:
                 measured=opened.values.astype("<i8").tobytes(),
             ),
         )
-        self._services.answers.keep_answer(answer)
-        return answer
+        return self._services.answers.keep_answer(answer, prepared.info.id, release)
 
     async def _cache(
         self, dataset: str, product: CrossProduct, caller: Principal, job: Job
@@ -176,6 +192,6 @@ class Queries:
             raise InvalidInput("There are no rows to index yet. Nothing was charged.")
         release = await IndexAttempt(job, services, info, snapshot, snapshot.rows).run(design)
         job.uncharged = False
-        services.csp.recent.pop(dataset, None)  # queries look for indexes once delta is spent
+        await self._catch_up(info, release)
         rows = await asyncio.to_thread(services.indexes.open, job.id, release, design.bins)
         return Ready(id=job.id, dataset=dataset, rows=rows)

@@ -10,6 +10,7 @@ from crypte_analytics.passes import publish_passes
 from crypte_analytics.services import Services
 from crypte_analytics.uploads import check_part
 from crypte_common import limits
+from crypte_common.ledger import Head
 from crypte_common.messages import (
     Collection,
     DatasetInfo,
@@ -40,6 +41,11 @@ def dataset_routes(services: Services) -> APIRouter:
     async def read_dataset(dataset: DatasetName, _: Anyone) -> DatasetInfo:
         """For analysts. An owner must take the keys and the schema from the CSP itself."""
         return await csp.dataset(dataset)
+
+    @router.get("/{dataset}/ledger/head")
+    async def read_ledger_head(dataset: DatasetName, _: Anyone) -> Head:
+        """The last ledger entry that this server has seen. The CSP's ledger must hold it."""
+        return await asyncio.to_thread(services.mirror.head, (await csp.dataset(dataset)).id)
 
     @router.put("/{dataset}/collection", dependencies=[caller("operator")])
     async def set_collection(dataset: DatasetName, collection: Collection) -> Collection:

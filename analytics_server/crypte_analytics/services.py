@@ -10,6 +10,7 @@ from crypte_analytics.answers import AnswerStore
 from crypte_analytics.checks import Checks
 from crypte_analytics.csp import Csp
 from crypte_analytics.indexes import IndexStore
+from crypte_analytics.mirror import Mirror
 from crypte_analytics.randomisers import Randomisers
 from crypte_analytics.snapshots import Snapshot, Snapshots
 from crypte_analytics.sums import Sums
@@ -30,7 +31,8 @@ class Services:
         sums, self.snapshots = Sums(database), Snapshots(database)
         self.uploads = UploadStore(database, sums)
         self.checks = Checks(sums, self.snapshots, csp, self.randomisers)
-        self.answers, self.indexes = AnswerStore(database), IndexStore(database)
+        self.mirror = mirror = Mirror(database)
+        self.answers, self.indexes = AnswerStore(database, mirror), IndexStore(database, mirror)
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 
     @contextmanager

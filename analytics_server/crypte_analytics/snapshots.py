@@ -10,6 +10,7 @@ from cachetools import LRUCache, cached
 from gmpy2 import mpz
 from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, select
 
+from crypte_common.ledger import Head
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import digest
 from crypte_common.mpc.cached_cells import CellCache
@@ -17,6 +18,7 @@ from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.row_blocks import Block, block_cache
 from crypte_common.orders import Seal, Seals
 from crypte_common.rows import RowLayout
+from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
 
 _PARTS_PER_BLOCK = 256
@@ -52,6 +54,7 @@ class Snapshot:
     rows: int
     totals: list[mpz]
     blocks: list[BlockPlan]
+    head: Head  # of the ledger's mirror
     unchecked: bool = False  # some acknowledged upload is not in it yet
 
     def blocks_after(self, rows: int) -> Iterator[BlockPlan]:
@@ -67,7 +70,7 @@ class Snapshot:
 
 class Snapshots:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self._database, self._mirror = database, ChainTable(database)
         tables = database.tables
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
         self._parts = tables["parts"]
@@ -80,15 +83,17 @@ class Snapshots:
         )
         self._repacked = block_cache()
         self.cells = CellCache()
+        self._generations: dict[str, int] = {}
 
     def take(self, info: DatasetInfo, with_rows: bool) -> Snapshot:
         with self._database.reading() as connection:
             row = connection.execute(self._dataset, {"id": info.id}).first()
+            head = self._mirror.head(connection, info.id)
             if row is None:
-                return Snapshot(digest(info.id), 0, 0, [mpz(1)] * info.layout.ciphertexts, [])
+                return Snapshot(digest(info.id), 0, 0, [mpz(1)] * info.layout.ciphertexts, [], head)
             blocks = self._plan(row.snapshot, connection, info) if with_rows else []
         totals = info.paillier_key.load(row.totals)
-        return Snapshot(row.snapshot, row.generation, row.rows, totals, blocks, row.unchecked)
+        return Snapshot(row.snapshot, row.generation, row.rows, totals, blocks, head, row.unchecked)
 
     def blocks_of_uploads(self, info: DatasetInfo, ids: Sequence[str]) -> list[BlockPlan]:
         with self._database.reading() as connection:
@@ -112,6 +117,13 @@ class Snapshots:
         """After a withdrawal: let no copy of the upload linger in memory."""
         self._repacked.clear()
         self.cells.forget(dataset_id, before=float("inf"))
+
+    def note_generation(self, dataset_id: str, generation: int) -> None:
+        """Another process may have taken the withdrawal."""
+        if self._generations.setdefault(dataset_id, generation) < generation:
+            self._generations[dataset_id] = generation
+            self._repacked.clear()
+            self.cells.forget(dataset_id, before=generation)
 
     @cached(LRUCache(16), key=lambda _, snapshot, *__: snapshot, lock=threading.Lock())
     def _plan(self, snapshot: str, connection: Connection, info: DatasetInfo) -> list[BlockPlan]:

@@ -5,6 +5,7 @@ from typing import Unpack
 
 from pydantic import TypeAdapter
 
+from crypte.ledgers import verified_ledger
 from crypte.modes import Mode, operation
 from crypte.operators import Rows
 from crypte.owner.encoding import check
@@ -16,6 +17,7 @@ from crypte.owner.sources import Source
 from crypte.scope import Scope
 from crypte.session import Number, OnProgress, Session, checked_id
 from crypte_common.budget import Budget
+from crypte_common.ledger import Ledger
 from crypte_common.messages import (
     Allowance,
     Collection,
@@ -43,6 +45,11 @@ class Dataset(Rows[Mode]):
     @operation
     async def budget(self) -> Budget:
         return (await self._session.dataset_info(self.name)).budget
+
+    @operation
+    async def ledger(self) -> Ledger:
+        """Every charge and allowance, verified: a broken or rolled-back ledger is a `Conflict`."""
+        return await verified_ledger(self._session, self.name)
 
     @operation
     async def set_allowance(self, analyst: str, epsilon: Number | None) -> None:

@@ -37,7 +37,7 @@ class _Server:
                 start_new_session=True,  # Ctrl-C is for the query, not for the servers
             )
 
-    def configure(self, port: int, **settings: str) -> str:
+    def configure(self, port: int, **settings: str | None) -> str:
         """Send the settings, which keeps the token out of `ps`, and wait for the URL."""
         assert self.process.stdin
         assert self.process.stdout
@@ -50,6 +50,7 @@ class _Server:
             "tls_certificate": None,
             "tls_key": None,
             "tls_names": "",
+            "database_url": None,
         }
         with suppress(BrokenPipeError):
             self.process.stdin.write(json.dumps(fixed | settings).encode() + b"\n")
@@ -99,7 +100,7 @@ def running_servers(folder: FilePath | None, ports: tuple[int, int] = (0, 0)) ->
         for server in servers:
             stack.callback(server.ask_to_stop)
         analytics, csp = servers
-        csp_url = csp.configure(ports[1])
+        csp_url = csp.configure(ports[1], secret_file=None)
         analytics_url = analytics.configure(ports[0], csp_url=csp_url)
         yield Profile(
             analytics_url=analytics_url,

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from crypte_common.budget import Amount, Delta, Epsilon
+from crypte_common.ledger import Entry, Head
 from crypte_common.messages import RowCount
 from crypte_common.model import DatasetName, Identifier, Model, Name
 from crypte_common.plan import Noise, TableSet
@@ -31,6 +32,7 @@ class Charged(Model):
     snapshot: Identifier
     generation: int  # rises with each withdrawal
     rows: RowCount
+    head: Head  # of the AS's mirror; a ledger that lacks it has been rolled back
 
 
 class Route(Model):
@@ -87,6 +89,7 @@ class Release(Model):
 
     attempt: Identifier
     share: bytes = Field(repr=False)
+    entries: tuple[Entry, ...]  # those after the order's head, up to a page
 
 
 class Seal(Model):

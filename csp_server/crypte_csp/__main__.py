@@ -2,10 +2,13 @@
 
 from crypte_common.server.commands import run_commands
 from crypte_csp.app import Settings, create_app, open_database
+from crypte_csp.store_commands import add_store_commands
 
 
 def main() -> None:
-    run_commands("Crypte's Crypto Service Provider.", Settings, open_database, create_app)
+    run_commands(
+        "Crypte's Crypto Service Provider.", Settings, open_database, create_app, add_store_commands
+    )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from crypte_common.server import tls
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
+from crypte_common.server.engines import store_url
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.settings import ServerSettings
 from crypte_common.tokens import new_token
@@ -20,23 +21,33 @@ from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
 from crypte_csp.routes import analytics_routes, dataset_routes
 from crypte_csp.row_shares import RowShares
+from crypte_csp.vault import Vault
 
 
 class Settings(ServerSettings):
     model_config = SettingsConfigDict(env_prefix="CRYPTE_CSP_")
 
     port: int = 8001
+    secret_file: Path | None = None
 
 
 def open_database(settings: Settings) -> Database:
-    return Database(settings.state_dir / "csp.db", Path(__file__).with_name("migrations"))
+    return Database(store_url(settings), Path(__file__).with_name("migrations"))
+
+
+def open_vault(settings: Settings, database: Database) -> Vault:
+    settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return Vault(database, settings.secret_file or settings.state_dir / "store.secret")
 
 
 def create_app(settings: Settings) -> FastAPI:
     database = open_database(settings)
-    tokens, datasets, shares = TokenStore(database), Datasets(database), RowShares(database)
+    tokens, vault = TokenStore(database), open_vault(settings, database)
+    datasets, shares = Datasets(database, vault), RowShares(database, vault)
     tokens.install("settings", "operator", settings.operator_secret)
-    tokens.install("pairing", "analytics", _offer_pairing(settings))
+    with database.writing():  # two processes that start together must agree on one credential
+        credential = _offer_pairing(settings)
+    tokens.install("pairing", "analytics", credential)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -51,7 +62,7 @@ def create_app(settings: Settings) -> FastAPI:
     app = create_api(
         "Crypte Crypto Service Provider", tokens, lifespan, monitor, settings.requests_per_second
     )
-    ledger = Ledger(database)
+    ledger = Ledger(database, vault)
     app.include_router(dataset_routes(datasets, ledger, shares))
     app.include_router(analytics_routes(Orders(datasets, ledger), shares, tokens))
     return app

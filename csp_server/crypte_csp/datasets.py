@@ -15,6 +15,7 @@ from crypte_common.messages import DatasetInfo, NewDataset
 from crypte_common.schema import Schema
 from crypte_common.server.database import Database
 from crypte_csp.keys import Keys
+from crypte_csp.vault import Vault
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Dataset:
 
 
 class Datasets:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, vault: Vault) -> None:
+        self._database, self._vault = database, vault
         self._datasets, self._accounts = database.tables["datasets"], database.tables["accounts"]
 
     def create(self, request: NewDataset) -> DatasetInfo:
@@ -37,11 +38,12 @@ class Datasets:
             "delta": plain(request.delta or Decimal()),
             "delta_spent": "0",
             "schema": request.definition.canonical(),
-            "keys": Keys.generate(request.key_bits).model_dump_json().encode(),
         }
+        keys = Keys.generate(request.key_bits).model_dump_json().encode()
         try:
             with self._database.writing() as connection:
-                connection.execute(insert(self._datasets).values(values))
+                stored = self._vault.encrypt(connection, keys, "datasets", values["id"])
+                connection.execute(insert(self._datasets).values(**values, keys=stored))
         except IntegrityError:
             raise Conflict(f"The dataset {request.name!r} exists already.") from None
         return self.named(request.name).info
@@ -76,7 +78,8 @@ class Datasets:
         _parse.cache_clear()
 
     def _load(self, connection: Connection, row: Row[Any]) -> Dataset:
-        schema, keys = _parse(row.schema, row._mapping["keys"])
+        opened = self._vault.decrypt(row._mapping["keys"], "datasets", row.id)
+        schema, keys = _parse(row.schema, opened)
         capped = select(self._accounts).where(self._accounts.c.allowance.is_not(None))
         info = DatasetInfo(
             id=row.id,

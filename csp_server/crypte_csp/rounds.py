@@ -143,10 +143,13 @@ class Rounds:
                 await asyncio.to_thread(self._shares.keep_index_block, order, number, share)
                 await channel.send(labels ^ cover(key, number, len(labels)))
                 number += 1
-            return await self._release(order, np.frombuffer(key, "<u8"), channel)
+            release = await self._release(order, np.frombuffer(key, "<u8"), channel)
         except Exception:
             await asyncio.to_thread(self._shares.drop_index, order.attempt)
             raise
+        if release.attempt != order.attempt:  # another process's attempt came first
+            await asyncio.to_thread(self._shares.drop_index, order.attempt)
+        return release
 
     async def _release(self, order: Charged, share: Slots, channel: Channel) -> Release:
         # The AS first puts its own share on disk, or a crash would waste the charge.

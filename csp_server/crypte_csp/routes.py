@@ -3,9 +3,10 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, WebSocket
+from fastapi import APIRouter, Query, WebSocket
 
 from crypte_common import limits
+from crypte_common.ledger import Ledger as LedgerPage
 from crypte_common.messages import Allowance, DatasetInfo, NewDataset
 from crypte_common.model import DatasetName
 from crypte_common.orders import Reader, Release, TotalsOrder
@@ -36,6 +37,13 @@ def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> API
     def read_dataset(dataset: DatasetName, _: Anyone) -> DatasetInfo:
         """The schema, public keys and budget."""
         return datasets.named(dataset).info
+
+    @router.get("/{dataset}/ledger")
+    def read_ledger(
+        dataset: DatasetName, _: Anyone, after: Annotated[int, Query(ge=0, lt=2**62)] = 0
+    ) -> LedgerPage:
+        """Up to 256 entries, from number `after` + 1 on. They hold no share and no plan."""
+        return ledger.page(datasets.named(dataset).info.id, after)
 
     @router.put("/{dataset}/allowance", status_code=204, dependencies=[caller("operator")])
     def set_allowance(dataset: DatasetName, allowance: Allowance) -> None:

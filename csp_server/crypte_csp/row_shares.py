@@ -18,6 +18,7 @@ from crypte_common.orders import NO_MORE_ROWS, IndexedRows, IndexOrder, Seal, Se
 from crypte_common.rows import RowLayout, pad, part_label
 from crypte_common.server.database import Database
 from crypte_csp.datasets import Dataset
+from crypte_csp.vault import Vault
 
 _BLOCK_NAME = TypeAdapter[Seals | IndexedRows](Seals | IndexedRows)
 
@@ -29,9 +30,9 @@ def _open_seal(dataset: Dataset, seal: Seal) -> tuple[bytes, bytes]:
 
 
 class RowShares:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, vault: Vault) -> None:
         self._database, self._blocks = database, database.tables["index_blocks"]
-        self._repacked = block_cache()
+        self._vault, self._repacked = vault, block_cache()
         self.cells = CellCache()
 
     async def blocks(self, channel: Channel, dataset: Dataset) -> AsyncIterator[Block]:
@@ -59,7 +60,9 @@ class RowShares:
         fields = {"index_id": order.attempt, "number": number, "generation": order.generation}
         with self._database.writing() as connection:
             connection.execute(stale)
-            connection.execute(insert(blocks).values(**own, **fields, share=share))
+            row = order.dataset_id, order.attempt, number
+            stored = self._vault.encrypt(connection, share, "index_blocks", *row)
+            connection.execute(insert(blocks).values(**own, **fields, share=stored))
 
     def drop_index(self, index_id: str) -> None:
         with self._database.writing() as connection:
@@ -76,6 +79,7 @@ class RowShares:
             share = connection.scalar(select(self._blocks.c.share).filter_by(**key))
         if share is None:
             raise Unavailable("The index was dropped during the scan. Nothing was charged.")
+        share = self._vault.decrypt(share, "index_blocks", *key.values())
         chosen = unpack(np.frombuffer(named.chosen, np.uint8), 8 * len(named.chosen))
         return selected_rows(share, chosen, dataset.info.definition)
 

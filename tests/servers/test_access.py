@@ -25,6 +25,7 @@ ALLOWED = {
     "analytics": {
         "GET /v1/datasets": USERS,
         "GET /v1/datasets/{dataset}": USERS,
+        "GET /v1/datasets/{dataset}/ledger/head": USERS,
         "DELETE /v1/datasets/{dataset}": OPERATOR,
         "PUT /v1/datasets/{dataset}/collection": OPERATOR,
         f"GET {UPLOADS}": OWNERS,
@@ -48,6 +49,7 @@ ALLOWED = {
     "csp": {
         "GET /v1/datasets": READERS,
         "GET /v1/datasets/{dataset}": READERS,
+        "GET /v1/datasets/{dataset}/ledger": READERS,
         "POST /v1/datasets": CSP_OPERATOR,
         "DELETE /v1/datasets/{dataset}": CSP_OPERATOR,
         "PUT /v1/datasets/{dataset}/allowance": CSP_OPERATOR,

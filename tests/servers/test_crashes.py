@@ -53,7 +53,8 @@ def test_a_server_that_dies_after_the_charge_costs_one_charge(servers, victim):
         with servers.analytics_to_csp.recording() as messages:
             first, second = ask(query_id).json(), ask(query_id).json()
         assert first == second
-        assert [m.json() for m in messages if is_release(m)] == [releases[query_id]]
+        [again] = (m.json() for m in messages if is_release(m))
+        assert again | {"entries": []} == releases[query_id] | {"entries": []}
         assert first["dataset_rows"] == 30
         assert (first["rows"] == [["Female", 10], ["Male", 20]]) == (query["epsilon"] == EXACT)
     assert sorted(servers.charges(dataset)) == sorted(queries)

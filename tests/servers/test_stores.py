@@ -85,6 +85,7 @@ def test_an_upload_that_no_longer_counts_leaves_the_disk(servers, replaced):
 def test_the_keys_of_a_deleted_dataset_leave_the_disk(servers):
     dataset = servers.new_dataset(PEOPLE, people(5))
     keys = OpenedKeys(servers.csp, dataset)
-    assert all(places_of(key, servers.csp.stored()) for key in (keys.p, keys.unsealing))
+    traces = keys.stored[16:48], keys.stored[-32:]
+    assert all(places_of(trace, servers.csp.stored()) for trace in traces)
     dataset.delete()
-    assert not any(places_of(key, servers.csp.stored()) for key in (keys.p, keys.unsealing))
+    assert not any(places_of(trace, servers.csp.stored()) for trace in traces)

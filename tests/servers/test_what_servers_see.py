@@ -241,9 +241,8 @@ def test_no_exact_count_reaches_either_server(run):
 def test_no_private_key_reaches_the_analytics_server(run):
     for secret in (run.keys.p, run.keys.q, run.keys.unsealing):
         assert not places_of(secret, run.analytics)
-        assert not places_of(secret, run.csp) & {"log", "received"}
-    assert places_of(run.keys.p, run.csp)
-    assert places_of(run.keys.unsealing, run.csp)
+        assert not places_of(secret, run.csp)
+    assert places_of(run.keys.stored[-32:], run.csp)  # there, but encrypted
 
 
 def test_no_masked_row_reaches_the_csp(run, parts):

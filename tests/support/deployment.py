@@ -11,10 +11,10 @@ from tests.support.waiting import eventually
 
 
 class Deployment:
-    def __init__(self, root):
+    def __init__(self, root, new_database=lambda: None):
         self._stack, self._numbers, self._root = ExitStack(), itertools.count(), root
-        self.analytics = self._own(ServerProcess("analytics", root))
-        self.csp = self._own(ServerProcess("csp", root))
+        self.analytics = self._own(ServerProcess("analytics", root, new_database()))
+        self.csp = self._own(ServerProcess("csp", root, new_database()))
         self.client_to_analytics = self._own(Relay(self.analytics))
         self.client_to_csp = self._own(Relay(self.csp))
         self.analytics_to_csp = self._own(Relay(self.csp))
@@ -78,8 +78,9 @@ class Deployment:
 
     def charges(self, dataset):
         """The ledger's entries on disk."""
-        query = "SELECT query_id FROM ledger WHERE dataset_id = ?"
-        return [query_id for (query_id,) in self.csp.select(query, dataset.info().id)]
+        query = "SELECT query_id FROM ledger WHERE dataset_id = ? AND query_id IS NOT NULL"
+        rows = self.csp.select(f"{query} ORDER BY number", dataset.info().id)
+        return [query_id for (query_id,) in rows]
 
     def _own(self, resource):
         return self._stack.enter_context(closing(resource))

@@ -1,11 +1,13 @@
 """A dataset's private keys, read from the CSP's store, and used without the product's code."""
 
 import base64
+import hashlib
 import json
 
 import numpy as np
 from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from phe import paillier
 
 WIDTH = 512  # bytes of a ciphertext under a 2048-bit key
@@ -33,10 +35,22 @@ def signed_words(text):
     return np.frombuffer(from_base64(text), "<i8").tolist()
 
 
+def hash_of(*texts):
+    parts = (text.encode() for text in texts)
+    return hashlib.sha256(b"".join(len(part).to_bytes(8) + part for part in parts)).hexdigest()
+
+
+def decrypted(csp, stored, *row):
+    """A value of the CSP's store, under the newest secret."""
+    key = bytes.fromhex(hash_of("crypte store key", csp.secret_file.read_text().split()[-1]))
+    return AESGCM(key).decrypt(stored[16:28], stored[28:], hash_of(*map(str, row)).encode())
+
+
 class OpenedKeys:
     def __init__(self, csp, dataset):
-        [(stored,)] = csp.select("SELECT keys FROM datasets WHERE name = ?", dataset.name)
-        keys = json.loads(stored)
+        query = "SELECT id, keys FROM datasets WHERE name = ?"
+        [(dataset_id, self.stored)] = csp.select(query, dataset.name)
+        keys = json.loads(decrypted(csp, self.stored, "datasets", dataset_id))
         self.n = int.from_bytes(from_base64(keys["public"]["modulus"]))
         self.p = int.from_bytes(from_base64(keys["prime"]))
         self.q, self.unsealing = self.n // self.p, from_base64(keys["unsealing"])

@@ -9,16 +9,18 @@ import sys
 from contextlib import closing
 
 import httpx
+import psycopg
 
 from crypte_common.tokens import new_token
 from tests.support.waiting import PATIENCE
 
 
 class ServerProcess:
-    def __init__(self, name, root):
+    def __init__(self, name, root, database_url=None):
         self.name, self.token = name, new_token()
         self.folder, self.pairing = root / name, root / "pairing"
         self.database, self._log = self.folder / f"{name}.db", root / f"{name}.log"
+        self.secret_file, self.database_url = self.folder / "store.secret", database_url
         self.settings, self.environment = {}, {}
         self.process = self.port = self.memory_cap = None
         self._http = httpx.Client(trust_env=False, timeout=PATIENCE)
@@ -41,20 +43,41 @@ class ServerProcess:
 
     def configure(self):
         """Whether the server came up."""
-        settings = {
-            "state_dir": str(self.folder),
-            "pairing_dir": str(self.pairing),
-            "host": "127.0.0.1",
-            "port": 0,
-            "operator_token": self.token,
-        }
-        self.process.stdin.write(json.dumps(settings | self.settings).encode() + b"\n")
+        self.send_settings()
+        return self.came_up()
+
+    def send_settings(self):
+        self.process.stdin.write(json.dumps(self._all_settings()).encode() + b"\n")
         self.process.stdin.flush()
+
+    def came_up(self):
         if not (url := self.process.stdout.readline().decode()):
             self.process.wait(PATIENCE)
             return False
         self.port = httpx.URL(url.strip()).port
         return self.request("GET", "/health", token=None).is_success
+
+    def twin(self):
+        """A second process on the same store and folder."""
+        twin = ServerProcess(self.name, self.folder.parent, self.database_url)
+        twin.token, twin.settings = self.token, dict(self.settings)
+        return twin
+
+    def run(self, *arguments, **options):
+        """One of the server's other commands, under its settings."""
+        variables = {
+            f"CRYPTE_{self.name}_{key}".upper(): str(value)
+            for key, value in self._all_settings().items()
+            if value is not None
+        }
+        return subprocess.run(
+            [sys.executable, "-P", "-m", f"crypte_{self.name}", *map(str, arguments)],
+            env=os.environ | variables | self.environment,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            **options,
+        )
 
     def kill(self):
         self.port = None
@@ -74,6 +97,9 @@ class ServerProcess:
         return self._http.request(method, url, headers=headers, **options)
 
     def select(self, query, *parameters):
+        if self.database_url:
+            with psycopg.connect(self.database_url) as database:
+                return database.execute(query.replace("?", "%s"), parameters).fetchall()
         with closing(self._open_database()) as database:
             return database.execute(query, parameters).fetchall()
 
@@ -85,6 +111,16 @@ class ServerProcess:
 
     def logged(self):
         return self._log.read_bytes()
+
+    def _all_settings(self):
+        return {
+            "state_dir": str(self.folder),
+            "pairing_dir": str(self.pairing),
+            "database_url": self.database_url,
+            "host": "127.0.0.1",
+            "port": 0,
+            "operator_token": self.token,
+        } | self.settings
 
     def _open_database(self):
         return sqlite3.connect(f"{self.database.as_uri()}?mode=ro", uri=True)

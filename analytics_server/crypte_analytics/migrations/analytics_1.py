@@ -42,7 +42,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "parts",
-        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
         sa.Column("dataset_id", sa.Text, nullable=False),
         sa.Column("upload_id", sa.Text, nullable=False),
         sa.Column("position", sa.BigInteger, nullable=False),
@@ -73,6 +73,13 @@ def upgrade() -> None:
         sa.Column("rows", sa.BigInteger, nullable=False),
         sa.Column("share", sa.LargeBinary, nullable=False),
         sa.Index("attempts_of_query", "query_id"),
+    )
+    op.create_table(
+        "ledger",  # the mirror of the CSP's
+        sa.Column("dataset_id", sa.Text, primary_key=True),
+        sa.Column("number", sa.BigInteger, primary_key=True),
+        sa.Column("hash", sa.Text, nullable=False),
+        sa.Column("entry", sa.Text, nullable=False),
     )
     op.create_table(
         "indexes",

@@ -2,7 +2,7 @@
 
 import sys
 
-from crypte.cli import asking, operating, owning
+from crypte.cli import asking, auditing, operating, owning
 from crypte.cli.common import new_app
 from crypte.text_tables import printable
 from crypte_common.errors import CrypteError
@@ -18,6 +18,7 @@ app.command()(asking.explain)
 app.command()(asking.release)
 app.command()(asking.answers)
 app.command()(asking.budget)
+app.command()(auditing.ledger)
 app.add_typer(operating.token, name="token")
 app.command()(operating.trust)
 

@@ -90,6 +90,11 @@ class TokenStore:
         with self._database.writing() as connection:
             connection.execute(unchanged.values(published=True))
 
+    def publish_again(self) -> None:
+        """A restored CSP has forgotten the passes that were issued or revoked since its backup."""
+        with self._database.writing() as connection:
+            connection.execute(update(self._tokens).values(published=False))
+
     def admit(self, reader: Reader) -> None:
         """At the CSP: record a pass. It can do nothing but read, and revoking it is final."""
         with self._database.writing() as connection:

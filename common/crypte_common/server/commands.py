@@ -21,6 +21,7 @@ from crypte_common.mpc.channel import FRAME_LIMIT
 from crypte_common.server import tls
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import with_problem_for_large_bodies
+from crypte_common.server.backups import add_backup_commands
 from crypte_common.server.database import Database
 from crypte_common.server.logs import log_as_json
 from crypte_common.server.monitor import Monitor
@@ -37,7 +38,7 @@ def run_commands(
     settings_type: type[Settings],
     open_database: Callable[[Settings], Database],
     create_app: Callable[[Settings], FastAPI],
-    add_commands: Callable[[typer.Typer, Callable[[], Settings]], None] | None = None,
+    *own_commands: Callable[[typer.Typer, Callable[[], Settings]], None],
 ) -> None:
     prefix = settings_type.model_config["env_prefix"]
     cli = typer.Typer(
@@ -74,7 +75,8 @@ def run_commands(
         """Print the certificate's SHA-256, for clients to compare with `crypte trust`."""
         print(*fingerprints(_certificate_file(load())), sep="\n")
 
-    if add_commands:
+    add_backup_commands(cli, load, open_database)
+    for add_commands in own_commands:
         add_commands(cli, load)
     os.umask(0o077)
     try:

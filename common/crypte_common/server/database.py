@@ -1,6 +1,6 @@
-"""A server's SQLite store: private, durable, and migrated when it opens."""
+"""A server's store: private, durable, migrated when it opens, and safe to share among processes."""
 
-import sqlite3
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,60 +9,70 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Connection, MetaData, create_engine, event
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import URL, Connection, MetaData, exc
 
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import InvalidInput, Unavailable
+from crypte_common.server.engines import connect, file_of, title_of
 
 _SHARED_MIGRATIONS = Path(__file__).with_name("migrations")
+_log = logging.getLogger("crypte.store")
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Path) -> None:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)  # SQLite gives its journal files the same mode
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": 60, "isolation_level": None},
-            hide_parameters=True,
-            max_overflow=-1,
-        )
-        event.listen(self._engine, "connect", _configure)
+    def __init__(self, url: URL, migrations: Path) -> None:
+        self._url, self._backend = url, connect(url)
+        self._engine = self._backend.engine
         self._writer = threading.Lock()  # queues writers fairly; SQLite would make them poll
         # The migrations are the one definition of the tables.
         metadata = MetaData()
         try:
-            with self.writing() as connection:
-                _migrate(connection, path, migrations)
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql(self._backend.begin_writing)
+                _migrate(connection, title_of(url), migrations)
                 metadata.reflect(connection)
-        except DatabaseError as error:
-            raise InvalidInput(f"Cannot open the store {path}: {error.orig}.") from None
+        except exc.DatabaseError as error:
+            raise InvalidInput(f"Cannot open the store {title_of(url)}: {error.orig}.") from None
         self.tables = metadata.tables
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """A transaction that sees one consistent state."""
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN")
+        with self._transaction(self._backend.begin_reading) as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """The only write transaction, from its first read on. It is on disk once it ends."""
-        with self._writer, self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        """The only write transaction of any process, from its first read on.
+
+        So whatever it has checked stays true until it ends. It is then on disk.
+        """
+        with self._writer, self._transaction(self._backend.begin_writing) as connection:
             yield connection
 
     def erase_deleted(self) -> None:
-        """Empty the write-ahead log, which still holds copies of deleted rows."""
-        with self._engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        """Empty SQLite's write-ahead log, which still holds copies of deleted rows."""
+        if file_of(self._url):
+            with self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._engine.dispose()
 
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql(begin)
+                yield connection
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            is_passing = isinstance(error, exc.OperationalError | exc.TimeoutError)
+            if not (is_passing or getattr(error, "connection_invalidated", False)):
+                raise
+            _log.error("The store failed: %s", getattr(error, "orig", error))
+            raise Unavailable("The server cannot use its store; its log has the cause.") from None
 
-def _migrate(connection: Connection, path: Path, migrations: Path) -> None:
+
+def _migrate(connection: Connection, title: str, migrations: Path) -> None:
     def escaped(folder: Path) -> str:
         return str(folder).replace("%", "%%")
 
@@ -75,10 +85,5 @@ def _migrate(connection: Connection, path: Path, migrations: Path) -> None:
         command.upgrade(config, "head")
     except CommandError as error:
         raise InvalidInput(
-            f"{path} was written by a newer release or by the other server: {error}"
+            f"{title} was written by a newer release or by the other server: {error}"
         ) from None
-
-
-def _configure(connection: sqlite3.Connection, _record: object) -> None:
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
-        connection.execute(f"PRAGMA {pragma}")

@@ -13,6 +13,7 @@ class ServerSettings(BaseSettings):
 
     state_dir: Path
     pairing_dir: Path
+    database_url: SecretStr | None = None  # PostgreSQL, in place of SQLite in `state_dir`
     host: str = "127.0.0.1"
     port: int
     operator_token: SecretStr | None = Field(None, min_length=32)

@@ -8,6 +8,7 @@ down_revision = "tokens_1"
 
 
 def upgrade() -> None:
+    op.create_table("vault", sa.Column("fingerprint", sa.Text, primary_key=True))
     op.create_table(
         "datasets",
         sa.Column("id", sa.Text, primary_key=True),
@@ -30,12 +31,13 @@ def upgrade() -> None:
     )
     op.create_table(
         "ledger",
-        sa.Column("number", sa.Integer, primary_key=True),
-        sa.Column("dataset_id", sa.Text, sa.ForeignKey("datasets.id"), nullable=False),
-        sa.Column("query_id", sa.Text, nullable=False),
-        sa.Column("charged", sa.Text, nullable=False),
-        sa.Column("order", sa.Text, nullable=False),
-        sa.Column("share", sa.LargeBinary, nullable=False),
+        sa.Column("dataset_id", sa.Text, sa.ForeignKey("datasets.id"), primary_key=True),
+        sa.Column("number", sa.BigInteger, primary_key=True),
+        sa.Column("hash", sa.Text, nullable=False),
+        sa.Column("entry", sa.Text, nullable=False),
+        sa.Column("query_id", sa.Text),
+        sa.Column("order", sa.Text),  # NULL in an entry from the mirror, like the share
+        sa.Column("share", sa.LargeBinary),
         sa.UniqueConstraint("dataset_id", "query_id"),
     )
     op.create_table(

@@ -1,0 +1,111 @@
+"""The commands `backup` and `restore`. Neither ever overwrites anything."""
+
+import os
+import sqlite3
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+from sqlalchemy import URL, inspect
+from sqlalchemy.exc import DatabaseError
+
+from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.server.database import Database
+from crypte_common.server.durable_files import move_durably
+from crypte_common.server.engines import connect, file_of, store_url, title_of
+from crypte_common.server.settings import ServerSettings
+
+Settings = TypeVar("Settings", bound=ServerSettings)
+File = Annotated[Path, typer.Argument(help="The backup.", show_default=False)]
+
+
+def add_backup_commands(
+    cli: typer.Typer, load: Callable[[], Settings], open_database: Callable[[Settings], Database]
+) -> None:
+    @cli.command()
+    def backup(file: File) -> None:
+        """Copy the store, as of one moment, to a new file. The server may be running."""
+        url = store_url(load())
+        with _new_file(file) as draft:
+            if path := file_of(url):
+                _copy_sqlite(path, draft)
+            else:
+                _run_postgres_tool("pg_dump", url, "--format=custom", f"--file={draft}")
+
+    @cli.command()
+    def restore(file: File) -> None:
+        """Fill an empty store from a backup. The server must be stopped."""
+        url = store_url(settings := load())
+        if path := file_of(url):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            _require_absent(Path(f"{path}-wal"))  # SQLite would replay it into the restored file
+            with _new_file(path) as draft:
+                _copy_sqlite(file, draft)
+                open_database(settings.model_copy(update={"state_dir": draft.parent})).close()
+        else:
+            _require_no_tables(url)
+            options = "--single-transaction", "--no-owner", "--no-privileges"
+            _run_postgres_tool("pg_restore", url, *options, str(file.absolute()))
+            open_database(settings).close()
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[Path]:
+    """A draft of the same name, which becomes `path` only once it is whole."""
+    _require_absent(path)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
+        yield (draft := Path(folder, path.name))
+        draft.chmod(0o600)
+        move_durably(draft, path)
+
+
+def _require_absent(path: Path) -> None:
+    if path.exists():
+        raise Conflict(f"{path} exists already. Move it away first.")
+
+
+def _require_no_tables(url: URL) -> None:
+    try:
+        if inspect(connect(url).engine).get_table_names():
+            raise Conflict(f"{title_of(url)} has tables already. Restore into an empty database.")
+    except DatabaseError as error:
+        raise InvalidInput(f"Cannot open the store {title_of(url)}: {error.orig}.") from None
+
+
+def _copy_sqlite(source: Path, target: Path) -> None:
+    try:
+        with (
+            closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as original,
+            closing(sqlite3.connect(target)) as copy,
+        ):
+            original.backup(copy)
+            copy.execute("PRAGMA journal_mode=DELETE")  # one file, which a read-only disk can serve
+            copy.execute("SELECT 1 FROM alembic_version").fetchall()
+            if copy.execute("PRAGMA quick_check").fetchall() != [("ok",)]:
+                raise InvalidInput(f"{source} is damaged.")
+    except sqlite3.Error as error:
+        raise InvalidInput(f"Cannot copy {source} as a store: {error}.") from None
+
+
+def _run_postgres_tool(tool: str, url: URL, *arguments: str) -> None:
+    """The password goes by the environment, which keeps it out of `ps`."""
+    password = url.password or url.query.get("password")
+    public = URL.create(
+        "postgresql", url.username, None, url.host, url.port, url.database, url.query
+    )
+    address = public.difference_update_query(["password"]).render_as_string()
+    try:
+        done = subprocess.run(
+            [tool, "--no-password", f"--dbname={address}", *arguments],
+            env=os.environ | ({"PGPASSWORD": str(password)} if password else {}),
+            capture_output=True,
+            text=True,
+        )
+    except FileNotFoundError:
+        raise InvalidInput(f"This needs PostgreSQL's `{tool}` on the PATH.") from None
+    if done.returncode:
+        raise InvalidInput(done.stderr.strip())
