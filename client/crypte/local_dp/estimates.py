@@ -1,0 +1,16 @@
+"""What a collector learns of one value."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An unbiased count, which may therefore be negative or a fraction."""
+
+    count: float
+    variance: float
+
+    @property
+    def standard_error(self) -> float:
+        return math.sqrt(self.variance)
