@@ -37,11 +37,12 @@ class Stored:
 
 @dataclass(frozen=True)
 class Opened:
-    """The noisy results of the attempt that was charged, and the uploads that it saw."""
+    """The noisy results of the attempt that was charged, with its uploads and its noise."""
 
     values: NDArray[np.int64]
     snapshot: str
     rows: int
+    renyi_order: int | None
 
 
 def id_in_use(query_id: str) -> Conflict:
@@ -109,6 +110,7 @@ class AnswerStore:
                 query_id=order.query_id,
                 snapshot=order.snapshot,
                 rows=order.rows,
+                renyi_order=order.renyi_order,
                 share=share.astype("<u8").tobytes(),
             )
             connection.execute(attempt)
@@ -130,7 +132,7 @@ class AnswerStore:
                     raise id_in_use(query_id)
                 return SetAnswer.model_validate_json(row.answer)
         values = np.frombuffer(attempt.share, "<i8") + np.frombuffer(release.share, "<i8")
-        return Opened(values, attempt.snapshot, attempt.rows)
+        return Opened(values, attempt.snapshot, attempt.rows, attempt.renyi_order)
 
     def keep_answer(self, answer: SetAnswer, dataset_id: str, release: Release) -> SetAnswer:
         """Store it together with its ledger entry. Returns the first that any process stored."""

@@ -22,9 +22,9 @@ from crypte_common.messages import DatasetInfo
 from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.index import IndexDesign, index_blocks
-from crypte_common.mpc.program import cells_from_rows, measure
+from crypte_common.mpc.program import cells_from_rows, measure, session_seed
 from crypte_common.mpc.row_blocks import Block
-from crypte_common.noise import draw_laplace
+from crypte_common.noise import draw_for
 from crypte_common.orders import (
     NO_MORE_ROWS,
     PROCEED,
@@ -89,8 +89,10 @@ class QueryAttempt(_Attempt):
             **self._heading,
             kind=kind,
             plans=prepared.plans,
-            epsilon=prepared.epsilon,
-            noise=prepared.physical.noise,
+            epsilon=prepared.physical.epsilon,
+            delta=prepared.physical.delta,
+            renyi_order=prepared.physical.renyi_order,
+            noise=prepared.question.noise,
             routes=routing.routes,
             indexes=tuple(routing.indexes),
         )
@@ -144,7 +146,8 @@ class QueryAttempt(_Attempt):
             if self._order.kind == "cache":
                 await channel.receive_message()
                 return None
-            await self._commit_to(await measure(party, prepared.physical, cells))
+            seed = session_seed(self._snapshot.secret, self._order)
+            await self._commit_to(await measure(party, prepared.physical, cells, seed))
             return await self._ask_for_release(channel)
 
     def _blocks(self, scan: Pass, channel: Channel) -> AsyncIterator[Block]:
@@ -160,7 +163,7 @@ class QueryAttempt(_Attempt):
     def _mask(self, with_noise: bool) -> tuple[bytes, dict[Tally, Slots]]:
         prepared, key = self._prepared, self._info.paillier_key
         noise = {
-            tally: draw_laplace(step.scale, tally.cells)
+            tally: draw_for(step, tally.cells)
             for step in (prepared.physical.steps if with_noise else ())
             for tally in step.tallies
         }

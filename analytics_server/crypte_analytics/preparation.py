@@ -7,21 +7,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from crypte_analytics.pricing import priced
 from crypte_analytics.routing import Routing
 from crypte_analytics.services import Services
 from crypte_analytics.snapshots import Snapshot
 from crypte_analytics.sql.statement import Statement
 from crypte_common.binding import Binding
-from crypte_common.errors import CrypteError, InvalidInput
+from crypte_common.errors import BudgetExceeded, CrypteError, InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.evidence import costs_of
 from crypte_common.estimation.forecast import epsilon_for, expected_errors, typical_results
 from crypte_common.estimation.tables import tabulate
 from crypte_common.messages import DatasetInfo
+from crypte_common.model import validating
 from crypte_common.mpc.traffic import traffic
 from crypte_common.plan import Plan, TableSet, Weighted
 from crypte_common.planner import PhysicalPlan, Source, plan_tables
-from crypte_common.questions import ExpectedError, Explanation, Preview, Question
+from crypte_common.questions import ExpectedError, Explanation, Preview, Query, Question
 from crypte_common.server.access import Principal
 from crypte_common.tallies import Tally
 from crypte_common.totals import Gather
@@ -29,10 +31,9 @@ from crypte_common.totals import Gather
 
 @dataclass(frozen=True)
 class Prepared:
-    question: Question
+    question: Query
     info: DatasetInfo
     plans: TableSet
-    epsilon: Decimal
     snapshot: Snapshot
     physical: PhysicalPlan
     gathers: dict[Tally, Gather]
@@ -44,7 +45,7 @@ class Prepared:
 
 
 async def prepare(
-    question: Question, epsilon: Decimal, analyst: Principal, services: Services, fresh: bool = True
+    question: Query, analyst: Principal, services: Services, fresh: bool = True
 ) -> Prepared:
     """Unless `fresh`, it spares a request by trusting what the CSP last said of the dataset."""
     forms = await asyncio.to_thread(_parse, question)
@@ -57,26 +58,28 @@ async def prepare(
 
     def plan() -> Prepared:
         plans = _compile(question, forms, info)
-        physical = plan_tables(plans, info.definition, epsilon, question.noise)
+        physical = priced(question, plans, info)
         # A dry run: whatever post-processing could stumble on is refused before the charge.
         estimates = Estimates(physical, typical_results(physical), None)
         for name, binding in physical.bindings.items():
             with _in_table(question, name):
                 tabulate(binding, estimates)
         snapshot = services.snapshots.take(info, with_rows=bool(physical.scanned))
+        if plans.question and not snapshot.secret:
+            raise InvalidInput("A sparse vector needs a dataset that has had an upload.")
         physical = replace(physical, rows=snapshot.rows)
         current = info.id, snapshot.generation
         usable = {k: e for k, e in cached.items() if (e.dataset_id, e.generation) == current}
         indexes = services.indexes.usable(*current) if physical.scanned and info.delta.total else []
         routing = Routing(physical, snapshot, usable, indexes)
         gathers = info.layout.gathers(physical, routing.halvings.values())
-        return Prepared(question, info, plans, epsilon, snapshot, physical, gathers, routing)
+        return Prepared(question, info, plans, snapshot, physical, gathers, routing)
 
     return await services.once_checked(info, plan, lambda prepared: prepared.snapshot)
 
 
 async def explain(preview: Preview, analyst: Principal, services: Services) -> Explanation:
-    prepared = await prepare(preview, preview.epsilon or Decimal(1), analyst, services)
+    prepared = await prepare(preview, analyst, services)
     return await asyncio.to_thread(_explanation, prepared, preview.error, analyst.name)
 
 
@@ -87,18 +90,23 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         physical = plan_tables(prepared.plans, info.definition, epsilon, prepared.physical.noise)
         return replace(physical, rows=rows)
 
-    physical, epsilon = prepared.physical, prepared.epsilon
+    physical = prepared.physical
     physical.check_rows()
     if wanted_error:
-        physical = plan_at(epsilon := epsilon_for(wanted_error, plan_at))
+        physical = plan_at(epsilon_for(wanted_error, plan_at))
         physical.check_rows()
     ciphertexts = sum(len(gather.products) for gather in prepared.gathers.values())
     return Explanation(
         source=prepared.source,
         noise=physical.noise,
-        epsilon=epsilon,
+        rho=physical.rho,
+        epsilon=physical.epsilon,
+        delta=physical.delta,
+        opening=info.gaussian
+        if physical.rho and info.gaussian and not info.gaussian.opened
+        else None,
         remaining=info.remaining_for(analyst),
-        affordable=epsilon <= info.remaining_for(analyst),
+        affordable=_is_affordable(physical, info, analyst),
         dataset_rows=rows,
         indexes=tuple(index.column for index in routing.indexes.values()),
         traffic=traffic(physical, ciphertexts * info.paillier_key.width, routing.work),
@@ -109,6 +117,14 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         ),
         plans=prepared.plans,
     )
+
+
+def _is_affordable(physical: PhysicalPlan, info: DatasetInfo, analyst: str) -> bool:
+    try:
+        info.require_budget(analyst, physical.epsilon, physical.delta, bool(physical.rho))
+    except BudgetExceeded:
+        return False
+    return True
 
 
 def _parse(question: Question) -> dict[str, Plan | Statement]:
@@ -128,7 +144,8 @@ def _compile(question: Question, forms: dict[str, Plan | Statement], info: Datas
             if question.tables:
                 Binding(plan, info.definition)  # so that its faults name the table
         tables[name] = Weighted(plan=plan, weight=table.weight)
-    return TableSet(tables=tables, nonnegative=question.nonnegative)
+    with validating("query"):
+        return TableSet(tables=tables, nonnegative=question.nonnegative)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from crypte_analytics.preparation import Prepared, explain, prepare
 from crypte_analytics.services import Services
 from crypte_common.errors import (
     BudgetExceeded,
+    Conflict,
     InvalidInput,
     LimitExceeded,
     NotCovered,
@@ -29,7 +30,9 @@ from crypte_common.messages import CrossProduct, DatasetInfo, NewIndex, Ready
 from crypte_common.model import validating
 from crypte_common.mpc.index import IndexDesign
 from crypte_common.orders import Release
+from crypte_common.picks import AboveThreshold
 from crypte_common.plan import Output, Plan
+from crypte_common.planner import plan_tables
 from crypte_common.questions import Evidence, Explanation, Preview, Progress, Query, SetAnswer
 from crypte_common.server.access import Principal
 from crypte_common.terms import Count
@@ -117,16 +120,23 @@ class Queries:
     async def _attempt(
         self, query: Query, analyst: Principal, job: Job, fresh: bool
     ) -> tuple[Prepared, Release]:
-        prepared = await prepare(query, query.epsilon, analyst, self._services, fresh)
+        prepared = await prepare(query, analyst, self._services, fresh)
         if fresh and (stored := await asyncio.to_thread(self._services.answers.find, job.id)):
             if stored.claim != job.claim:
                 raise id_in_use(job.id)
             job.uncharged = False  # another process may have spent the last of the budget on it
         if job.uncharged:  # otherwise the CSP may hold the answer, whatever is true now
             prepared.physical.check_rows()
-            prepared.info.require_budget(analyst.name, query.epsilon)
+            physical = prepared.physical
+            prepared.info.require_budget(
+                analyst.name, physical.epsilon, physical.delta, bool(physical.rho)
+            )
+        if (question := prepared.plans.question) and question.question:
+            await asyncio.to_thread(self._require_open_session, question, prepared)
         release = await QueryAttempt(job, self._services, prepared).run()
         assert release is not None
+        if prepared.physical.rho and prepared.info.gaussian and not prepared.info.gaussian.opened:
+            self._services.csp.recent.pop(prepared.info.name, None)
         return prepared, release
 
     async def _catch_up(self, info: DatasetInfo, release: Release) -> None:
@@ -138,16 +148,36 @@ class Queries:
             entries = (await services.csp.ledger(info.name, entries[-1].number)).entries
             await asyncio.to_thread(services.mirror.keep, info.id, entries)
 
+    def _require_open_session(self, question: AboveThreshold, prepared: Prepared) -> None:
+        """The CSP never sees an answer, so it falls to the AS to stop at the first "above"."""
+        earlier = self._services.answers.find(question.query_id(back=1))
+        evidence = earlier and earlier.answer and earlier.answer.evidence
+        if not (
+            evidence
+            and evidence.plans.dataset == prepared.info.name
+            and question.follows(evidence.plans.question)
+        ):
+            raise Conflict("The session has no earlier question that this one follows.")
+        if any(evidence.measured):
+            raise Conflict("The session has ended: an answer was above its threshold.")
+
     def _finish(self, query_id: str, prepared: Prepared, release: Release) -> SetAnswer:
         opened = self._services.answers.open(query_id, release)
         if isinstance(opened, SetAnswer):
             return opened
-        physical = replace(prepared.physical, rows=opened.rows)
+        physical, noise = prepared.physical, prepared.question.noise
+        if opened.renyi_order != physical.renyi_order:  # Gaussian noise was opened in between
+            physical = plan_tables(
+                prepared.plans, physical.schema, physical.epsilon, noise, opened.renyi_order
+            )
+        physical = replace(physical, rows=opened.rows)
         estimates, tables = Estimates(physical, opened.values, None), prepared.question.each_table
         answer = SetAnswer(
             id=query_id,
             dataset=prepared.info.name,
-            epsilon=prepared.epsilon,
+            epsilon=physical.epsilon,
+            delta=physical.delta,
+            rho=physical.rho,
             noise=physical.noise,
             source=prepared.source,
             dataset_rows=opened.rows,
@@ -158,6 +188,7 @@ class Queries:
                 definition=physical.schema,
                 plans=prepared.plans,
                 sql={name: table.sql for name, table in tables.items() if table.sql},
+                renyi_order=physical.renyi_order,
                 measured=opened.values.astype("<i8").tobytes(),
             ),
         )
@@ -172,7 +203,7 @@ class Queries:
                 dataset=dataset, by=product.columns, outputs=(Output(name="count", term=Count()),)
             )
         question = Query(plan=plan, epsilon=Decimal(1))  # nothing is released, so none is spent
-        prepared = await prepare(question, question.epsilon, caller, self._services)
+        prepared = await prepare(question, caller, self._services)
         prepared.physical.check_rows()
         if prepared.routing.passes:
             await QueryAttempt(job, self._services, prepared, kind="cache").run()

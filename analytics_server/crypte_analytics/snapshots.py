@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from cachetools import LRUCache, cached
@@ -56,6 +56,7 @@ class Snapshot:
     blocks: list[BlockPlan]
     head: Head  # of the ledger's mirror
     unchecked: bool = False  # some acknowledged upload is not in it yet
+    secret: bytes = field(default=b"", repr=False)  # the AS's own, from the first upload on
 
     def blocks_after(self, rows: int) -> Iterator[BlockPlan]:
         for plan in self.blocks:
@@ -93,7 +94,9 @@ class Snapshots:
                 return Snapshot(digest(info.id), 0, 0, [mpz(1)] * info.layout.ciphertexts, [], head)
             blocks = self._plan(row.snapshot, connection, info) if with_rows else []
         totals = info.paillier_key.load(row.totals)
-        return Snapshot(row.snapshot, row.generation, row.rows, totals, blocks, head, row.unchecked)
+        return Snapshot(
+            row.snapshot, row.generation, row.rows, totals, blocks, head, row.unchecked, row.secret
+        )
 
     def blocks_of_uploads(self, info: DatasetInfo, ids: Sequence[str]) -> list[BlockPlan]:
         with self._database.reading() as connection:

@@ -37,6 +37,7 @@ class Sums:
                 # From the clock, so that a dataset that is erased and filled again gets a new one.
                 generation=time.time_ns() // 1000,
                 batches=0,
+                secret=secrets.token_bytes(32),
                 totals=info.paillier_key.dump([mpz(1)] * info.layout.ciphertexts),
             )
             connection.execute(new)

@@ -89,13 +89,15 @@ class Client(Handle[Mode]):
         return TypeAdapter(list[DatasetInfo]).validate_json(reply)
 
     @operation
-    async def sql(self, query: Query, *, epsilon: Number, **options: Unpack[AskOptions]) -> Result:
+    async def sql(
+        self, query: Query, *, epsilon: Number | None = None, **options: Unpack[AskOptions]
+    ) -> Result:
         """Spend `epsilon`, the whole charge, on a noisy answer."""
         return Result.model_validate_json(await self._session.ask(form_of(query), epsilon, options))
 
     @operation
     async def release(
-        self, tables: Tables, *, epsilon: Number, **options: Unpack[AskOptions]
+        self, tables: Tables, *, epsilon: Number | None = None, **options: Unpack[AskOptions]
     ) -> TableRelease:
         """A set of tables whose margins agree, charged all or nothing.
 

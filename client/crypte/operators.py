@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+from crypte.adaptive import Ladder, SparseVector
 from crypte.modes import Mode, operation
 from crypte.range_tree import RangeTree, tree_levels
 from crypte.result import Result
@@ -16,6 +17,8 @@ from crypte_common.model import validating
 from crypte_common.plan import Cases, Grouping, Plan
 from crypte_common.questions import Explanation
 from crypte_common.terms import Count, CountGroups, Running, Term, Winner
+
+Score = Condition | Sequence[tuple[int, Condition]]
 
 
 class _Operator(Handle[Mode]):
@@ -33,7 +36,7 @@ class Rows(_Operator[Mode]):
         return self._with(projected=self._scope.columns(columns))
 
     def filter(self, condition: Condition) -> "Rows[Mode]":
-        return self._with(where=all_of(self._scope.where, self._scope.checked(condition)))
+        return Rows(self._session, self._scope.filtered(condition))
 
     def cross_product(self, *columns: str, name: str) -> "Rows[Mode]":
         """Let `name` stand for the combination of `columns`."""
@@ -69,6 +72,51 @@ class Rows(_Operator[Mode]):
         checked = {name: self._scope.checked(each) for name, each in candidates.items()}
         return CandidateCounts(self._session, self._scope, checked)
 
+    def sparse_vector(
+        self, *, epsilon: Number, session: str | None = None, asked: int = 0
+    ) -> SparseVector[Mode]:
+        """Any number of threshold questions for one `epsilon`, until one is above.
+
+        To go on with a session elsewhere, give its id and how many questions it has asked.
+        """
+        return SparseVector(self._session, self._scope, epsilon, session, asked)
+
+    def ladder(
+        self, truth: Condition, *, epsilon: Number, improvements: int, margin: int
+    ) -> Ladder[Mode]:
+        """A leaderboard for classifiers of `truth`, which spends at most `epsilon` in all."""
+        return Ladder(self._session, self._scope, truth, epsilon, improvements, margin)
+
+    @operation
+    async def pick_best(
+        self, scores: Mapping[str, Score], *, epsilon: Number, **options: Unpack[AskOptions]
+    ) -> Result:
+        """One candidate, by the exponential mechanism.
+
+        A score is a condition, which counts rows, or pairs of points and a condition.
+        """
+        pick = {"kind": "best_score", "candidates": self._points(scores)}
+        plan = self._scope.plan((), {"candidate": Winner()}, pick=pick)
+        return await self._session.result(plan, epsilon, options)
+
+    @operation
+    async def pick_quantile(
+        self,
+        column: str,
+        fraction: float = 0.5,
+        *,
+        epsilon: Number,
+        by: Sequence[str | Cases] = (),
+        bins: int = 1024,
+        **options: Unpack[AskOptions],
+    ) -> Result:
+        """A value near a quantile, by the exponential mechanism: less noise, but no interval."""
+        [name] = self._scope.columns([column])
+        pick = {"kind": "near_quantile", "column": name, "fraction": fraction, "bins": bins}
+        groupings = self._scope.groupings([by] if isinstance(by, str) else by)
+        plan = self._scope.plan(groupings, {"quantile": Winner()}, pick=pick)
+        return await self._session.result(plan, epsilon, options)
+
     @operation
     async def cdf(self, column: str, *, epsilon: Number, **options: Unpack[AskOptions]) -> Result:
         """For each value, the rows at or below it, from one noisy histogram. NULL comes last."""
@@ -95,6 +143,18 @@ class Rows(_Operator[Mode]):
         return RangeTree(
             TableRelease(await self._session.ask({"tables": tables}, epsilon, options))
         )
+
+    def _points(self, scores: Mapping[str, Score]) -> dict[str, list[dict[str, object]]]:
+        try:
+            return {
+                name: [
+                    {"points": points, "when": self._scope.checked(when)}
+                    for points, when in (score if isinstance(score, Sequence) else [(1, score)])
+                ]
+                for name, score in scores.items()
+            }
+        except (AttributeError, TypeError, ValueError):
+            raise InvalidInput("Give each name a condition, or pairs of points and one.") from None
 
     def _with(self, **changes: Any) -> "Rows[Mode]":
         return Rows(self._session, replace(self._scope, **changes))
@@ -135,6 +195,11 @@ class Measurable(Handle[Mode]):
         return await self._session.result(self.plan, epsilon, options)
 
     @operation
+    async def gaussian(self, **options: Unpack[AskOptions]) -> Result:
+        """Release with discrete Gaussian noise, for `rho=`."""
+        return await self._session.result(self.plan, None, options)
+
+    @operation
     async def explain(self, **options: Unpack[ExplainOptions]) -> Explanation:
         return await self._session.explain(form_of(self.plan), options)
 
@@ -163,6 +228,15 @@ class GroupCounts(Measurable[Mode]):
     ) -> Result:
         """The `k` groups with the largest noisy counts, largest first, without the counts."""
         plan = self._scope.plan(self.plan.by, {}, pick={"kind": "top_groups", "k": k})
+        return await self._session.result(plan, epsilon, options)
+
+    @operation
+    async def stable(
+        self, *, epsilon: Number, delta: Number, **options: Unpack[AskOptions]
+    ) -> Result:
+        """Only the groups that occur and reach a threshold, so that no empty one shows noise."""
+        pick = {"kind": "stable_counts", "delta": delta}
+        plan = self._scope.plan(self.plan.by, {"count": Winner()}, pick=pick)
         return await self._session.result(plan, epsilon, options)
 
 

@@ -31,7 +31,11 @@ def start_rehearsal(
                 raise BudgetExceeded(f"No budget is left on {info.name!r} to rehearse for.")
             count = rows if rows is not None else min(preview.dataset_rows, _MOST_ROWS) or 1000
             dataset = stage.create_dataset(
-                info.name, info.definition, budget=preview.remaining, key_bits=2048
+                info.name,
+                info.definition,
+                budget=preview.remaining,
+                delta=info.delta.remaining or None,
+                key_bits=2048,
             )
             dataset.upload(made_up_table(info.definition, count))
         stack.pop_all()

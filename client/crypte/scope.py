@@ -1,7 +1,7 @@
 """What a chain of operators has selected so far, and the plan that it adds up to."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from crypte_common.conditions import ALWAYS, Condition, all_of, each_test
@@ -50,6 +50,9 @@ class Scope:
             if self.columns([test.column]) != (test.column,):
                 raise InvalidInput(f"Filter on the columns of {test.column!r}, one by one.")
         return condition
+
+    def filtered(self, condition: Condition) -> "Scope":
+        return replace(self, where=all_of(self.where, self.checked(condition)))
 
     def plan(self, by: Sequence[Grouping], terms: Mapping[str, Term], **more: Any) -> Plan:
         keys = [name_of(grouping) for grouping in by]

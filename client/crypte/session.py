@@ -34,6 +34,7 @@ _TURN_SECONDS = 300  # the longest that one request waits out refusals with 429
 
 class AskOptions(TypedDict, total=False):
     noise: Noise  # "joint" unless given
+    rho: Number | None  # in place of epsilon, for Gaussian noise
     nonnegative: bool  # move counts up from below zero, keeping their total
     query_id: str | None  # a repeat under the same id gets the stored answer, free
     progress: OnProgress | None  # is told how much of a scan is done, from 0 to 1
@@ -41,6 +42,7 @@ class AskOptions(TypedDict, total=False):
 
 class ExplainOptions(TypedDict, total=False):
     epsilon: Number | None
+    rho: Number | None
     error: float | None  # in place of epsilon: find the epsilon for 95% intervals of ±error
     noise: Noise
     nonnegative: bool
@@ -97,7 +99,7 @@ class Session(Generic[Mode]):
         reply = await self.call(self.analytics, "POST", "/explain", preview)
         return Explanation.model_validate_json(reply)
 
-    async def ask(self, asked: Asked, epsilon: Number, options: AskOptions) -> bytes:
+    async def ask(self, asked: Asked, epsilon: Number | None, options: AskOptions) -> bytes:
         """The answer's JSON."""
         fields: dict[str, Any] = {**asked, **options, "epsilon": epsilon}
         progress, query_id = fields.pop("progress", None), fields.pop("query_id", None)
@@ -120,7 +122,9 @@ class Session(Generic[Mode]):
                 await self.once(self.analytics, "DELETE", f"/queries/{request.id}")
             raise
 
-    async def result(self, query: str | Plan, epsilon: Number, options: AskOptions) -> Result:
+    async def result(
+        self, query: str | Plan, epsilon: Number | None, options: AskOptions
+    ) -> Result:
         return Result.model_validate_json(await self.ask(form_of(query), epsilon, options))
 
     async def _submit(

@@ -51,12 +51,16 @@ class TableRelease(Mapping[str, Result]):
             f"one person, who has at most {cap} rows" if evidence.definition.person else "one row"
         )
         draws = {"joint": "one draw", "independent": "two independent draws"}[answer.noise]
+        law = "Gaussian" if answer.rho else "Laplace"
+        price = f"epsilon {answer.epsilon}" + f" and delta {answer.delta:f}" * bool(answer.delta)
+        if answer.rho:
+            price = f"rho {answer.rho:.6g} (zero-concentrated)"
         lines = [
             f"Release {answer.id} of the dataset {answer.dataset}, {answer.answered:%Y-%m-%d}, "
             f"from {answer.dataset_rows:,} uploaded rows.",
-            f"All tables together are differentially private with epsilon {answer.epsilon}, "
+            f"All tables together are differentially private with {price}, "
             f"against the replacement of {unit}. The number of rows is public.",
-            f"Each measured cell has {draws} of discrete Laplace noise:",
+            f"Each measured cell has {draws} of discrete {law} noise:",
             *(
                 f"  {cost.measure}: epsilon {cost.epsilon}, sensitivity {cost.sensitivity:g}, "
                 f"scale {cost.scale:.6g}"

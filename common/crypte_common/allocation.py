@@ -7,7 +7,7 @@ tally whenever that leaves it no noisier than measuring it apart, so no table lo
 from collections.abc import Iterable
 from fractions import Fraction
 
-from crypte_common.sensitivity import sensitivity
+from crypte_common.sensitivity import sensitivity, squared_l2_sensitivity
 from crypte_common.tallies import Measure, Tally
 
 
@@ -20,7 +20,14 @@ def covers(finer: Tally, margin: Tally) -> bool:
     return same_family(finer, margin) and set(margin.axes) <= set(finer.axes)
 
 
-def allocate(wanted: Iterable[tuple[Measure, Fraction]]) -> dict[Measure, Fraction]:
+def allocate(
+    wanted: Iterable[tuple[Measure, Fraction]], gaussian: bool = False
+) -> dict[Measure, Fraction]:
+    def variance(tally: Tally, weight: Fraction) -> Fraction:
+        if gaussian:
+            return squared_l2_sensitivity(tally) / weight
+        return (sensitivity(tally) / weight) ** 2
+
     weights: dict[Measure, Fraction] = {}
     for measure, weight in wanted:
         weights[measure] = weights.get(measure, Fraction()) + weight
@@ -39,16 +46,12 @@ def allocate(wanted: Iterable[tuple[Measure, Fraction]]) -> dict[Measure, Fracti
         for donor, root in donors.items():
             pooled[root] += weights[donor]
         losses = {
-            donor: _variance(root, pooled[root])
+            donor: variance(root, pooled[root])
             * root.cells
             / donor.cells
-            / _variance(donor, weights[donor])
+            / variance(donor, weights[donor])
             for donor, root in donors.items()
         }
         if max(losses.values(), default=0) <= 1:
             return pooled
         del donors[max(losses, key=losses.__getitem__)]
-
-
-def _variance(tally: Tally, weight: Fraction) -> Fraction:
-    return (sensitivity(tally) / weight) ** 2

@@ -1,18 +1,41 @@
 """A plan bound to a schema: its axes, and the measures that each of its aggregates needs."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
 
 from crypte_common import limits
 from crypte_common.axes import Axis, axis_of, inner_axis
 from crypte_common.columns import WideColumn
 from crypte_common.conditions import ALWAYS, Condition, IsNull, all_of, each_test
 from crypte_common.errors import InvalidInput, LimitExceeded
-from crypte_common.plan import BestCounts, Case, Cases, Grouping, Place, Plan, TopGroups
+from crypte_common.picks import (
+    AboveThreshold,
+    BestCounts,
+    BestScore,
+    NearQuantile,
+    StableCounts,
+    TopGroups,
+)
+from crypte_common.plan import Case, Cases, Grouping, Place, Plan
 from crypte_common.predicates import Predicate, join
 from crypte_common.resolution import resolve
 from crypte_common.schema import Schema
-from crypte_common.tallies import Best, GroupsWithin, Measure, Summand, Tally, Top
+from crypte_common.tallies import (
+    Above,
+    Best,
+    GroupsWithin,
+    Measure,
+    NearRank,
+    Scores,
+    Selection,
+    Stable,
+    Summand,
+    Tally,
+    Top,
+)
 from crypte_common.terms import Aggregate, Count, CountGroups, Moment, Quantile, Share
 
 Axes = tuple[Axis, ...]
@@ -35,16 +58,29 @@ class Binding:
         """The plan's axes, and then those of each level of subtotals."""
         return [self.axes[: len(self.axes) - dropped] for dropped in range(self.plan.rollup + 1)]
 
-    @property
-    def pick(self) -> Top | Best | None:
+    @cached_property
+    def pick(self) -> Selection | None:
+        everything = Tally(self._predicate(ALWAYS), self.axes)
         match pick := self.plan.pick:
+            case None:
+                return None
             case TopGroups():
-                tally = Tally(self._predicate(ALWAYS), self.axes)
-                return Top(tally, min(pick.k, tally.cells))
+                return Top(everything, min(pick.k, everything.cells))
             case BestCounts():
                 each = (Tally(self._predicate(only), ()) for only in pick.candidates.values())
                 return Best(tuple(each), pick.k)
-        return None
+            case BestScore():
+                return self._scores(pick)
+            case NearQuantile():
+                [histogram] = self.tallies(Quantile(column=pick.column, bins=pick.bins), self.axes)
+                labels = [label for label in histogram.axes[-1].labels if label is not None]
+                if labels != sorted(labels):
+                    raise InvalidInput(f"The values of {pick.column!r} are not declared in order.")
+                return NearRank(histogram, Fraction(round(1000 * pick.fraction), 1000))
+            case StableCounts():
+                return Stable(everything, pick.delta)
+            case AboveThreshold():
+                return Above(everything, pick.threshold)
 
     def measures(self) -> Iterator[Measure]:
         if pick := self.pick:
@@ -76,6 +112,14 @@ class Binding:
     def groups_within(self, aggregate: CountGroups, axes: Axes) -> GroupsWithin:
         tally = self._with_inner(aggregate.only, axes, list(dict.fromkeys(aggregate.of)))
         return GroupsWithin(tally, aggregate.at_least, aggregate.at_most)
+
+    def _scores(self, pick: BestScore) -> Scores:
+        rows = [Counter[Tally]() for _ in pick.candidates]
+        for row, terms in zip(rows, pick.candidates.values(), strict=True):
+            for term in terms:
+                row[Tally(self._predicate(term.when), ())] += term.points
+        tallies = tuple(dict.fromkeys(tally for row in rows for tally in row))
+        return Scores(tallies, tuple(tuple(row[tally] for tally in tallies) for row in rows))
 
     def _has_mean(self, moment: Moment) -> bool:
         """If so, the sum follows from what is measured for that."""
@@ -111,7 +155,12 @@ class Binding:
         conditions += [each.test for each in self._aggregates if isinstance(each, Share)]
         conditions += [c.when for each in plan.by if isinstance(each, Cases) for c in each.cases]
         conditions += plan.pick.candidates.values() if isinstance(plan.pick, BestCounts) else ()
-        if sum(1 for each in conditions for _ in each_test(each)) > limits.CONDITIONS:
+        if isinstance(plan.pick, BestScore):
+            conditions += [term.when for terms in plan.pick.candidates.values() for term in terms]
+        if (
+            len(conditions) > limits.CONDITIONS + 2
+            or sum(1 for each in conditions for _ in each_test(each)) > limits.CONDITIONS
+        ):
             raise LimitExceeded(f"A query may hold at most {limits.CONDITIONS:,} comparisons.")
         if sum(1 for _ in plan.terms()) > limits.TERMS:
             raise LimitExceeded(f"A query may hold at most {limits.TERMS:,} terms.")

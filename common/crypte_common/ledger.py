@@ -14,6 +14,7 @@ from crypte_common.model import Identifier, Model, Name, digest
 PAGE_ENTRIES = 256
 
 Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Kind = Literal["query", "index", "gaussian", "allowance"]
 Position = Annotated[StrictInt, Field(ge=0, lt=2**62)]
 
 
@@ -32,7 +33,7 @@ class Event(Model):
     """A charge, or the setting of an analyst's allowance."""
 
     time: str = Field(max_length=64)
-    kind: Literal["query", "index", "allowance"]
+    kind: Kind
     analyst: Name
     query_id: Identifier | None = None
     epsilon: Amount = Decimal()

@@ -11,6 +11,7 @@ from crypte_common import limits
 from crypte_common.budget import Amount, Budget, Delta, Epsilon
 from crypte_common.model import DatasetName, Identifier, Model, Name, digest, of_bytes
 from crypte_common.paillier import KeyBits, PublicKey
+from crypte_common.renyi import GaussianTerms
 from crypte_common.rows import SEALED_SEED_BYTES
 from crypte_common.schema import Schema
 from crypte_common.totals import Layout, layout_of
@@ -23,7 +24,7 @@ class NewDataset(Model):
     name: DatasetName
     definition: Schema = Field(alias="schema")
     budget: Epsilon
-    delta: Delta | None = None  # an index needs it
+    delta: Delta | None = None  # for Gaussian noise, stable histograms and indexes
     key_bits: KeyBits = 3072
 
 
@@ -38,15 +39,22 @@ class DatasetInfo(Model):
     sealing_key: bytes = of_bytes(32)
     budget: Budget
     delta: Budget
+    gaussian: GaussianTerms | None = None
     allowances: dict[str, Budget] = {}  # for the analysts who have one
 
     def remaining_for(self, analyst: str) -> Decimal:
         return min(self.budget.remaining, self.allowances.get(analyst, self.budget).remaining)
 
-    def require_budget(self, analyst: str, epsilon: Decimal, delta: Decimal = Decimal()) -> None:
+    def require_budget(
+        self, analyst: str, epsilon: Decimal, delta: Decimal = Decimal(), gaussian: bool = False
+    ) -> None:
         """A check that spares useless work. The ledger decides."""
-        self.budget.after(epsilon)
-        self.delta.after(delta, unit="delta")
+        budget, deltas = self.budget, self.delta
+        if gaussian and (terms := self.gaussian) and not terms.opened:
+            budget = budget.after(terms.opening_epsilon, unit="to open Gaussian noise, epsilon")
+            deltas = deltas.after(terms.opening_delta, unit="to open Gaussian noise, delta")
+        budget.after(epsilon)
+        deltas.after(delta, unit="delta")
         if analyst in self.allowances:
             self.allowances[analyst].after(epsilon, whose="your allowance of ")
 

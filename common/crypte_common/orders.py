@@ -27,7 +27,7 @@ class Charged(Model):
     query_id: Identifier
     attempt: Identifier
     analyst: Name
-    epsilon: Epsilon
+    epsilon: Amount
     delta: Amount = Decimal()
     snapshot: Identifier
     generation: int  # rises with each withdrawal
@@ -47,6 +47,7 @@ class Order(Charged):
     kind: Literal["query", "cache"] = "query"  # "cache" stops short of noise, charge and release
     plans: TableSet
     noise: Noise
+    renyi_order: int | None = None
     routes: tuple[Route, ...] = ()
     indexes: tuple[Identifier, ...] = ()
 
@@ -54,6 +55,7 @@ class Order(Charged):
 class IndexOrder(Charged):
     kind: Literal["index"] = "index"
     column: Name
+    epsilon: Epsilon
     delta: Delta
 
 
@@ -65,6 +67,12 @@ class CheckOrder(Model):
     dataset: DatasetName
     dataset_id: Identifier
     seed: bytes = Field(min_length=16, max_length=16)
+
+
+class Opening(Charged):
+    """The CSP's own entry for the one-time price of Gaussian noise."""
+
+    kind: Literal["opening"] = "opening"
 
 
 _Orders = Order | IndexOrder | CheckOrder

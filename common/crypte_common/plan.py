@@ -10,6 +10,7 @@ from crypte_common import limits
 from crypte_common.budget import Epsilon
 from crypte_common.conditions import ALWAYS, Condition, Constant
 from crypte_common.model import DatasetName, Model, Name
+from crypte_common.picks import AboveThreshold, NearQuantile, Pick, StableCounts, TopGroups
 from crypte_common.terms import (
     Aggregate,
     Key,
@@ -53,27 +54,6 @@ class Place(Model):
 Grouping = Name | Annotated[Cases | Place, Field(discriminator="kind")]
 
 
-class TopGroups(Model):
-    """Keeps the `k` groups with the most rows, largest first. Their counts stay hidden."""
-
-    kind: Literal["top_groups"] = "top_groups"
-    k: PositiveSize = 1
-
-
-class BestCounts(Model):
-    """Picks the `k` candidates that most rows meet, where a row may meet several."""
-
-    kind: Literal["best_counts"] = "best_counts"
-    candidates: dict[Name, Condition] = Field(min_length=2, max_length=limits.CANDIDATES)
-    k: PositiveSize = 1
-
-    @model_validator(mode="after")
-    def _check_k(self) -> Self:
-        if self.k > len(self.candidates):
-            raise ValueError(f"cannot pick {self.k} of {len(self.candidates)} candidates")
-        return self
-
-
 class Output(Model):
     name: Name
     term: Term
@@ -94,7 +74,7 @@ class Plan(Model):
     where: Condition = ALWAYS
     by: tuple[Grouping, ...] = Field((), max_length=limits.GROUPINGS)
     rollup: Size = 0  # how many of the last groupings also get subtotals
-    pick: Annotated[TopGroups | BestCounts, Field(discriminator="kind")] | None = None
+    pick: Pick | None = None
     outputs: tuple[Output, ...] = Field(min_length=1, max_length=limits.COLUMNS)
     having: Condition = ALWAYS
     order_by: tuple[Ordering, ...] = Field((), max_length=limits.COLUMNS)
@@ -132,16 +112,21 @@ class Plan(Model):
     def _check_shape(self) -> Self:
         kinds = {type(term) for term in self.terms()}
         aggregates = any(issubclass(kind, Aggregate) for kind in kinds)
+        of_groups = isinstance(self.pick, TopGroups | StableCounts)
+        shows_winners = not isinstance(self.pick, TopGroups | None)
         rules = {
             "the query measures nothing: ask for an aggregate such as COUNT(*)": (
                 not aggregates and not self.pick
             ),
-            "a noisy max shows only its winners": self.pick
+            "a selection shows only its keys and winners": self.pick
             and (aggregates or self.rollup or Total in kinds),
-            "the top groups need a grouping": isinstance(self.pick, TopGroups) and not self.by,
-            "the best of several counts has no grouping, and only winners as outputs": (
-                isinstance(self.pick, BestCounts) != (Winner in kinds)
-                or (Winner in kinds and (self.by or len(kinds) > 1))
+            "winners are shown as they are, by every selection but the top groups": (
+                shows_winners != (Winner in kinds)
+                or (shows_winners and (kinds - {Key, Winner} or self.having != ALWAYS))
+            ),
+            "this selection needs a grouping": of_groups and not self.by,
+            "this selection takes no grouping": (
+                self.pick and self.by and not (of_groups or isinstance(self.pick, NearQuantile))
             ),
             "the rollup covers more groupings than there are": self.rollup > len(self.by),
             "a running total needs exactly one grouping": Running in kinds and len(self.by) != 1,
@@ -174,8 +159,16 @@ class TableSet(Model):
     def dataset(self) -> str:
         return next(iter(self.tables.values())).plan.dataset
 
+    @property
+    def question(self) -> AboveThreshold | None:
+        """If this is a question of a sparse-vector session."""
+        picks = (table.plan.pick for table in self.tables.values())
+        return next((pick for pick in picks if isinstance(pick, AboveThreshold)), None)
+
     @model_validator(mode="after")
-    def _check_one_dataset(self) -> Self:
+    def _check_tables(self) -> Self:
+        if self.question and len(self.tables) > 1:
+            raise ValueError("a question of a sparse vector cannot be part of a table set")
         if any(table.plan.dataset != self.dataset for table in self.tables.values()):
             raise ValueError("the tables of a set must all be of one dataset")
         return self

@@ -10,19 +10,30 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Literal
 
 from crypte_common import limits
 from crypte_common.allocation import allocate
 from crypte_common.binding import Binding
-from crypte_common.budget import split
-from crypte_common.errors import LimitExceeded, NotCovered
+from crypte_common.budget import added, split
+from crypte_common.errors import InvalidInput, LimitExceeded, NotCovered
 from crypte_common.plan import Noise, TableSet
 from crypte_common.predicates import Predicate, gates_of
 from crypte_common.schema import Schema, Table
-from crypte_common.sensitivity import sensitivity
-from crypte_common.tallies import Best, Measure, Tally, result_shape, tallies_of
+from crypte_common.sensitivity import sensitivity, squared_l2_sensitivity
+from crypte_common.tallies import (
+    Above,
+    Best,
+    GroupsWithin,
+    Measure,
+    NearRank,
+    Scores,
+    Stable,
+    Tally,
+    result_shape,
+    tallies_of,
+)
 
 Source = Literal["totals", "scan", "cache"]
 
@@ -37,7 +48,8 @@ class Step:
 
     measure: Measure
     epsilon: Decimal
-    sensitivity: int
+    sensitivity: int  # L1, or for Gaussian noise the square of L2
+    renyi_order: int | None = None  # set for Gaussian noise, whose rho is epsilon over this
 
     @property
     def tallies(self) -> tuple[Tally, ...]:
@@ -49,7 +61,11 @@ class Step:
 
     @property
     def scale(self) -> Fraction:
-        return self.sensitivity / Fraction(self.epsilon)
+        """Of Laplace noise, or the sigma of Gaussian noise, rounded up."""
+        if self.renyi_order is None:
+            return self.sensitivity / Fraction(self.epsilon)
+        variance = self.sensitivity * self.renyi_order / (2 * Fraction(self.epsilon))
+        return Fraction(math.isqrt(math.ceil(variance * 2**100)) + 1, 2**50)
 
     @property
     def noise_bound(self) -> int:
@@ -64,7 +80,21 @@ class PhysicalPlan:
     bindings: dict[str, Binding]
     nonnegative: bool
     steps: tuple[Step, ...]
+    epsilon: Decimal  # what it costs
     rows: int = 0
+
+    @property
+    def delta(self) -> Decimal:
+        deltas = (step.measure.delta for step in self.steps if isinstance(step.measure, Stable))
+        return reduce(added, deltas, Decimal())
+
+    @property
+    def renyi_order(self) -> int | None:
+        return self.steps[0].renyi_order
+
+    @property
+    def rho(self) -> float | None:
+        return float(self.epsilon) / self.renyi_order if self.renyi_order else None
 
     @cached_property
     def tables(self) -> dict[Tally, Table | None]:
@@ -95,6 +125,8 @@ class PhysicalPlan:
         """The limits that depend on how many rows the snapshot has."""
         for step in self.steps:
             largest = max(abs(bound) for tally in step.tallies for bound in tally.bounds)
+            if isinstance(step.measure, Scores | NearRank | Above):
+                largest = 4 * step.sensitivity  # scores are shifted to be positive
             if max(self.rows, 1) * largest + step.noise_bound >= _ANSWER_CEILING:
                 raise LimitExceeded(
                     f"With {self.rows:,} rows and at this epsilon, an answer plus its noise could "
@@ -107,8 +139,13 @@ class PhysicalPlan:
             )
 
 
-def plan_tables(tables: TableSet, schema: Schema, epsilon: Decimal, noise: Noise) -> PhysicalPlan:
-    """A table's weight is spread evenly over the measures that it needs."""
+def plan_tables(
+    tables: TableSet, schema: Schema, epsilon: Decimal, noise: Noise, renyi_order: int | None = None
+) -> PhysicalPlan:
+    """A table's weight is spread evenly over the measures that it needs.
+
+    With a `renyi_order` the noise is Gaussian, and each server adds a full draw.
+    """
     bindings = {name: Binding(table.plan, schema) for name, table in tables.tables.items()}
     wanted: list[tuple[Measure, Fraction]] = []
     for name, binding in bindings.items():
@@ -116,14 +153,37 @@ def plan_tables(tables: TableSet, schema: Schema, epsilon: Decimal, noise: Noise
         wanted += [(m, Fraction(tables.tables[name].weight) / len(measures)) for m in measures]
         if len(wanted) > limits.MEASURES:
             raise LimitExceeded(f"A release may need at most {limits.MEASURES} measures.")
-    weights = allocate(wanted)
+    weights, cost = allocate(wanted, gaussian=bool(renyi_order)), epsilon
+    if question := tables.question:
+        epsilon, cost = question.epsilon, Decimal() if question.question else question.epsilon
     steps = tuple(
-        Step(measure, share, sensitivity(measure, checked=schema.rows) * schema.rows_per_person)
+        _step(measure, share, schema, noise, renyi_order)
         for measure, share in zip(weights, split(epsilon, list(weights.values())), strict=True)
     )
-    physical = PhysicalPlan(schema, noise, bindings, tables.nonnegative, steps)
+    noise = "independent" if renyi_order else noise
+    physical = PhysicalPlan(schema, noise, bindings, tables.nonnegative, steps, cost)
     _check_size(physical)
     return physical
+
+
+def _step(
+    measure: Measure, epsilon: Decimal, schema: Schema, noise: Noise, renyi_order: int | None
+) -> Step:
+    cap = schema.rows_per_person
+    if renyi_order:
+        if not isinstance(measure, Tally | GroupsWithin):
+            raise InvalidInput("A selection takes epsilon, not rho.")
+        return Step(
+            measure, epsilon, squared_l2_sensitivity(measure, schema.rows) * cap**2, renyi_order
+        )
+    if isinstance(measure, Scores | NearRank | Stable | Above):
+        if noise != "joint":
+            raise InvalidInput("This mechanism needs joint noise.")
+        if not schema.rows:
+            raise InvalidInput(
+                "This mechanism is private only on checked uploads, so it needs rows."
+            )
+    return Step(measure, epsilon, sensitivity(measure, checked=schema.rows) * cap)
 
 
 def row_predicates(tally: Tally) -> list[Predicate]:

@@ -13,6 +13,7 @@ from crypte_common.messages import RowCount
 from crypte_common.model import DatasetName, Identifier, Model, Name
 from crypte_common.plan import SINGLE, Noise, Plan, TableSet
 from crypte_common.planner import Source
+from crypte_common.renyi import GaussianTerms
 from crypte_common.schema import Schema
 
 Confidence = Annotated[float, Field(ge=0.5, le=0.999)]
@@ -48,20 +49,25 @@ class Question(_Form):
 
 
 class Query(Question):
-    epsilon: Epsilon
-
-
-class Preview(Question):
-    """With `error` in place of `epsilon`: find the epsilon for 95% intervals of that half-width."""
+    """With `rho` in place of `epsilon`, the noise is Gaussian."""
 
     epsilon: Epsilon | None = None
-    error: Annotated[float, Field(gt=0)] | None = None
+    rho: Epsilon | None = None
 
     @model_validator(mode="after")
-    def _check_one_goal(self) -> Self:
-        if (self.epsilon is None) == (self.error is None):
-            raise ValueError("give either `epsilon` or `error`")
+    def _check_one_price(self) -> Self:
+        prices = [
+            price for price in ("epsilon", "rho", "error") if price in type(self).model_fields
+        ]
+        if sum(getattr(self, price) is not None for price in prices) != 1:
+            raise ValueError(f"give exactly one of {', '.join(prices)}")
         return self
+
+
+class Preview(Query):
+    """With `error`: find the epsilon for 95% intervals of that half-width."""
+
+    error: Annotated[float, Field(gt=0)] | None = None
 
 
 class MeasureCost(Model):
@@ -84,7 +90,10 @@ class Explanation(Model):
 
     source: Source
     noise: Noise
-    epsilon: Epsilon
+    rho: float | None  # set if the noise is Gaussian
+    epsilon: Amount
+    delta: Amount
+    opening: GaussianTerms | None  # what the dataset's first Gaussian release costs on top
     remaining: Amount
     affordable: bool
     dataset_rows: RowCount
@@ -107,13 +116,16 @@ class Evidence(Model):
     definition: Schema = Field(alias="schema")
     plans: TableSet
     sql: dict[str, str]
+    renyi_order: int | None = None
     measured: bytes = Field(repr=False)
 
 
 class Released(Model):
     id: Identifier
     dataset: DatasetName
-    epsilon: Epsilon
+    epsilon: Amount
+    delta: Amount
+    rho: float | None  # set if the noise is Gaussian
     noise: Noise
     source: Source
     dataset_rows: RowCount

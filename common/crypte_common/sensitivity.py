@@ -3,7 +3,17 @@
 Replacing a row takes it out of at most one cell of a tally and puts it into at most one.
 """
 
-from crypte_common.tallies import Best, GroupsWithin, Measure, Tally, Top
+from crypte_common.tallies import (
+    Above,
+    Best,
+    GroupsWithin,
+    Measure,
+    NearRank,
+    Scores,
+    Stable,
+    Tally,
+    Top,
+)
 
 
 def sensitivity(measure: Measure, checked: bool = True) -> int:
@@ -30,3 +40,22 @@ def sensitivity(measure: Measure, checked: bool = True) -> int:
             # The winner's count may fall by 1 while the runner-up's rises by 1 (Dwork and Roth,
             # section 3.3, without monotonicity). Each pick pays for itself.
             return (2 if checked else len(measure.tallies)) * measure.k
+        case Scores():
+            return 2 * measure.spread
+        case NearRank():
+            # A row that moves within its group shifts a score by the denominator. One that
+            # changes groups shifts a score in each by the numerator or by the rest.
+            part, whole = measure.fraction.as_integer_ratio()
+            grouped = len(measure.tally.axes) > 1
+            return 2 * (2 * max(part, whole - part) if grouped else whole)
+        case Stable():
+            return 2
+        case Above():
+            return 4
+
+
+def squared_l2_sensitivity(measure: Tally | GroupsWithin, checked: bool = True) -> int:
+    if isinstance(measure, Tally) and measure.axes:
+        low, high = measure.bounds
+        return max((high - low) ** 2, 2 * max(abs(low), abs(high), 1) ** 2)
+    return sensitivity(measure, checked) ** 2

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from fractions import Fraction
 from typing import Self
 
 import numpy as np
@@ -122,17 +123,58 @@ class Best:
     k: int
 
 
-Measure = Tally | GroupsWithin | Top | Best
+@dataclass(frozen=True)
+class Scores:
+    """One pick among weighted sums of counts. `points` has a row for each candidate."""
+
+    tallies: tuple[Tally, ...]
+    points: tuple[tuple[int, ...], ...]
+
+    @property
+    def spread(self) -> int:
+        """The most that replacing a row can move a score."""
+        return max(1, *(sum(map(abs, row)) for row in self.points))
+
+
+@dataclass(frozen=True)
+class NearRank:
+    """For each cell of the groupings, one pick among the bins of its histogram."""
+
+    tally: Tally
+    fraction: Fraction
+
+
+@dataclass(frozen=True)
+class Stable:
+    """The noisy cells that reach a threshold, and zero for the others."""
+
+    tally: Tally
+    delta: Decimal
+
+
+@dataclass(frozen=True)
+class Above:
+    tally: Tally
+    threshold: int
+
+
+Selection = Top | Best | Scores | NearRank | Stable | Above
+Measure = Tally | GroupsWithin | Selection
 """One thing that gets noise and a share of epsilon. A tally is released cell by cell."""
 
 
 def tallies_of(measure: Measure) -> tuple[Tally, ...]:
-    if isinstance(measure, Best):
+    if isinstance(measure, Best | Scores):
         return measure.tallies
     return (measure if isinstance(measure, Tally) else measure.tally,)
 
 
 def result_shape(measure: Measure) -> tuple[int, ...]:
-    if isinstance(measure, GroupsWithin):
-        return tuple(axis.size for axis in measure.tally.axes if not axis.inner)
-    return measure.shape if isinstance(measure, Tally) else (measure.k,)
+    match measure:
+        case Tally():
+            return measure.shape
+        case GroupsWithin() | NearRank() | Stable():
+            return tuple(axis.size for axis in measure.tally.axes if not axis.inner)
+        case Top() | Best():
+            return (measure.k,)
+    return (1,)

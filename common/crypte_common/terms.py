@@ -144,7 +144,7 @@ class RolledUp(_Term):
 
 
 class Winner(_Term):
-    """The name of a candidate that a noisy max has picked."""
+    """What a selection releases: a name, a value, a count, or whether a threshold was reached."""
 
     kind: Literal["winner"] = "winner"
 

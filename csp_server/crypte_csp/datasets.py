@@ -6,12 +6,13 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from crypte_common.budget import Budget, plain
 from crypte_common.errors import Conflict, NotFound
 from crypte_common.messages import DatasetInfo, NewDataset
+from crypte_common.renyi import OPENING_ID, GaussianTerms, gaussian_terms
 from crypte_common.schema import Schema
 from crypte_common.server.database import Database
 from crypte_csp.keys import Keys
@@ -89,12 +90,20 @@ class Datasets:
             sealing_key=keys.sealing_key,
             budget=budget_of(row),
             delta=delta_of(row),
+            gaussian=self._gaussian(connection, row),
             allowances={
                 account.analyst: Budget.of(Decimal(account.allowance), Decimal(account.spent))
                 for account in connection.execute(capped.filter_by(dataset_id=row.id))
             },
         )
         return Dataset(info, keys)
+
+    def _gaussian(self, connection: Connection, row: Row[Any]) -> GaussianTerms | None:
+        if (terms := gaussian_terms(Decimal(row.budget), Decimal(row.delta))) is None:
+            return None
+        entries = self._database.tables["ledger"].c
+        opened = exists().where(entries.dataset_id == row.id, entries.query_id == OPENING_ID)
+        return terms.model_copy(update={"opened": connection.scalar(select(opened))})
 
 
 def budget_of(row: Row[Any]) -> Budget:

@@ -9,17 +9,27 @@ from sqlalchemy import Connection, Row, insert, select, update
 from crypte_common import ledger
 from crypte_common.budget import Budget, added, plain
 from crypte_common.errors import Conflict, NotFound
-from crypte_common.ledger import PAGE_ENTRIES, Event, rolled_back
+from crypte_common.ledger import PAGE_ENTRIES, Event, Kind, rolled_back
 from crypte_common.messages import Allowance
 from crypte_common.model import digest
-from crypte_common.orders import AnyOrder, Charged, IndexOrder, Release
+from crypte_common.orders import AnyOrder, Charged, CheckOrder, IndexOrder, Opening, Order, Release
 from crypte_common.paillier import Slots
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
 from crypte_csp.datasets import budget_of, delta_of
 from crypte_csp.vault import Vault
 
-_OF_ONE_ATTEMPT = {"attempt", "snapshot", "generation", "rows", "routes", "indexes", "head"}
+_OF_ONE_ATTEMPT = {
+    "attempt",
+    "snapshot",
+    "generation",
+    "rows",
+    "routes",
+    "indexes",
+    "head",
+    "renyi_order",
+}
+_KINDS: dict[type, Kind] = {IndexOrder: "index", Opening: "gaussian"}
 
 
 class Ledger:
@@ -48,7 +58,7 @@ class Ledger:
             self._charge_analyst(connection, order)
             event = Event(
                 time=_now(),
-                kind="index" if isinstance(order, IndexOrder) else "query",
+                kind=_KINDS.get(type(order), "query"),
                 analyst=order.analyst,
                 query_id=order.query_id,
                 epsilon=order.epsilon,
@@ -65,6 +75,14 @@ class Ledger:
         """What an earlier attempt at this query was given, if it was charged."""
         with self._database.reading() as connection:
             return self._find(connection, order)
+
+    def charged_order(
+        self, dataset_id: str, query_id: str
+    ) -> Order | IndexOrder | CheckOrder | None:
+        same_id = {"dataset_id": dataset_id, "query_id": query_id}
+        with self._database.reading() as connection:
+            text = connection.scalar(select(self._chain.table.c.order).filter_by(**same_id))
+        return AnyOrder.validate_json(text) if text else None
 
     def allow(self, dataset_id: str, allowance: Allowance) -> None:
         """What the analyst has spent before counts against it."""
@@ -118,6 +136,8 @@ class Ledger:
         row = connection.execute(select(self._chain.table).filter_by(**same_id)).first()
         if row is None:
             return None
+        if isinstance(order, Opening):  # two first releases at once; it is paid only once
+            return self._with_entries(connection, order, order.attempt, b"")
         if row.share is None:
             raise Conflict(
                 f"The id {order.query_id!r} was charged, but the CSP lost its share of the answer "

@@ -4,16 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.halving import halvings_of
-from crypte_common.noise import draw_laplace
-from crypte_common.orders import IndexOrder, Order, Release, TotalsOrder
+from crypte_common.noise import draw_for
+from crypte_common.orders import Charged, IndexOrder, Opening, Order, Release, TotalsOrder
 from crypte_common.paillier import Slots
+from crypte_common.picks import AboveThreshold
 from crypte_common.planner import PhysicalPlan, plan_tables
+from crypte_common.renyi import OPENING_ID
 from crypte_common.tallies import Tally
 from crypte_common.totals import Gather
 from crypte_csp.datasets import Dataset, Datasets
 from crypte_csp.ledger import Ledger
+
+_EVERYONE = "(all analysts)"
 
 
 @dataclass(frozen=True)
@@ -45,17 +49,28 @@ class Orders:
     def admit(self, order: Order | IndexOrder) -> Dataset | Release:
         """Its dataset if the budget allows it, or its earlier answer. Nothing is charged here."""
         dataset = self.datasets.identified(order.dataset, order.dataset_id)
+        if order.query_id == OPENING_ID:
+            raise InvalidInput(f"The id {OPENING_ID!r} is the ledger's own.")
         if order.kind != "cache":
             if (earlier := self.ledger.released(order)) is not None:
                 return earlier
-            dataset.info.require_budget(order.analyst, order.epsilon, order.delta)
+            gaussian = isinstance(order, Order) and bool(order.renyi_order)
+            dataset.info.require_budget(order.analyst, order.epsilon, order.delta, gaussian)
         return dataset
 
     def accept(self, order: Order) -> Accepted | Release:
         if isinstance(dataset := self.admit(order), Release):
             return dataset
         info = dataset.info
-        physical = plan_tables(order.plans, info.definition, order.epsilon, order.noise)
+        if order.renyi_order not in (None, info.gaussian and info.gaussian.order):
+            raise InvalidInput("The order's Gaussian terms are not the dataset's.")
+        physical = plan_tables(
+            order.plans, info.definition, order.epsilon, order.noise, order.renyi_order
+        )
+        if (physical.epsilon, physical.delta) != (order.epsilon, order.delta):
+            raise InvalidInput("The order's charge is not what its plan costs.")
+        if question := order.plans.question:
+            self._require_session(order, question)
         physical = replace(physical, rows=order.rows)
         physical.check_rows()
         halvings = halvings_of(physical, (route.halved for route in order.routes))
@@ -70,8 +85,29 @@ class Orders:
             raise InvalidInput("This plan needs the two-party engine.")
         shares = accepted.shares_from_totals(request.ciphertexts)
         noisy = [
-            shares[tally] + draw_laplace(step.scale, tally.cells)
+            shares[tally] + draw_for(step, tally.cells)
             for step in accepted.physical.steps
             for tally in step.tallies
         ]
-        return self.ledger.release(request.order, np.concatenate(noisy))
+        return self.release(request.order, accepted.dataset, np.concatenate(noisy))
+
+    def release(self, order: Order | IndexOrder, dataset: Dataset, share: Slots) -> Release:
+        terms = dataset.info.gaussian
+        if isinstance(order, Order) and order.renyi_order and terms and not terms.opened:
+            price = {"epsilon": terms.opening_epsilon, "delta": terms.opening_delta}
+            heading = order.model_dump(include=set(Charged.model_fields)) | price
+            opening = Opening(**heading | {"query_id": OPENING_ID, "analyst": _EVERYONE})
+            self.ledger.release(opening, np.zeros(0, np.uint64))
+        return self.ledger.release(order, share)
+
+    def _require_session(self, order: Order, question: AboveThreshold) -> None:
+        """Each question has one id, and a free one follows from a question that was paid for."""
+        if order.query_id != question.query_id():
+            raise InvalidInput(f"This question must have the id {question.query_id()!r}.")
+        if question.question:
+            earlier = self.ledger.charged_order(order.dataset_id, question.query_id(back=1))
+            own = isinstance(earlier, Order) and earlier.analyst == order.analyst
+            if not (
+                own and isinstance(earlier, Order) and question.follows(earlier.plans.question)
+            ):
+                raise Conflict("The session has no earlier question that this one follows.")

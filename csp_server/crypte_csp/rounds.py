@@ -15,13 +15,12 @@ from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.index import IndexDesign, cover, index_blocks
 from crypte_common.mpc.precompute import add_to_stock
-from crypte_common.mpc.program import cells_from_rows, measure
+from crypte_common.mpc.program import cells_from_rows, measure, session_seed
 from crypte_common.mpc.upload_check import check_uploads
 from crypte_common.orders import (
     PRECOMPUTE,
     PROCEED,
     AnyOrder,
-    Charged,
     CheckOrder,
     IndexOrder,
     Missing,
@@ -29,6 +28,7 @@ from crypte_common.orders import (
     Release,
 )
 from crypte_common.paillier import Slots
+from crypte_csp.datasets import Dataset
 from crypte_csp.orders import Orders
 from crypte_csp.row_shares import RowShares
 
@@ -42,8 +42,6 @@ class Rounds:
 
         async def receive_frame() -> bytes:
             message = await websocket.receive()
-            if message.get("text") is not None:
-                raise InvalidInput("The servers are out of step: a frame is text.")
             if not isinstance(frame := message.get("bytes"), bytes):
                 raise WebSocketDisconnect
             return frame
@@ -127,7 +125,10 @@ class Rounds:
         )
         if order.kind == "cache":
             return None
-        return await self._release(order, await measure(party, physical, cells), channel)
+        seed = session_seed(dataset.keys.unsealing, order)
+        return await self._release(
+            order, dataset, await measure(party, physical, cells, seed), channel
+        )
 
     async def _index(self, order: IndexOrder, ot: OtExtension) -> Release:
         dataset = await asyncio.to_thread(self._orders.admit, order)
@@ -143,7 +144,7 @@ class Rounds:
                 await asyncio.to_thread(self._shares.keep_index_block, order, number, share)
                 await channel.send(labels ^ cover(key, number, len(labels)))
                 number += 1
-            release = await self._release(order, np.frombuffer(key, "<u8"), channel)
+            release = await self._release(order, dataset, np.frombuffer(key, "<u8"), channel)
         except Exception:
             await asyncio.to_thread(self._shares.drop_index, order.attempt)
             raise
@@ -151,8 +152,10 @@ class Rounds:
             await asyncio.to_thread(self._shares.drop_index, order.attempt)
         return release
 
-    async def _release(self, order: Charged, share: Slots, channel: Channel) -> Release:
+    async def _release(
+        self, order: Order | IndexOrder, dataset: Dataset, share: Slots, channel: Channel
+    ) -> Release:
         # The AS first puts its own share on disk, or a crash would waste the charge.
         if await channel.receive_message() != PROCEED:
             raise InvalidInput("The servers are out of step.")
-        return await asyncio.to_thread(self._orders.ledger.release, order, share)
+        return await asyncio.to_thread(self._orders.release, order, dataset, share)

@@ -1,7 +1,6 @@
 """Runs each measurement many times on neighbouring tables, and looks for a likelihood ratio
 above e^epsilon. It must find none, and it must find one when the noise scale is halved."""
 
-import math
 from dataclasses import replace
 from fractions import Fraction
 
@@ -10,15 +9,15 @@ import pytest
 from scipy import stats
 
 from crypte_common.conditions import Compare
-from crypte_common.mpc.measurements import Measurement
-from crypte_common.plan import BestCounts, Output, Plan
+from crypte_common.picks import BestCounts
+from crypte_common.plan import Output, Plan
 from crypte_common.terms import Winner
-from tests.support.engine import answer, physical_plan, share_numbers
+from tests.support.engine import answer, physical_plan
 from tests.support.laws import FALSE_ALARM
+from tests.support.privacy import outcomes, privacy_loss_shown
 
 SCHEMA = {"columns": {"g": {"range": [0, 1]}, "x": {"range": [0, 1]}, "y": {"range": [-1, 2]}}}
 EPSILON = 2
-RUNS = 3000
 
 
 def table(*pairs):
@@ -49,28 +48,6 @@ CASES = {
     "top": ("SELECT x FROM t GROUP BY x ORDER BY COUNT(*) DESC LIMIT 1", [[0, 2]], [[1, 1]]),
     "best": (best_of(1, a=("x", 1), b=("g", 1)), [[0, 2]], [[1, 1]]),
 }
-
-
-def outcomes(pair, step, noise, cells):
-    async def measure(party, shares):
-        return await Measurement(party, step, noise, rows=4).of(shares)
-
-    return pair.opened(measure, share_numbers(np.tile(np.ravel(cells), (RUNS, 1)))).reshape(
-        RUNS, -1
-    )
-
-
-def privacy_loss_shown(a, b):
-    """A lower bound, from Clopper-Pearson intervals on events of the form `w . outcome >= t`."""
-    shown = 0
-    direction = np.sign(a.mean(axis=0) - b.mean(axis=0))
-    for x, y in ((a @ direction, b @ direction), (b @ -direction, a @ -direction)):
-        for threshold in np.unique(x):
-            often, seldom = (x >= threshold).sum(), (y >= threshold).sum()
-            low = stats.beta.ppf(FALSE_ALARM, often, RUNS - often + 1)
-            high = stats.beta.isf(FALSE_ALARM, seldom + 1, RUNS - seldom) if seldom < RUNS else 1
-            shown = max(shown, math.log(low / high))
-    return shown
 
 
 @pytest.mark.parametrize("case", CASES)

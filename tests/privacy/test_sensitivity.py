@@ -7,7 +7,8 @@ from collections import Counter
 import pytest
 
 from crypte_common.conditions import Compare
-from crypte_common.plan import BestCounts, Output, Plan
+from crypte_common.picks import BestCounts
+from crypte_common.plan import Output, Plan
 from crypte_common.terms import Winner
 from tests.support.engine import physical_plan
 

@@ -86,11 +86,11 @@ def from_digits(bits):
     return sum(row.astype(np.int64) << bit for bit, row in enumerate(bits))
 
 
-def physical_plan(query, schema, rows, epsilon, noise="joint"):
+def physical_plan(query, schema, rows, epsilon, noise="joint", renyi_order=None):
     schema = load_schema(schema)
     plan = Statement(query).compile(schema) if isinstance(query, str) else query
     plans = plan if isinstance(plan, TableSet) else TableSet.of(plan)
-    return replace(plan_tables(plans, schema, Decimal(str(epsilon)), noise), rows=rows)
+    return replace(plan_tables(plans, schema, Decimal(str(epsilon)), noise, renyi_order), rows=rows)
 
 
 def answer(pair, query, schema, rows, epsilon, noise="joint"):

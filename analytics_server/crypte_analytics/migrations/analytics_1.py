@@ -20,6 +20,7 @@ def upgrade() -> None:
         sa.Column("rows", sa.BigInteger, nullable=False),
         sa.Column("snapshot", sa.Text, nullable=False),
         sa.Column("generation", sa.BigInteger, nullable=False),
+        sa.Column("secret", sa.LargeBinary, nullable=False),  # shares sparse vectors' thresholds
         sa.Column("batches", sa.BigInteger, nullable=False),
         sa.Column("totals", sa.LargeBinary, nullable=False),
     )
@@ -71,6 +72,7 @@ def upgrade() -> None:
         _child_of("query_id", "queries.id"),
         sa.Column("snapshot", sa.Text, nullable=False),
         sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("renyi_order", sa.Integer),
         sa.Column("share", sa.LargeBinary, nullable=False),
         sa.Index("attempts_of_query", "query_id"),
     )

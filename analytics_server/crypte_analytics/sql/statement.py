@@ -12,7 +12,8 @@ from crypte_common import limits
 from crypte_common.conditions import ALWAYS, all_of
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import DatasetName, validating
-from crypte_common.plan import Plan, TopGroups
+from crypte_common.picks import TopGroups
+from crypte_common.plan import Plan
 from crypte_common.schema import Schema
 from crypte_common.terms import Count, CountGroups, Key
 

@@ -23,6 +23,9 @@ Noise = Annotated[
 Confidence = Annotated[
     float | None, typer.Option(min=0.5, max=0.999, help="Add intervals, such as 0.95.")
 ]
+Rho = Annotated[
+    str | None, typer.Option(metavar="NUMBER", help="For Gaussian noise, in place of epsilon.")
+]
 QueryId = Annotated[str | None, typer.Option("--id", help="A repeat under the same id is free.")]
 Rehearse = Annotated[bool, typer.Option("--rehearse", help="Run on made-up rows, free.")]
 Plot = Annotated[Path | None, typer.Option(help="Also draw it, to a .png, .svg or .pdf file.")]
@@ -31,7 +34,8 @@ Out = Annotated[Path | None, typer.Option(help="An .xlsx file, or a folder for C
 
 def query(
     sql: Sql,
-    epsilon: Annotated[str, _EPSILON],
+    epsilon: Annotated[str | None, _EPSILON] = None,
+    rho: Rho = None,
     noise: Noise = "joint",
     confidence: Confidence = None,
     nonnegative: Annotated[bool, typer.Option("--nonnegative", help="No count below 0.")] = False,
@@ -50,6 +54,7 @@ def query(
         result = client.sql(
             sql,
             epsilon=epsilon,
+            rho=rho,
             noise=noise,
             nonnegative=nonnegative,
             query_id=query_id,
@@ -61,6 +66,7 @@ def query(
 def explain(
     sql: Sql,
     epsilon: Annotated[str | None, _EPSILON] = None,
+    rho: Rho = None,
     error: Annotated[
         float | None, typer.Option(help="Find the epsilon for 95% intervals of this half-width.")
     ] = None,
@@ -69,7 +75,9 @@ def explain(
 ) -> None:
     """Show a query's cost, source and expected error. Free."""
     with crypte.connect() as client:
-        _show_explanation(client.explain(sql, epsilon=epsilon, error=error, noise=noise), form)
+        _show_explanation(
+            client.explain(sql, epsilon=epsilon, rho=rho, error=error, noise=noise), form
+        )
 
 
 def release(
@@ -89,7 +97,7 @@ def release(
     with validating(f"table set {file}"):
         asked = Query.model_validate({"tables": {}, **read_toml(file)})
     tables = {n: (t.plan or t.sql or "", t.weight) for n, t in asked.each_table.items()}
-    options: dict[str, Any] = asked.model_dump(include={"epsilon", "noise", "nonnegative"})
+    options: dict[str, Any] = asked.model_dump(include={"epsilon", "rho", "noise", "nonnegative"})
     with crypte.connect() as real:
         if preview:
             _show_explanation(real.explain(tables, **options), form)
@@ -119,7 +127,7 @@ def answers(
                     q.id,
                     f"{p.asked:%Y-%m-%d %H:%M}",
                     p.analyst,
-                    str(q.epsilon),
+                    str(q.epsilon or f"rho {q.rho}"),
                     q.sql or ", ".join(q.tables or ["(operators)"]),
                 )
                 for p in client.history(limit=1000)
@@ -200,6 +208,11 @@ def _show_explanation(explanation: "Explanation", form: Format) -> None:
             show(list(dumped[0]), [list(each.values()) for each in dumped], form)
             print()
     note("An error is half of a 95% interval; for all but counts and sums, on evenly spread rows.")
+    if terms := explanation.opening:
+        note(
+            f"The first Gaussian release also costs epsilon {terms.opening_epsilon} "
+            f"and delta {terms.opening_delta:f}."
+        )
     for column in explanation.indexes:
         note(f"It would use the index on {column}.")
     note(f"The servers would exchange about {explanation.traffic / 1e6:,.2f} MB.")

@@ -65,7 +65,9 @@ def create_dataset(
     name: DatasetArgument,
     schema: Annotated[Path, typer.Argument(help="A schema in TOML.", show_default=False)],
     budget: Annotated[str, typer.Option(metavar="NUMBER", help="Epsilon, for all time.")],
-    delta: Annotated[str | None, typer.Option(metavar="NUMBER", help="For indexes.")] = None,
+    delta: Annotated[
+        str | None, typer.Option(metavar="NUMBER", help="For Gaussian noise and indexes.")
+    ] = None,
     key_bits: Annotated[Literal["2048", "3072", "4096"], typer.Option()] = "3072",
 ) -> None:
     """Fix a dataset's schema and budget at the CSP, and generate its keys."""

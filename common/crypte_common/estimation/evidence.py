@@ -1,5 +1,6 @@
 """From a stored answer back to its plan and its estimates."""
 
+import math
 from collections.abc import Container
 from dataclasses import replace
 
@@ -9,7 +10,17 @@ from crypte_common.estimation.estimates import Estimates
 from crypte_common.planner import PhysicalPlan, plan_tables
 from crypte_common.predicates import columns_of
 from crypte_common.questions import Evidence, MeasureCost, Released
-from crypte_common.tallies import Best, GroupsWithin, Measure, Tally, Top
+from crypte_common.tallies import (
+    Above,
+    Best,
+    GroupsWithin,
+    Measure,
+    NearRank,
+    Scores,
+    Stable,
+    Tally,
+    Top,
+)
 
 
 def evidence_of(answer: Released) -> Evidence:
@@ -19,7 +30,9 @@ def evidence_of(answer: Released) -> Evidence:
 
 def estimates_of(answer: Released, confidence: float | None) -> Estimates:
     evidence = evidence_of(answer)
-    physical = plan_tables(evidence.plans, evidence.definition, answer.epsilon, answer.noise)
+    physical = plan_tables(
+        evidence.plans, evidence.definition, answer.epsilon, answer.noise, evidence.renyi_order
+    )
     measured = np.frombuffer(evidence.measured, "<i8")
     return Estimates(replace(physical, rows=answer.dataset_rows), measured, confidence)
 
@@ -33,7 +46,8 @@ def costs_of(physical: PhysicalPlan, cached: Container[Tally] = ()) -> tuple[Mea
             measure=_describe(step.measure),
             source=physical.source_of(step.tallies, cached),
             cells=sum(tally.cells for tally in step.tallies),
-            sensitivity=step.sensitivity * unit,
+            sensitivity=(math.sqrt(step.sensitivity) if step.renyi_order else step.sensitivity)
+            * unit,
             epsilon=step.epsilon,
             scale=float(step.scale) * unit,
         )
@@ -47,6 +61,14 @@ def _describe(measure: Measure) -> str:
             return f"best {measure.k} of {len(measure.tallies)} counts"
         case Top():
             return f"top {measure.k} of {_describe(measure.tally)}"
+        case Scores():
+            return f"best of {len(measure.points)} scores"
+        case NearRank():
+            return f"quantile from {_describe(measure.tally)}"
+        case Stable():
+            return f"stable {_describe(measure.tally)}"
+        case Above():
+            return f"threshold on {_describe(measure.tally)}"
         case GroupsWithin():
             return f"groups in {_describe(measure.tally)}"
         case Tally():

@@ -49,7 +49,7 @@ def epsilon_for(error: float, plan_at: Callable[[Decimal], PhysicalPlan]) -> Dec
     def suffices(epsilon: float) -> bool:
         errors = expected_errors(plan_at(_rounded(epsilon)))
         if not errors:
-            raise InvalidInput("A noisy max shows no number, so it has no error to aim at.")
+            raise InvalidInput("A selection has no interval, and so no error to aim at.")
         return max(errors.values()) <= error
 
     low, high = _EPSILONS

@@ -1,4 +1,4 @@
-"""The law of the noise on one cell: one discrete Laplace draw, or the sum of two."""
+"""The law of the noise on one cell: one discrete Laplace draw or the sum of two, or Gaussian."""
 
 import math
 import sys
@@ -15,6 +15,7 @@ from crypte_common.planner import NOISE_TAIL
 class Law:
     scale: float
     draws: int
+    gaussian: bool = False  # taken as a rounded normal law, which is close from a scale of 1 up
 
     def half_width(self, confidence: float) -> int:
         """The least whole w for which the noise lies within ±w with the given probability."""
@@ -23,12 +24,16 @@ class Law:
 
     def simulate(self, random: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.float64]:
         """Noise like the servers', for intervals only. It never protects anything."""
+        if self.gaussian:
+            return random.normal(0, self.scale * math.sqrt(self.draws), shape).round()
         noise = np.zeros(shape)
         for sign in (1, -1) * self.draws:
             noise += sign * np.floor(random.standard_exponential(shape) * self.scale)
         return noise
 
     def _above(self, width: int) -> float:
+        if self.gaussian:
+            return math.erfc((width + 0.5) / (self.scale * math.sqrt(2 * self.draws))) / 2
         q, first = math.exp(-1 / self.scale), width + 1
         one = math.exp(-first / self.scale) / (1 + q)
         if self.draws == 1:

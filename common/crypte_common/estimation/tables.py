@@ -10,7 +10,7 @@ from crypte_common.conditions import Test
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Level, Series, sorted_rows
-from crypte_common.plan import BestCounts
+from crypte_common.estimation.selections import selected
 from crypte_common.predicates import Mask, Predicate, among, may_hold
 from crypte_common.questions import Grid
 from crypte_common.resolution import (
@@ -20,6 +20,7 @@ from crypte_common.resolution import (
     slots_where,
     values_where,
 )
+from crypte_common.tallies import Top
 from crypte_common.terms import Key, is_noisy
 
 INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
@@ -45,9 +46,15 @@ def tabulate(binding: Binding, estimates: Estimates) -> Grid:
 
 def outputs_of(binding: Binding, estimates: Estimates) -> dict[str, Series]:
     plan, pick = binding.plan, binding.pick
-    if pick and isinstance(plan.pick, BestCounts):
-        names: list[Label] = [list(plan.pick.candidates)[i] for i in estimates.measured[pick]]
-        return {output.name: Series(names, names, []) for output in plan.outputs}
+    if pick and not isinstance(pick, Top):
+        groups, winners = selected(binding, estimates.measured[pick].ravel())
+        level = Level(binding, estimates, binding.axes, groups)
+        return {
+            output.name: level.series(output.term)
+            if isinstance(output.term, Key)
+            else Series(winners, winners, [])
+            for output in plan.outputs
+        }
     table = {output.name: Series([], [], []) for output in plan.outputs}
     for axes in binding.levels:
         groups = estimates.measured[pick] if pick else np.arange(math.prod(a.size for a in axes))
@@ -79,8 +86,6 @@ def _rows_where(binding: Binding, test: Test, values: list[Label], truth: bool) 
     plan = binding.plan
     term = next(output.term for output in plan.outputs if output.name == test.column)
     if not isinstance(term, Key):
-        if isinstance(plan.pick, BestCounts):
-            raise InvalidInput("The winners of a noisy max cannot be filtered.")
         require_numbers(test)
         return values_where(test, values, truth)
     index = plan.key_names.index(term.name)

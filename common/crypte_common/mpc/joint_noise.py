@@ -16,8 +16,9 @@ import numpy as np
 
 from crypte_common.mpc.convert import weighted_sum
 from crypte_common.mpc.gmw import Party
-from crypte_common.mpc.shares import Bits, Numbers, binary_digits, random_bits
+from crypte_common.mpc.shares import Bits, Numbers, binary_digits, random_bits, unpack
 from crypte_common.planner import NOISE_TAIL
+from crypte_common.rows import pad
 
 _PRECISION = 64
 _COINS_AT_ONCE = 2**15
@@ -35,16 +36,38 @@ def coin_biases(scale: Fraction) -> list[int]:
 
 
 async def joint_laplace(party: Party, scale: Fraction, count: int) -> Numbers:
+    biases, draws = coin_biases(scale), []
+    for size in _slices(count, len(biases)):
+        coins = _toss(await _fresh_stops(party, len(biases) * size), biases)
+        draws.append(await _signed(party, coins, Bits(random_bits(1, size), party.first)))
+    return Numbers.concatenate(draws)
+
+
+async def seeded_laplace(party: Party, scale: Fraction, count: int, seed: bytes) -> Numbers:
+    """The same draws whenever both servers bring the same seeds, in fresh shares."""
     biases = coin_biases(scale)
-    step = _COINS_AT_ONCE // len(biases)
-    sizes = [min(step, count - start) for start in range(0, count, step)]
-    return Numbers.concatenate([await _draw(party, biases, size) for size in sizes])
+    length = (_PRECISION * len(biases) + 1) * count
+    bits = Bits(unpack(pad(seed, b"seeded noise", 1, length)[0], length), party.first)
+    stops = await _stops_of(party, bits[count:].reshape(_PRECISION, -1))
+    return await _signed(party, _toss(stops, biases), bits[None, :count])
 
 
-async def _draw(party: Party, biases: list[int], count: int) -> Numbers:
-    coins = await _toss(party, biases, count)
+async def joint_geometric(party: Party, scale: Fraction, count: int) -> Numbers:
+    """P(k) is proportional to exp(-k / scale), from 0 up."""
+    biases, draws = coin_biases(scale)[1:] or [0], []
+    for size in _slices(count, len(biases)):
+        digits = _toss(await _fresh_stops(party, len(biases) * size), biases)
+        draws.append(await weighted_sum(party, digits, [2**bit for bit in range(len(biases))]))
+    return Numbers.concatenate(draws)
+
+
+def _slices(count: int, coins: int) -> list[int]:
+    step = _COINS_AT_ONCE // coins
+    return [min(step, count - start) for start in range(0, count, step)]
+
+
+async def _signed(party: Party, coins: Bits, negative: Bits) -> Numbers:
     nonzero, geometric = coins[:1], coins[1:]
-    negative = Bits(random_bits(1, count), party.first)
     # In two's complement, -(1 + g) is g with every bit flipped, the sign bit included.
     signed = await party.and_(nonzero, Bits.concatenate([geometric ^ negative, negative]))
     digits = len(geometric)
@@ -52,19 +75,29 @@ async def _draw(party: Party, biases: list[int], count: int) -> Numbers:
     return await weighted_sum(party, Bits.concatenate([signed, nonzero]), weights)
 
 
-async def _toss(party: Party, biases: list[int], count: int) -> Bits:
+def _toss(stops: Bits, biases: list[int]) -> Bits:
     """A coin is its bias's binary digit at the place where a secret random string first has a 0.
 
     That place is the i-th with probability 2^-i, so the coin is 1 with exactly its bias.
     """
-    stops = Bits(party.ot.stock.stops.take(len(biases) * count), party.first)
-    if lacking := len(biases) * count - stops.shape[1]:
-        stops = Bits.concatenate([stops, await make_stops(party, lacking)], axis=1)
     digits = binary_digits(np.array(biases, np.uint64), _PRECISION)[::-1, :, None]
-    return stops.reshape(_PRECISION, -1, count).map(lambda m: np.bitwise_xor.reduce(m & digits))
+    return stops.reshape(_PRECISION, len(biases), -1).map(
+        lambda m: np.bitwise_xor.reduce(m & digits)
+    )
+
+
+async def _fresh_stops(party: Party, count: int) -> Bits:
+    stops = Bits(party.ot.stock.stops.take(count), party.first)
+    if lacking := count - stops.shape[1]:
+        stops = Bits.concatenate([stops, await make_stops(party, lacking)], axis=1)
+    return stops
 
 
 async def make_stops(party: Party, count: int) -> Bits:
     """For each coin, that place in one-hot form. It depends on neither the scale nor the data."""
-    unbroken = await party.running_all(Bits(random_bits(_PRECISION, count), party.first))
+    return await _stops_of(party, Bits(random_bits(_PRECISION, count), party.first))
+
+
+async def _stops_of(party: Party, strings: Bits) -> Bits:
+    unbroken = await party.running_all(strings)
     return Bits.concatenate([~unbroken[:1], unbroken[:-1] ^ unbroken[1:]])

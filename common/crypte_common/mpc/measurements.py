@@ -1,20 +1,23 @@
 """The measurements: from shares of exact cells to shares of something that may be released."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from crypte_common.mpc.argmax import largest, positions
 from crypte_common.mpc.compare import at_least, is_zero
 from crypte_common.mpc.convert import to_bits, to_numbers, weighted_sum
+from crypte_common.mpc.exponential import permute_and_flip, rank_scores
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.joint_noise import joint_laplace
 from crypte_common.mpc.shares import Bits, Numbers
-from crypte_common.noise import draw_laplace
+from crypte_common.mpc.sparse_vector import is_above
+from crypte_common.mpc.stable_histogram import above_or_zero, threshold_for
+from crypte_common.noise import draw_for
 from crypte_common.plan import Noise
 from crypte_common.planner import Step
-from crypte_common.tallies import Best, GroupsWithin, Tally, Top
+from crypte_common.tallies import Above, Best, GroupsWithin, NearRank, Scores, Stable, Tally, Top
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,12 @@ class Measurement:
     step: Step
     noise: Noise
     rows: int
+    rows_per_person: int = 1
+    seed: bytes = field(default=b"", repr=False)  # this server's, for a sparse vector's session
 
     async def of(self, cells: Numbers) -> Numbers:
         """`cells` holds the step's tallies along its last axis; the result, its results."""
+        party, scale, bound = self.party, self.step.scale, self.step.noise_bound
         match measure := self.step.measure:
             case Tally():
                 return await self._noised(cells)
@@ -36,6 +42,25 @@ class Measurement:
                 winners = await largest(self.party, await self._noisy_scores(cells), measure.k)
             case Best():
                 winners = await self._pick_in_turn(cells, measure.k)
+            case Scores():
+                points = np.array(measure.points).astype(np.uint64)
+                scores = cells.map(lambda mine: mine @ points.T)
+                winners = await permute_and_flip(party, scores, self.rows * measure.spread, scale)
+            case NearRank():
+                histograms = cells.reshape(*cells.shape[:-1], self.step.results, -1)
+                scores = await rank_scores(party, histograms, measure.fraction, self.rows)
+                reach = self.rows * measure.fraction.denominator
+                winners = (await permute_and_flip(party, scores, reach, scale))[..., 0]
+            case Stable():
+                threshold = threshold_for(scale, measure.delta, self.rows_per_person)
+                noisy = await self._noised(cells)
+                return await above_or_zero(party, cells, noisy, threshold, self.rows, bound)
+            case Above():
+                assert self.seed
+                noisy = await self._noised(cells)
+                return await is_above(
+                    party, noisy, measure.threshold, scale, self.seed, self.rows, bound
+                )
         return await weighted_sum(self.party, winners, [2**bit for bit in range(len(winners))])
 
     async def _noised(self, values: Numbers) -> Numbers:
@@ -43,7 +68,7 @@ class Measurement:
         if self.noise == "joint":
             noise = await joint_laplace(self.party, scale, count)
         else:
-            noise = Numbers(draw_laplace(scale, count), self.party.first)
+            noise = Numbers(draw_for(self.step, count), self.party.first)
         return values + noise.reshape(*values.shape)
 
     async def _count_groups(self, cells: Numbers, measure: GroupsWithin) -> Numbers:

@@ -1,5 +1,6 @@
 """A physical plan from shares of the totals, rows and cached cells to shares of its answer."""
 
+import hmac
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 
 import numpy as np
@@ -54,10 +55,25 @@ async def cells_from_rows(
     return {tally: entry.give(tally, physical.schema) for tally, entry in current.items()}
 
 
-async def measure(party: Party, physical: PhysicalPlan, cells: Mapping[Tally, Slots]) -> Slots:
+async def measure(
+    party: Party, physical: PhysicalPlan, cells: Mapping[Tally, Slots], seed: bytes = b""
+) -> Slots:
     """This server's share of every step's noisy result, one after another."""
     results = []
     for step in physical.steps:
         exact = Numbers(np.concatenate([cells[tally] for tally in step.tallies]), party.first)
-        results.append(await Measurement(party, step, physical.noise, physical.rows).of(exact))
+        cap = physical.schema.rows_per_person
+        results.append(
+            await Measurement(party, step, physical.noise, physical.rows, cap, seed).of(exact)
+        )
     return Numbers.concatenate(results).mine
+
+
+def session_seed(secret: bytes, order: Order) -> bytes:
+    """From a secret that this server keeps for the dataset; empty unless it is a sparse vector."""
+    question = order.plans.question
+    return (
+        hmac.digest(secret, f"sparse vector {question.session}".encode(), "sha256")
+        if question
+        else b""
+    )

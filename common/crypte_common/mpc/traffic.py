@@ -7,7 +7,7 @@ from crypte_common.mpc.scan import batches_of
 from crypte_common.planner import PhysicalPlan, Step
 from crypte_common.predicates import gates_of
 from crypte_common.schema import Schema
-from crypte_common.tallies import Best, GroupsWithin, Tally, Top
+from crypte_common.tallies import Above, Best, GroupsWithin, NearRank, Scores, Stable, Tally, Top
 
 _OT = 4
 _GATE = 2 * _OT + 0.5
@@ -58,3 +58,9 @@ def _measuring(step: Step, physical: PhysicalPlan) -> float:
             return cells * (draw + _GATE * width * (8 + 5 * layers))
         case Best():
             return measure.k * cells * (draw + _GATE * width * 13)
+        case Scores():
+            return len(measure.points) * (draw + _GATE * (width * 13 + 130))
+        case NearRank():
+            return cells * (draw + _GATE * (width * 17 + 130))
+        case Stable() | Above():
+            return cells * (draw * (1 + isinstance(measure, Above)) + _GATE * width * 3)

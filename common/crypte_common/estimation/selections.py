@@ -1,0 +1,35 @@
+"""What a selection's results stand for."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crypte_common.axes import DigitAxis, Indices, Label
+from crypte_common.binding import Binding
+from crypte_common.picks import BestCounts, BestScore, NearQuantile, StableCounts
+from crypte_common.tallies import NearRank, Summand
+
+
+def selected(binding: Binding, results: NDArray[np.int64]) -> tuple[Indices, list[Label]]:
+    """The group of each row of the answer, and its winner."""
+    match pick := binding.plan.pick:
+        case BestCounts() | BestScore():
+            names = list(pick.candidates)
+            return np.zeros(len(results), np.intp), [names[winner] for winner in results.tolist()]
+        case StableCounts():
+            return np.flatnonzero(results), list(results[results != 0].tolist())
+        case NearQuantile():
+            assert isinstance(binding.pick, NearRank)
+            values = _bin_values(binding.pick, Summand.of(pick.column, binding.schema))
+            return np.arange(len(results)), [values[winner] for winner in results.tolist()]
+    return np.zeros(1, np.intp), [bool(results[0])]
+
+
+def _bin_values(measure: NearRank, number: Summand) -> list[Label]:
+    """A wide number's bin stands for its middle."""
+    if not isinstance(bins := measure.tally.axes[-1], DigitAxis):
+        return list(bins.labels)
+    unit, (top, bottom) = 2**bins.first_plane, number.step.as_integer_ratio()
+    middles = (
+        min(number.low + index * unit + unit // 2, number.high) for index in range(bins.size)
+    )
+    return [steps * top if bottom == 1 else steps * top / bottom for steps in middles]

@@ -1,0 +1,62 @@
+from collections import Counter
+from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
+
+import pytest
+from scipy import stats
+
+import crypte
+from crypte_common.mpc.stable_histogram import threshold_for
+from crypte_common.picks import StableCounts
+from crypte_common.plan import Output, Plan
+from crypte_common.terms import Winner
+from tests.support.data import EXACT, people
+from tests.support.engine import physical_plan
+from tests.support.laws import assert_laplace
+from tests.support.privacy import outcomes, privacy_loss_shown
+
+
+def step_of(epsilon, delta):
+    outputs = [Output(name="count", term=Winner())]
+    plan = Plan(dataset="t", by=["x"], pick=StableCounts(delta=delta), outputs=outputs)
+    return physical_plan(plan, {"columns": {"x": {"range": [0, 1]}}}, 50, epsilon).steps[0]
+
+
+@pytest.mark.parametrize("scale", [Fraction(1, 2), Fraction(2), Fraction(200, 3)])
+@pytest.mark.parametrize("delta", [0.01, 1e-9])
+def test_the_threshold_is_the_least_that_hides_a_single_row(scale, delta):
+    threshold, law = threshold_for(scale, Decimal(delta), 1), stats.dlaplace(1 / float(scale))
+    assert law.cdf(1 - threshold) <= delta / 2 < law.cdf(2 - threshold)
+
+
+def test_an_empty_group_never_shows_and_a_large_one_has_its_noise(pair):
+    shown = outcomes(pair, step_of(1, 0.5), "joint", [0, 50])
+    assert not shown[:, 0].any()
+    assert_laplace(shown[:, 1] - 50, scale=2)
+
+
+@pytest.mark.parametrize("neighbours", [([1, 20], [0, 21]), ([20, 21], [21, 20])])
+def test_no_more_loss_than_epsilon_beyond_delta(pair, neighbours):
+    def loss(step):
+        return privacy_loss_shown(
+            *(outcomes(pair, step, "joint", n) for n in neighbours), delta=0.05
+        )
+
+    step = step_of(2, 0.05)
+    assert loss(step) <= 2
+    assert loss(replace(step, sensitivity=1)) > 2 or 0 in neighbours[1]
+
+
+def test_through_the_servers_with_delta_in_the_ledger(with_delta):
+    dataset = with_delta(delta=1e-6, rows=15)
+    truth = Counter((row["age"], row["country"]) for row in people(15))
+    counts = dataset.group_by_count("age", "country")
+    result = counts.stable(epsilon=EXACT, delta=6e-7)
+    assert (
+        {row[:2]: row[2] for row in result.rows} == {k: n for k, n in truth.items() if n > 1} != {}
+    )
+    assert result.delta == dataset.info().delta.spent == Decimal("6e-7")
+    with pytest.raises(crypte.BudgetExceeded, match="delta"):
+        counts.stable(epsilon=1, delta=6e-7)
+    assert counts.stable(epsilon=0.1, delta=1e-12).rows == ()

@@ -1,0 +1,34 @@
+"""Many runs of a measurement, and the privacy loss that their outcomes prove."""
+
+import math
+
+import numpy as np
+from scipy import stats
+
+from crypte_common.mpc.measurements import Measurement
+from tests.support.engine import share_numbers
+from tests.support.laws import FALSE_ALARM
+
+RUNS = 3000
+
+
+def outcomes(pair, step, noise, cells):
+    async def measure(party, shares):
+        return await Measurement(party, step, noise, rows=50).of(shares)
+
+    return pair.opened(measure, share_numbers(np.tile(np.ravel(cells), (RUNS, 1)))).reshape(
+        RUNS, -1
+    )
+
+
+def privacy_loss_shown(a, b, delta=0):
+    """A lower bound, from Clopper-Pearson intervals on events of the form `w . outcome >= t`."""
+    shown, runs = 0, len(a)
+    direction = np.sign(a.mean(axis=0) - b.mean(axis=0))
+    for x, y in ((a @ direction, b @ direction), (b @ -direction, a @ -direction)):
+        for threshold in np.unique(x):
+            often, seldom = (x >= threshold).sum(), (y >= threshold).sum()
+            low = stats.beta.ppf(FALSE_ALARM, often, runs - often + 1)
+            high = stats.beta.isf(FALSE_ALARM, seldom + 1, runs - seldom) if seldom < runs else 1
+            shown = max(shown, math.log(max(low - delta, 1e-300) / high))
+    return shown
