@@ -132,7 +132,7 @@ class Queries:
                 analyst.name, physical.epsilon, physical.delta, bool(physical.rho)
             )
         if (question := prepared.plans.question) and question.question:
-            await asyncio.to_thread(self._require_open_session, question, prepared)
+            await asyncio.to_thread(self._require_open_session, question, prepared, analyst)
         release = await QueryAttempt(job, self._services, prepared).run()
         assert release is not None
         if prepared.physical.rho and prepared.info.gaussian and not prepared.info.gaussian.opened:
@@ -148,10 +148,13 @@ class Queries:
             entries = (await services.csp.ledger(info.name, entries[-1].number)).entries
             await asyncio.to_thread(services.mirror.keep, info.id, entries)
 
-    def _require_open_session(self, question: AboveThreshold, prepared: Prepared) -> None:
+    def _require_open_session(
+        self, question: AboveThreshold, prepared: Prepared, analyst: Principal
+    ) -> None:
         """The CSP never sees an answer, so it falls to the AS to stop at the first "above"."""
         earlier = self._services.answers.find(question.query_id(back=1))
-        evidence = earlier and earlier.answer and earlier.answer.evidence
+        own = earlier.answer if earlier and earlier.claim.analyst == analyst.name else None
+        evidence = own and own.evidence
         if not (
             evidence
             and evidence.plans.dataset == prepared.info.name

@@ -35,13 +35,14 @@ class SparseVector(Handle[Mode]):
         return await self._ask(condition, threshold)
 
     async def _ask(self, condition: Condition, threshold: int) -> bool:
-        place = {"session": self.id, "question": self.asked, "epsilon": self._epsilon}
+        number = self.asked
+        place = {"session": self.id, "question": number, "epsilon": self._epsilon}
         pick = {"kind": "above_threshold", "threshold": threshold, **place}
         plan = self._scope.filtered(condition).plan((), {"above": Winner()}, pick=pick)
         answer = await self._session.result(
-            plan, self._epsilon, {"query_id": f"{self.id}.{self.asked}"}
+            plan, self._epsilon, {"query_id": f"{self.id}.{number}"}
         )
-        self.asked += 1
+        self.asked = max(self.asked, number + 1)
         return bool(answer.value)
 
 
@@ -75,21 +76,32 @@ class Ladder(Handle[Mode]):
         self._session, self._scope, self._truth = session, scope, scope.checked(truth)
         self._shares, self._margin = split(total, [Fraction(1)] * 2 * improvements), margin
         self._watching: SparseVector[Mode] | None = None
+        self._unscored: tuple[Condition, str] | None = None
         self.best = 0
 
     @operation
     async def submit(self, classifier: Condition) -> int | None:
         """The noisy number of rows that it gets right if that is a new best, or else None."""
-        if not self._shares and self._watching is None:
-            raise BudgetExceeded("The ladder has released all of its improvements.")
         guess, truth = all_of(classifier), self._truth
         right = (guess & truth) | (~guess & ~truth)
+        if self._unscored:  # an error came between noticing an improvement and measuring it
+            again = self._unscored[0].model_dump() == right.model_dump()
+            score = await self._score(*self._unscored)
+            if again:
+                return score
+        if not self._shares:
+            raise BudgetExceeded("The ladder has released all of its improvements.")
         if self._watching is None:
             self._watching = SparseVector(self._session, self._scope, self._shares.pop())
         if not await self._watching._ask(right, max(0, self.best + self._margin)):
             return None
-        self._watching = None
+        self._unscored, self._watching = (right, f"{self._watching.id}.score"), None
+        return await self._score(*self._unscored)
+
+    async def _score(self, right: Condition, query_id: str) -> int:
         plan = self._scope.filtered(right).plan((), {"count": Count()})
-        score = int((await self._session.result(plan, self._shares.pop(), {})).value or 0)
+        answer = await self._session.result(plan, self._shares[-1], {"query_id": query_id})
+        self._shares.pop()
+        self._unscored, score = None, int(answer.value or 0)
         self.best = max(self.best, score)
         return score

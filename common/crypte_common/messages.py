@@ -2,13 +2,15 @@
 
 from datetime import datetime
 from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from crypte_common import limits
-from crypte_common.budget import Amount, Budget, Delta, Epsilon
+from crypte_common.budget import Amount, Budget, Delta, Epsilon, plain
+from crypte_common.errors import BudgetExceeded
 from crypte_common.model import DatasetName, Identifier, Model, Name, digest, of_bytes
 from crypte_common.paillier import KeyBits, PublicKey
 from crypte_common.renyi import GaussianTerms
@@ -51,12 +53,24 @@ class DatasetInfo(Model):
         """A check that spares useless work. The ledger decides."""
         budget, deltas = self.budget, self.delta
         if gaussian and (terms := self.gaussian) and not terms.opened:
+            if analyst in self.allowances:
+                raise BudgetExceeded(
+                    "Opening Gaussian noise spends a large part of the dataset's budget, so an "
+                    "analyst without an allowance must make the first release with `rho`."
+                )
             budget = budget.after(terms.opening_epsilon, unit="to open Gaussian noise, epsilon")
             deltas = deltas.after(terms.opening_delta, unit="to open Gaussian noise, delta")
         budget.after(epsilon)
         deltas.after(delta, unit="delta")
         if analyst in self.allowances:
             self.allowances[analyst].after(epsilon, whose="your allowance of ")
+            # So an analyst's part of delta is never above their part of epsilon.
+            fair = Fraction(self.delta.total) * Fraction(epsilon) / Fraction(self.budget.total)
+            if Fraction(delta) > fair:
+                raise BudgetExceeded(
+                    f"Under an allowance, epsilon {plain(epsilon)} goes with a delta of at most "
+                    f"about {float(fair):.3g}: the same part of the dataset's. Nothing was charged."
+                )
 
     @cached_property
     def key_fingerprint(self) -> str:

@@ -12,7 +12,6 @@ that such a dataset loses nothing against the usual conversion from zCDP.
 import math
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
 
 import numpy as np
 
@@ -33,7 +32,6 @@ class GaussianTerms(Model):
         return _rounded_up(Fraction(rho) * self.order)
 
 
-@lru_cache(maxsize=256)
 def gaussian_terms(epsilon: Decimal, delta: Decimal) -> GaussianTerms | None:
     """None if the dataset's budget is too small for any Gaussian noise."""
     if not (

@@ -31,19 +31,21 @@ class Datasets:
         self._datasets, self._accounts = database.tables["datasets"], database.tables["accounts"]
 
     def create(self, request: NewDataset) -> DatasetInfo:
+        terms = gaussian_terms(request.budget, request.delta or Decimal())
         values = {
-            "id": secrets.token_hex(16),
+            "id": (dataset_id := secrets.token_hex(16)),
             "name": request.name,
             "budget": plain(request.budget),
             "spent": "0",
             "delta": plain(request.delta or Decimal()),
             "delta_spent": "0",
+            "gaussian": terms and terms.model_dump_json(),  # the filter's order must never move
             "schema": request.definition.canonical(),
         }
         keys = Keys.generate(request.key_bits).model_dump_json().encode()
         try:
             with self._database.writing() as connection:
-                stored = self._vault.encrypt(connection, keys, "datasets", values["id"])
+                stored = self._vault.encrypt(connection, keys, "datasets", dataset_id)
                 connection.execute(insert(self._datasets).values(**values, keys=stored))
         except IntegrityError:
             raise Conflict(f"The dataset {request.name!r} exists already.") from None
@@ -99,10 +101,11 @@ class Datasets:
         return Dataset(info, keys)
 
     def _gaussian(self, connection: Connection, row: Row[Any]) -> GaussianTerms | None:
-        if (terms := gaussian_terms(Decimal(row.budget), Decimal(row.delta))) is None:
+        if row.gaussian is None:
             return None
         entries = self._database.tables["ledger"].c
         opened = exists().where(entries.dataset_id == row.id, entries.query_id == OPENING_ID)
+        terms = GaussianTerms.model_validate_json(row.gaussian)
         return terms.model_copy(update={"opened": connection.scalar(select(opened))})
 
 

@@ -37,38 +37,19 @@ class Ledger:
         self._database, self._vault, self._chain = database, vault, ChainTable(database)
         self._datasets, self._accounts = database.tables["datasets"], database.tables["accounts"]
 
-    def release(self, order: Charged, share: Slots) -> Release:
+    def release(self, order: Charged, share: Slots, opening: Opening | None = None) -> Release:
         """Charge for the CSP's share of a noisy answer, and only then hand it out.
 
         The charge and the share reach the disk in one transaction. So no answer is uncharged, no
         charge lacks its answer, and every later attempt gets this share and not its own.
         """
-        data, text = share.astype("<u8").tobytes(), order.model_dump_json()
+        data = share.astype("<u8").tobytes()
         with self._database.writing() as connection:
-            row = self._dataset(connection, order.dataset_id)
             if (earlier := self._find(connection, order)) is not None:
                 return earlier
-            if row.name is None:
-                raise NotFound(f"The dataset {order.dataset!r} has been deleted.")
-            spent = {
-                "spent": plain(budget_of(row).after(order.epsilon).spent),
-                "delta_spent": plain(delta_of(row).after(order.delta, unit="delta").spent),
-            }
-            connection.execute(update(self._datasets).filter_by(id=row.id).values(spent))
-            self._charge_analyst(connection, order)
-            event = Event(
-                time=_now(),
-                kind=_KINDS.get(type(order), "query"),
-                analyst=order.analyst,
-                query_id=order.query_id,
-                epsilon=order.epsilon,
-                delta=order.delta,
-                order=digest(text),
-            )
-            stored = self._vault.encrypt(connection, data, "ledger", row.id, order.query_id)
-            self._append(
-                connection, row.id, event, query_id=order.query_id, order=text, share=stored
-            )
+            if opening and not self._entry(connection, order.dataset_id, opening.query_id):
+                self._charge(connection, opening, b"")
+            self._charge(connection, order, data)
             return self._with_entries(connection, order, order.attempt, data)
 
     def released(self, order: Charged) -> Release | None:
@@ -79,10 +60,9 @@ class Ledger:
     def charged_order(
         self, dataset_id: str, query_id: str
     ) -> Order | IndexOrder | CheckOrder | None:
-        same_id = {"dataset_id": dataset_id, "query_id": query_id}
         with self._database.reading() as connection:
-            text = connection.scalar(select(self._chain.table.c.order).filter_by(**same_id))
-        return AnyOrder.validate_json(text) if text else None
+            row = self._entry(connection, dataset_id, query_id)
+        return AnyOrder.validate_json(row.order) if row and row.order else None
 
     def allow(self, dataset_id: str, allowance: Allowance) -> None:
         """What the analyst has spent before counts against it."""
@@ -113,6 +93,32 @@ class Ledger:
         entry = event.chained_to(self._chain.head(connection, dataset_id))
         self._chain.add(connection, dataset_id, entry, **private)
 
+    def _entry(self, connection: Connection, dataset_id: str, query_id: str) -> Row[Any] | None:
+        found = select(self._chain.table).filter_by(dataset_id=dataset_id, query_id=query_id)
+        return connection.execute(found).first()
+
+    def _charge(self, connection: Connection, order: Charged, share: bytes) -> None:
+        row, text = self._dataset(connection, order.dataset_id), order.model_dump_json()
+        if row.name is None:
+            raise NotFound(f"The dataset {order.dataset!r} has been deleted.")
+        spent = {
+            "spent": plain(budget_of(row).after(order.epsilon).spent),
+            "delta_spent": plain(delta_of(row).after(order.delta, unit="delta").spent),
+        }
+        connection.execute(update(self._datasets).filter_by(id=row.id).values(spent))
+        self._charge_analyst(connection, order)
+        event = Event(
+            time=_now(),
+            kind=_KINDS.get(type(order), "query"),
+            analyst=order.analyst,
+            query_id=order.query_id,
+            epsilon=order.epsilon,
+            delta=order.delta,
+            order=digest(text),
+        )
+        stored = self._vault.encrypt(connection, share, "ledger", row.id, order.query_id)
+        self._append(connection, row.id, event, query_id=order.query_id, order=text, share=stored)
+
     def _charge_analyst(self, connection: Connection, order: Charged) -> None:
         account = self._account(connection, order.dataset_id, order.analyst)
         if account.allowance is not None:
@@ -132,12 +138,8 @@ class Ledger:
     def _find(self, connection: Connection, order: Charged) -> Release | None:
         if not self._chain.holds(connection, order.dataset_id, order.head):
             raise rolled_back(order.head)
-        same_id = {"dataset_id": order.dataset_id, "query_id": order.query_id}
-        row = connection.execute(select(self._chain.table).filter_by(**same_id)).first()
-        if row is None:
+        if (row := self._entry(connection, order.dataset_id, order.query_id)) is None:
             return None
-        if isinstance(order, Opening):  # two first releases at once; it is paid only once
-            return self._with_entries(connection, order, order.attempt, b"")
         if row.share is None:
             raise Conflict(
                 f"The id {order.query_id!r} was charged, but the CSP lost its share of the answer "

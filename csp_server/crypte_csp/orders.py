@@ -92,13 +92,12 @@ class Orders:
         return self.release(request.order, accepted.dataset, np.concatenate(noisy))
 
     def release(self, order: Order | IndexOrder, dataset: Dataset, share: Slots) -> Release:
-        terms = dataset.info.gaussian
+        terms, opening = dataset.info.gaussian, None
         if isinstance(order, Order) and order.renyi_order and terms and not terms.opened:
             price = {"epsilon": terms.opening_epsilon, "delta": terms.opening_delta}
             heading = order.model_dump(include=set(Charged.model_fields)) | price
             opening = Opening(**heading | {"query_id": OPENING_ID, "analyst": _EVERYONE})
-            self.ledger.release(opening, np.zeros(0, np.uint64))
-        return self.ledger.release(order, share)
+        return self.ledger.release(order, share, opening)
 
     def _require_session(self, order: Order, question: AboveThreshold) -> None:
         """Each question has one id, and a free one follows from a question that was paid for."""

@@ -42,6 +42,8 @@ class Rounds:
 
         async def receive_frame() -> bytes:
             message = await websocket.receive()
+            if message.get("text") is not None:
+                raise InvalidInput("The servers are out of step: a frame is text.")
             if not isinstance(frame := message.get("bytes"), bytes):
                 raise WebSocketDisconnect
             return frame

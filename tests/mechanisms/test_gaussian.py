@@ -132,3 +132,20 @@ def test_refusals(client, new_dataset, with_delta):
     with pytest.raises(crypte.InvalidInput, match="ledger's own"):
         dataset.count().laplace(1, query_id="gaussian:opening")
     assert dataset.budget().spent == 0
+
+
+def test_an_allowance_buys_no_opening_and_only_its_part_of_delta(client, with_delta):
+    dataset = with_delta(budget=1)
+    dataset.set_allowance("capped", 0.2)
+    token = client.create_token("capped", "analyst", [dataset.name]).token
+    with crypte.connect(client.profile, token=token, csp_token=None) as capped:
+        ages = capped.dataset(dataset.name).group_by_count("age")
+        with pytest.raises(crypte.BudgetExceeded, match="without an allowance"):
+            ages.gaussian(rho=1e-9)
+        with pytest.raises(crypte.BudgetExceeded, match="at most about 1e-07"):
+            ages.stable(epsilon=0.1, delta=2e-7)
+        assert dataset.budget().spent == 0
+        assert ages.stable(epsilon=0.1, delta=1e-7).delta == Decimal("1e-7")
+        dataset.count().gaussian(rho=1e-9)
+        assert ages.gaussian(rho=0.001).rho == 0.001
+    assert [entry.kind for entry in dataset.ledger().entries][2:] == ["gaussian", "query", "query"]

@@ -8,6 +8,7 @@ from scipy import stats
 
 import crypte
 from crypte import col
+from crypte.session import Session
 from crypte_common.mpc import sparse_vector
 from crypte_common.mpc.joint_noise import seeded_laplace
 from crypte_common.picks import AboveThreshold
@@ -125,3 +126,34 @@ def test_the_ladder_scores_only_improvements_and_keeps_to_its_budget(new_dataset
     with pytest.raises(crypte.BudgetExceeded, match="all of its improvements"):
         ladder.submit(MEN)
     assert dataset.budget().spent == Decimal(4 * EXACT)
+
+
+def test_the_ladder_keeps_an_improvement_whose_score_was_lost(new_dataset, monkeypatch):
+    dataset, result = new_dataset(PEOPLE, people(60)), Session.result
+
+    async def losing_the_score(session, plan, *arguments):
+        answer = await result(session, plan, *arguments)
+        if not plan.pick:
+            raise crypte.Unavailable("The reply was lost.")
+        return answer
+
+    ladder = dataset.ladder(MEN, epsilon=2 * EXACT, improvements=1, margin=5)
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "result", losing_the_score)
+        with pytest.raises(crypte.Unavailable):
+            ladder.submit(MEN)
+    assert ladder.submit(MEN) == 60
+    assert dataset.budget().spent == 2 * EXACT
+
+
+def test_another_analyst_cannot_tell_whether_a_session_has_ended(client, new_dataset):
+    dataset = new_dataset(PEOPLE, people(60))
+    session = dataset.sparse_vector(epsilon=EXACT)
+    assert session.is_above(MEN, 1)
+    token = client.create_token("curious", "analyst", [dataset.name]).token
+    with crypte.connect(client.profile, token=token, csp_token=None) as other:
+        stray = other.dataset(dataset.name).sparse_vector(
+            epsilon=EXACT, session=session.id, asked=1
+        )
+        with pytest.raises(crypte.Conflict, match="no earlier question"):
+            stray.is_above(MEN, 1)

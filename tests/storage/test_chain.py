@@ -3,11 +3,13 @@
 from contextlib import closing
 from decimal import Decimal
 
+import numpy as np
 import pytest
 
 import crypte
 from crypte_common.ledger import Chain
 from crypte_common.messages import Allowance
+from crypte_common.orders import Charged, Opening
 from tests.storage.csp_store import CspStore, command, order_for, settings_for
 from tests.support.opened_keys import hash_of
 
@@ -95,3 +97,11 @@ def test_a_short_or_broken_mirror_changes_nothing(store):
     with pytest.raises(crypte.InvalidInput, match="mirror"):
         command(store.settings, "recover", "-", stdin="{")
     assert store.export() == ledger
+
+
+def test_a_refused_release_does_not_pay_for_opening_gaussian_noise(store):
+    order = order_for(store.info, "6")
+    opening = Opening(**order.model_dump(include=set(Charged.model_fields)) | {"query_id": "open"})
+    with pytest.raises(crypte.BudgetExceeded):
+        store.ledger.release(order, np.zeros(1, np.uint64), opening)
+    assert (store.export().entries, store.export().budget.spent) == ((), 0)

@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("spent", sa.Text, nullable=False),
         sa.Column("delta", sa.Text, nullable=False),
         sa.Column("delta_spent", sa.Text, nullable=False),
+        sa.Column("gaussian", sa.Text),
         sa.Column("schema", sa.Text, nullable=False),
         sa.Column("keys", sa.LargeBinary),
     )
