@@ -308,7 +308,7 @@ def test_rows_budget_tokens_and_certificates_survive_a_restart(replay, profile):
         assert client.sql(COUNT_MEN, epsilon="0.001", query_id="before-restart").value == noisy
         assert client.dataset("people").budget().remaining == remaining
         assert client.sql(COUNT_MEN, epsilon=EXACT).value == MEN
-    assert '"WebSocket /v1/rounds" [accepted]' in replay.log("csp").read_text()
+    assert r"\"WebSocket /v1/rounds\" [accepted]" in replay.log("csp").read_text()
 
 
 def test_state_and_profile_are_private(replay, profile):

@@ -14,7 +14,9 @@ _LONGEST_NAME = 200
 
 DatasetName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,62}$")]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
-Name = Annotated[str, StringConstraints(pattern=r"^[^\p{Cc}]+$", max_length=_LONGEST_NAME)]
+Name = Annotated[
+    str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]+$", max_length=_LONGEST_NAME)
+]
 
 
 class Model(BaseModel):

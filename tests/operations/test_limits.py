@@ -154,7 +154,7 @@ def test_a_query_past_a_limit_is_refused_for_free(servers, wide, name):
         plan(by=["a", "b", *ranges(10, 2)]),
         plan(
             by=[
-                {"kind": "place", "name": f"p{i}", "column": "pay0", "unit": i + 1, "base": 4096}
+                {"kind": "place", "name": f"p{i}", "column": "pay0", "unit": 2**i, "base": 4096}
                 for i in range(12)
             ]
         ),
