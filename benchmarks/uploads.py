@@ -5,6 +5,7 @@ python -m benchmarks.uploads [ADULT_DATA ADULT_SCHEMA]
 
 import contextlib
 import multiprocessing
+import statistics
 import sys
 import tempfile
 import time
@@ -17,7 +18,7 @@ from phe import paillier
 from pyarrow import csv
 
 import crypte
-from benchmarks.harness import PROGRAMS, SIZES, loaded, repeated, schema_of, seconds, table
+from benchmarks.harness import PROGRAMS, SIZES, loaded, schema_of, seconds, table
 
 ADULT_COLUMNS = (
     "age workclass fnlwgt education education_num marital occupation relationship race sex "
@@ -109,8 +110,10 @@ def main(adult=None, adult_schema=None):
 
         views = [["sex", "country", "age"]]
         small, large = (loaded(client, f"t{n}", n, views=views) for n in (10**4, 10**6))
-        times = [[repeated(client, d, PROGRAMS["P4"]) for d in (small, large)] for _ in range(5)]
-        few, many = map(min, zip(*times, strict=True))
+        queries = [PROGRAMS["P4"].format(dataset.name) for dataset in (small, large)]
+        # In turns, and by the median: the least time depends on how full the pools happen to be.
+        times = [[seconds(client.sql, query, epsilon=1) for query in queries] for _ in range(60)]
+        few, many = map(statistics.median, zip(*times, strict=True))
         print(f"P4 on totals: {few * 1e3:.1f} ms at 10^4 rows, {many / few:.2f}x that at 10^6")
 
 

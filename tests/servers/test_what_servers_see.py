@@ -192,7 +192,8 @@ def test_the_run_takes_every_route(run, uploads):
 
 def test_the_search_reaches_what_each_server_received_stored_and_logged(run):
     for view in (run.analytics, run.csp):
-        assert places_of(run.info.name.encode(), view) >= {"received", "dump", "log"}
+        assert places_of(run.info.name.encode(), view) >= {"received", "dump"}
+        assert "log" in places_of(b"/v1/datasets/{", view)  # a log has routes, and no names
         assert any(".db" in place for place in places_of(run.info.id.encode(), view))
         assert "dump" in places_of(len(run.rows), view)  # the one count that is public
     # This id reached the CSP in a masked WebSocket frame, and in no other way.
