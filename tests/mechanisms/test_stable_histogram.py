@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import crypte
+from crypte_common.mpc import measurements
 from crypte_common.mpc.stable_histogram import threshold_for
 from crypte_common.picks import StableCounts
 from crypte_common.plan import Output, Plan
@@ -36,16 +37,23 @@ def test_an_empty_group_never_shows_and_a_large_one_has_its_noise(pair):
     assert_laplace(shown[:, 1] - 50, scale=2)
 
 
-@pytest.mark.parametrize("neighbours", [([1, 20], [0, 21]), ([20, 21], [21, 20])])
-def test_no_more_loss_than_epsilon_beyond_delta(pair, neighbours):
+def test_large_groups_lose_no_more_than_epsilon_unless_the_scale_is_halved(pair):
     def loss(step):
-        return privacy_loss_shown(
-            *(outcomes(pair, step, "joint", n) for n in neighbours), delta=0.05
-        )
+        runs = (outcomes(pair, step, "joint", counts) for counts in ([20, 21], [21, 20]))
+        return privacy_loss_shown(*runs, delta=0.05)
 
     step = step_of(2, 0.05)
-    assert loss(step) <= 2
-    assert loss(replace(step, sensitivity=1)) > 2 or 0 in neighbours[1]
+    assert loss(step) <= 2 < loss(replace(step, sensitivity=1))
+
+
+def test_a_group_of_one_row_shows_only_within_delta_unless_the_threshold_is_cut(pair, monkeypatch):
+    def loss():
+        runs = (outcomes(pair, step_of(2, 0.05), "joint", n) for n in ([1, 20], [0, 21]))
+        return privacy_loss_shown(*(1 * (run[:, :1] != 0) for run in runs), delta=0.05)
+
+    assert loss() == 0
+    monkeypatch.setattr(measurements, "threshold_for", lambda *_: 1)
+    assert loss() > 2
 
 
 def test_through_the_servers_with_delta_in_the_ledger(with_delta):
