@@ -69,12 +69,13 @@ class Ledger:
         analyst, epsilon = allowance.analyst, allowance.epsilon
         cap = None if epsilon is None else plain(epsilon)
         with self._database.writing() as connection:
-            if (account := self._account(connection, dataset_id, analyst)).allowance != cap:
-                connection.execute(
-                    update(self._accounts).filter_by(number=account.number).values(allowance=cap)
-                )
-                event = Event(time=_now(), kind="allowance", analyst=analyst, allowance=epsilon)
-                self._append(connection, dataset_id, event)
+            account = self._account(connection, dataset_id, analyst)
+            connection.execute(
+                update(self._accounts).filter_by(number=account.number).values(allowance=cap)
+            )
+            # Even if nothing changes: after a restore, it overrides what recovery brings back.
+            event = Event(time=_now(), kind="allowance", analyst=analyst, allowance=epsilon)
+            self._append(connection, dataset_id, event)
 
     def page(self, dataset_id: str, after: int) -> ledger.Ledger:
         with self._database.reading() as connection:

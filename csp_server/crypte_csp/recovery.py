@@ -25,7 +25,11 @@ class Recovery:
         with self._database.writing() as connection:
             row = connection.execute(select(self._datasets).filter_by(id=dataset_id)).first()
             if row is None:
-                return f"{dataset_id}: not in this store. Its keys are newer than the backup."
+                epsilon, delta = map(plain, spent_by(mirror.entries))
+                return (
+                    f"{dataset_id}: not in this store. Its keys are newer than the backup. It has "
+                    f"spent epsilon {epsilon} and delta {delta}: take that off a new one's budget."
+                )
             own = self._chain.after(connection, dataset_id, 0)
             agreed = sum(a == b for a, b in zip(own, mirror.entries, strict=False))
             if missing := mirror.entries[agreed:]:

@@ -60,7 +60,9 @@ class Vault:
             if not keep_file:
                 write_secrets(self._file, [*read_secrets(self._file).values(), new_secret()])
             if (fingerprint := self._newest()) == connection.scalar(self._in_use):
-                raise InvalidInput(f"Add the new secret to {self._file} first, as its last line.")
+                raise InvalidInput(
+                    f"Add the new secret to {self._file} first: its last line is already in use."
+                )
             connection.execute(update(self._table).values(fingerprint=fingerprint))
             for table in _ENCRYPTED:
                 self._encrypt_anew(connection, table)

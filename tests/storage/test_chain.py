@@ -10,6 +10,7 @@ import crypte
 from crypte_common.ledger import Chain
 from crypte_common.messages import Allowance
 from crypte_common.orders import Charged, Opening
+from crypte_csp.recovery import Recovery
 from tests.storage.csp_store import CspStore, command, order_for, settings_for
 from tests.support.opened_keys import hash_of
 
@@ -105,3 +106,16 @@ def test_a_refused_release_does_not_pay_for_opening_gaussian_noise(store):
     with pytest.raises(crypte.BudgetExceeded):
         store.ledger.release(order, np.zeros(1, np.uint64), opening)
     assert (store.export().entries, store.export().budget.spent) == ((), 0)
+
+
+def test_an_allowance_that_is_set_again_is_a_new_entry(store):
+    for _ in range(2):
+        store.ledger.allow(store.info.id, Allowance(analyst="ann", epsilon=1))
+    assert [entry.allowance for entry in store.export().entries] == [1, 1]
+
+
+def test_recovery_says_what_a_lost_dataset_has_spent(store, tmp_path):
+    store.release(order_for(store.info, "2.5"))
+    mirror = Chain(dataset_id=store.info.id, entries=store.export().entries)
+    with closing(CspStore(tmp_path / "older", None)) as older:
+        assert "spent epsilon 2.5 and delta 0.000001" in Recovery(older.database).take(mirror)

@@ -5,8 +5,8 @@ probability e^-epsilon_0, so after the shuffle it hides among those clones. Feld
 Talwar ("Hiding Among the Clones", FOCS 2021) turn this into an (epsilon, delta) for replacing one
 person's value. The closed form and its condition are those of the authors' own code.
 
-It needs `people` honest reports, one each, and a shuffler that does not collude with the collector.
-Against the shuffler itself, only the local epsilon holds.
+It needs `people` honest reports, one each from the same mechanism, and a shuffler that does not
+collude with the collector. Against the shuffler itself, only the local epsilon holds.
 """
 
 import math

@@ -53,7 +53,12 @@ class Database:
         """Empty SQLite's write-ahead log, which still holds copies of deleted rows."""
         if file_of(self._url):
             with self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+                busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            if busy:
+                logging.getLogger("crypte.store").warning(
+                    "A long reader keeps deleted rows in the write-ahead log, until the next "
+                    "erasure or a clean stop."
+                )
 
     def close(self) -> None:
         self._engine.dispose()
