@@ -7,33 +7,24 @@ from functools import partial
 from pathlib import Path
 
 from fastapi import FastAPI
-from pydantic import Field
-from pydantic_settings import SettingsConfigDict
 
 from crypte_analytics import routes
-from crypte_analytics.csp import Csp
+from crypte_analytics.cluster.commands import needing_dask
+from crypte_analytics.csp import Csp, Pairing
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.passes import keep_publishing
 from crypte_analytics.queries import Queries
 from crypte_analytics.query_routes import query_routes
 from crypte_analytics.services import Services
+from crypte_analytics.settings import Settings
+from crypte_common.certificates import as_text
 from crypte_common.errors import InvalidInput
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
 from crypte_common.server.engines import store_url
 from crypte_common.server.monitor import Monitor
-from crypte_common.server.settings import ServerSettings
-from crypte_common.transport import Endpoint
-
-
-class Settings(ServerSettings):
-    model_config = SettingsConfigDict(env_prefix="CRYPTE_ANALYTICS_")
-
-    port: int = 8000
-    csp_url: str
-    precompute: bool = True
-    shutdown_seconds: float = Field(20, ge=0)
+from crypte_common.server.row_store import RowStore
 
 
 def open_database(settings: Settings) -> Database:
@@ -41,26 +32,25 @@ def open_database(settings: Settings) -> Database:
 
 
 def create_app(settings: Settings) -> FastAPI:
-    certificate = settings.csp_certificate_file
-    if not settings.credential_file.exists():
-        raise InvalidInput(
-            f"{settings.credential_file} is missing: start the CSP, and pair with it."
-        )
-    credential = settings.credential_file.read_text().strip()
-    csp = Csp(
-        Endpoint("CSP", settings.csp_url, credential, certificate if certificate.exists() else None)
-    )
-    database = open_database(settings)
-    tokens, services = TokenStore(database), Services(database, csp)
+    csp, database = Csp(_pairing(settings)), open_database(settings)
+    tokens, rows = TokenStore(database), RowStore(database, settings)
+    cluster = None
+    if settings.scheduler:
+        with needing_dask():
+            from crypte_analytics.cluster.scans import Cluster
+        cluster = Cluster(settings, csp.pairing, rows.url)
+    services = Services(database, rows, csp, cluster)
     tokens.install("settings", "operator", settings.operator_secret)
     monitor = Monitor(database)
-    queries = Queries(services, Metrics(monitor, database, csp))
+    queries = Queries(services, Metrics(monitor, database, services))
     monitor.probes["CSP"] = csp.probe
     monitor.before_stop.append(partial(queries.jobs.drain, settings.shutdown_seconds))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        chores = [asyncio.create_task(keep_publishing(tokens, csp))]
+        chores = list(
+            map(asyncio.create_task, (keep_publishing(tokens, csp), rows.keep_sweeping()))
+        )
         if settings.precompute:
             chores.append(asyncio.create_task(services.work_when_idle()))
         yield
@@ -77,3 +67,11 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(query_routes(queries, services.answers))
     app.include_router(routes.token_routes(tokens, csp))
     return app
+
+
+def _pairing(settings: Settings) -> Pairing:
+    credential, certificate = settings.credential_file, settings.csp_certificate_file
+    if not credential.exists():
+        raise InvalidInput(f"{credential} is missing: start the CSP, and pair with it.")
+    trusted = as_text(certificate) if certificate.exists() else None
+    return Pairing(settings.csp_urls, credential.read_text().strip(), trusted)

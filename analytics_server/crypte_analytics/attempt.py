@@ -6,17 +6,24 @@ An attempt draws masks and shares of its own, after its snapshot was fixed, and 
 import asyncio
 import secrets
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import TypeAdapter
 
+from crypte_analytics.cluster.tasks import Declined
 from crypte_analytics.jobs import Job
 from crypte_analytics.masking import mask_totals
 from crypte_analytics.preparation import Prepared
-from crypte_analytics.routing import Pass
 from crypte_analytics.services import Services
-from crypte_analytics.snapshots import Snapshot, SnapshotGone
+from crypte_analytics.snapshots import Snapshot
+from crypte_analytics.stored_blocks import (
+    SnapshotGone,
+    StoredBlock,
+    announced,
+    restarting_if_withdrawn,
+)
 from crypte_common.errors import BudgetExceeded, NotFound
 from crypte_common.messages import DatasetInfo
 from crypte_common.mpc.channel import Channel
@@ -24,14 +31,15 @@ from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.index import IndexDesign, index_blocks
 from crypte_common.mpc.program import cells_from_rows, measure, session_seed
 from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.scan import scan
 from crypte_common.noise import draw_for
 from crypte_common.orders import (
-    NO_MORE_ROWS,
     PROCEED,
     IndexOrder,
     Missing,
     Order,
     Release,
+    Runs,
     TotalsOrder,
 )
 from crypte_common.paillier import Slots
@@ -60,12 +68,16 @@ class _Attempt:
         }
         services.snapshots.note_generation(info.id, snapshot.generation)
 
-    async def _pass(self, channel: Channel, *sources: AsyncIterator[Block]) -> AsyncIterator[Block]:
-        for blocks in sources:
-            async for block in blocks:
+    async def _read(
+        self, channel: Channel, blocks: AsyncIterator[StoredBlock]
+    ) -> AsyncIterator[Block]:
+        with restarting_if_withdrawn(rows := self._services.snapshots.rows):
+            async for block in announced(channel, blocks, rows.url):
                 yield block
-                self._job.done = min(0.99, self._job.done + block.rows / max(self._rows, 1))
-        await channel.send_message(NO_MORE_ROWS)
+                self._advance(block.rows)
+
+    def _advance(self, rows: int) -> None:
+        self._job.done = min(0.99, self._job.done + rows / max(self._rows, 1))
 
     async def _ask_for_release(self, channel: Channel) -> Release:
         await channel.send_message(PROCEED)
@@ -95,6 +107,7 @@ class QueryAttempt(_Attempt):
             noise=prepared.question.noise,
             routes=routing.routes,
             indexes=tuple(routing.indexes),
+            spread=routing.spread if services.cluster else None,
         )
 
     async def run(self) -> Release | None:
@@ -102,7 +115,7 @@ class QueryAttempt(_Attempt):
         try:
             if not self._prepared.physical.needs_rounds:
                 return await self._in_one_request()
-            reply = await self._in_rounds()
+            reply = await self._in_rounds(await self._on_the_cluster())
         except (BudgetExceeded, NotFound):
             await asyncio.to_thread(self._services.answers.drop_share, self._order)
             raise
@@ -121,8 +134,31 @@ class QueryAttempt(_Attempt):
         )
         return await self._services.csp.release(TotalsOrder(order=self._order, ciphertexts=masked))
 
-    async def _in_rounds(self) -> Release | Missing | None:
+    async def _on_the_cluster(self) -> dict[int, tuple[Runs, Slots]]:
+        """These passes come first, so that the order needs no replica to outlive them."""
+        physical, cluster, scanned = self._prepared.physical, self._services.cluster, {}
+        with suppress(Declined), restarting_if_withdrawn(self._services.snapshots.rows):
+            for number in self._prepared.routing.spread:
+                assert cluster
+                rows = self._prepared.routing.passes[number].rows
+                scanned[number] = await cluster.scan(
+                    physical, self._order, number, self._blocks(number), rows, self._advance
+                )
+        return scanned
+
+    async def _in_rounds(self, spread: dict[int, tuple[Runs, Slots]]) -> Release | Missing | None:
         prepared, cache = self._prepared, self._services.snapshots.cells
+
+        async def run_pass(number: int, tallies: list[Tally]) -> Slots:
+            if not self._order.is_spread(number):
+                blocks = self._read(channel, self._blocks(number))
+                return await scan(party, prepared.physical.schema, tallies, blocks)
+            if number not in spread:  # the CSP declined a task, and has since changed its mind
+                raise SnapshotGone
+            runs, share = spread[number]
+            await channel.send_message(runs.model_dump_json().encode())
+            return share
+
         async with self._services.csp.connection() as ot:
             channel, party = ot.channel, Party(ot)
             await channel.send_message(self._order.model_dump_json().encode())
@@ -135,13 +171,7 @@ class QueryAttempt(_Attempt):
             for route in self._order.routes:
                 cache.get(route.cached or "")  # counts as a use, as it does at the CSP
             cells |= await cells_from_rows(
-                party,
-                prepared.physical,
-                self._order,
-                prepared.routing.starts,
-                cache,
-                cells,
-                lambda number: self._blocks(prepared.routing.passes[number], channel),
+                prepared.physical, self._order, prepared.routing.starts, cache, cells, run_pass
             )
             if self._order.kind == "cache":
                 await channel.receive_message()
@@ -150,15 +180,16 @@ class QueryAttempt(_Attempt):
             await self._commit_to(await measure(party, prepared.physical, cells, seed))
             return await self._ask_for_release(channel)
 
-    def _blocks(self, scan: Pass, channel: Channel) -> AsyncIterator[Block]:
-        services = self._services
-        sources = [services.snapshots.blocks(self._snapshot.blocks_after(scan.skipped), channel)]
-        if scan.index_id and scan.bins:
-            index = self._prepared.routing.indexes[scan.index_id]
-            sources.append(
-                services.indexes.blocks(index, scan.bins.slots, self._info.definition, channel)
-            )
-        return self._pass(channel, *sources)
+    async def _blocks(self, number: int) -> AsyncIterator[StoredBlock]:
+        services, routing = self._services, self._prepared.routing
+        wanted = routing.passes[number]
+        plans = self._snapshot.blocks_after(wanted.skipped)
+        async for parts in services.snapshots.blocks(plans, for_workers=number in routing.spread):
+            yield parts
+        if wanted.index_id and wanted.bins:
+            index, schema = routing.indexes[wanted.index_id], self._info.definition
+            async for bins in services.indexes.blocks(index, wanted.bins.slots, schema):
+                yield bins
 
     def _mask(self, with_noise: bool) -> tuple[bytes, dict[Tally, Slots]]:
         prepared, key = self._prepared, self._info.paillier_key
@@ -174,7 +205,11 @@ class QueryAttempt(_Attempt):
     async def _commit_to(self, share: Slots) -> None:
         self._job.uncharged = False
         await asyncio.to_thread(
-            self._services.answers.keep_share, self._order, self._job.claim, share
+            self._services.answers.keep_share,
+            self._order,
+            self._job.claim,
+            self._job.started,
+            share,
         )
 
 
@@ -192,12 +227,10 @@ class IndexAttempt(_Attempt):
                 if (reply := await channel.receive_message()) != PROCEED:
                     return Release.model_validate_json(reply)
                 await asyncio.to_thread(store.begin, order)
-                rows = self._pass(
-                    channel, services.snapshots.blocks(self._snapshot.blocks, channel)
-                )
+                rows = self._read(channel, services.snapshots.blocks(self._snapshot.blocks))
                 async for share, labels in index_blocks(ot, design, rows):
                     covered = labels ^ await channel.receive(labels.shape, np.uint16)
-                    await asyncio.to_thread(store.keep_block, order.attempt, number, share, covered)
+                    await asyncio.to_thread(store.keep_block, order, number, share, covered)
                     number += 1
                 may_be_charged, self._job.uncharged = True, False
                 return await self._ask_for_release(channel)

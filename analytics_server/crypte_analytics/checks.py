@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -12,14 +12,14 @@ import numpy as np
 from crypte_analytics.csp import Csp
 from crypte_analytics.masking import mask_every_slot
 from crypte_analytics.randomisers import Randomisers
-from crypte_analytics.snapshots import SnapshotGone, Snapshots
+from crypte_analytics.snapshots import Snapshots
+from crypte_analytics.stored_blocks import SnapshotGone, announced, restarting_if_withdrawn
 from crypte_analytics.sums import Sums
 from crypte_common.errors import NotSealed
 from crypte_common.messages import DatasetInfo
 from crypte_common.mpc.gmw import Party
-from crypte_common.mpc.row_blocks import Block
 from crypte_common.mpc.upload_check import check_uploads
-from crypte_common.orders import NO_MORE_ROWS, CheckOrder
+from crypte_common.orders import CheckOrder
 from crypte_common.proofs import Claimed, all_proofs_hold
 
 _log = logging.getLogger("crypte.uploads")
@@ -31,12 +31,8 @@ class Checks:
     def __init__(
         self, sums: Sums, snapshots: Snapshots, csp: Csp, randomisers: Randomisers
     ) -> None:
-        self._sums, self._snapshots, self._csp, self._randomisers = (
-            sums,
-            snapshots,
-            csp,
-            randomisers,
-        )
+        self._sums, self._snapshots = sums, snapshots
+        self._csp, self._randomisers = csp, randomisers
         self._waiting: dict[str, DatasetInfo] = {}
         self._backlog: Counter[str] = Counter()
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -75,7 +71,7 @@ class Checks:
             for batch in await asyncio.to_thread(self._sums.pending_batches, info):
                 # If a withdrawal or another process changes the batch, go on with what is left.
                 while claims := await asyncio.to_thread(self._sums.claims, info, batch):
-                    with suppress(SnapshotGone):
+                    with suppress(SnapshotGone), restarting_if_withdrawn(self._snapshots.rows):
                         await self._sort_out(info, claims)
                         break
 
@@ -110,12 +106,7 @@ class Checks:
         )
         order = CheckOrder(dataset=info.name, dataset_id=info.id, seed=secrets.token_bytes(16))
         async with self._csp.connection() as ot:
-
-            async def blocks() -> AsyncIterator[Block]:
-                async for block in self._snapshots.blocks(plans, ot.channel):
-                    yield block
-                await ot.channel.send_message(NO_MORE_ROWS)
-
             await ot.channel.send_message(order.model_dump_json().encode())
             await ot.channel.send(np.frombuffer(masked, np.uint8))
-            return await check_uploads(Party(ot), info.layout, order.seed, masks, blocks())
+            blocks = announced(ot.channel, self._snapshots.blocks(plans), self._snapshots.rows.url)
+            return await check_uploads(Party(ot), info.layout, order.seed, masks, blocks)

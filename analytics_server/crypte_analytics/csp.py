@@ -1,39 +1,51 @@
-"""The AS's way to the CSP: HTTP requests, and a pool of WebSockets for the engine's rounds."""
+"""The AS's way to the CSP, through whichever of its replicas answers."""
 
 import asyncio
-import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import TypeVar
 
-import httpx
 from cachetools import LRUCache
 from pydantic import TypeAdapter
-from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, WebSocketException
-from websockets.protocol import State
 
-from crypte_common.errors import CrypteError, Forbidden, OutOfStep, Unauthenticated, Unavailable
+from crypte_analytics.replica import Replica
+from crypte_common.errors import Unavailable
 from crypte_common.ledger import Ledger
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import Model
-from crypte_common.mpc.channel import FRAME_LIMIT, Channel
 from crypte_common.mpc.extension import OtExtension
-from crypte_common.mpc.precompute import add_to_stock, is_stocked
+from crypte_common.mpc.precompute import add_to_stock
 from crypte_common.orders import PRECOMPUTE, Reader, Release, TotalsOrder
-from crypte_common.transport import Endpoint, json_body
+from crypte_common.transport import Endpoint
 
-_CONNECTIONS = 4  # queries in the engine at once; each takes bounded memory
+T = TypeVar("T")
+
+CONNECTIONS = 4  # orders in the engine at once; each takes bounded memory
+_SHUNNED_SECONDS = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Pairing:
+    """All that a process of the AS needs to reach the CSP."""
+
+    urls: tuple[str, ...]
+    credential: str
+    certificate: str | None
 
 
 class Csp:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
-        self._http = httpx.AsyncClient(**endpoint.client_options())
-        self._idle: list[tuple[ClientConnection, OtExtension]] = []
+    def __init__(self, pairing: Pairing) -> None:
+        self.pairing = pairing
+        self._replicas = [
+            Replica(Endpoint("CSP", url, pairing.credential, pairing.certificate))
+            for url in pairing.urls
+        ]
         self.recent: LRUCache[str, DatasetInfo] = LRUCache(256)  # as last seen, perhaps stale
         self._precomputing = asyncio.Lock()
         self._expects_rounds = False  # until then the link stays plain HTTP
-        self._turns = asyncio.Semaphore(_CONNECTIONS)
+        self._turns = asyncio.Semaphore(CONNECTIONS)
 
     async def dataset(self, name: str) -> DatasetInfo:
         self.recent.pop(name, None)
@@ -60,7 +72,7 @@ class Csp:
 
     async def precompute(self) -> bool:
         """Add a slice to the stock of the next query's connection, if that lacks one."""
-        if not self._expects_rounds or (self._idle and is_stocked(self._idle[-1][1])):
+        if not self._expects_rounds or self._ranked()[0].is_stocked:
             return False
         async with self._precomputing, self._connection() as ot:
             await ot.channel.send_message(PRECOMPUTE)
@@ -68,66 +80,38 @@ class Csp:
         return True
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[OtExtension]:
-        """A connection for one order. It returns to the pool only if nothing at all went wrong."""
+    async def connection(self, turn: int | None = None) -> AsyncIterator[OtExtension]:
+        """For one order. Orders that are given a `turn` take the replicas in turn."""
         async with self._precomputing:  # a slice ends sooner than a new connection would start
             self._expects_rounds = True
-        async with self._connection() as ot:
+        async with self._connection(turn) as ot:
             yield ot
 
-    @asynccontextmanager
-    async def _connection(self) -> AsyncIterator[OtExtension]:
-        async with self._turns:
-            self._idle = [idle for idle in self._idle if idle[0].state is State.OPEN]
-            websocket, ot = self._idle.pop() if self._idle else (None, None)
-            try:
-                websocket = websocket or await self._connect()
-                ot = ot or await OtExtension.start(_channel(websocket), first=True)
-                yield ot
-            except BaseException as error:
-                if websocket is not None:
-                    websocket.transport.abort()
-                if isinstance(error, ConnectionClosed) and websocket is not None:
-                    with suppress(ConnectionClosed):  # its reason may still be waiting to be read
-                        while True:
-                            await _channel(websocket).receive_message()
-                if isinstance(error, WebSocketException | OSError | OutOfStep):
-                    raise self._endpoint.unreachable(error) from None
-                raise
-            self._idle.append((websocket, ot))
-
     async def close(self) -> None:
-        await self._http.aclose()
-        for websocket, _ in self._idle:
-            websocket.transport.abort()
+        for replica in self._replicas:
+            await replica.close()
 
-    async def _connect(self) -> ClientConnection:
-        endpoint = self._endpoint
-        return await connect(
-            endpoint.url.replace("http", "ws", 1) + "/v1/rounds",
-            additional_headers=endpoint.headers,
-            ssl=endpoint.tls,
-            proxy=None if endpoint.loopback else True,
-            compression=None,
-            ping_interval=None,
-            max_size=FRAME_LIMIT,
-        )
+    @asynccontextmanager
+    async def _connection(self, turn: int | None = None) -> AsyncIterator[OtExtension]:
+        async with self._turns, AsyncExitStack() as stack:
+            yield await _on_any(
+                self._ranked(turn), lambda replica: stack.enter_async_context(replica.connection())
+            )
 
     async def _call(self, method: str, path: str, message: Model | None = None) -> bytes:
-        try:
-            response = await self._http.request(method, path, content=json_body(message))
-            return self._endpoint.checked(response).content
-        except httpx.TransportError as error:
-            raise self._endpoint.unreachable(error) from None
-        except (Unauthenticated, Forbidden):
-            # Passed on as it is, this would read as a fault of the caller's own token.
-            raise Unavailable("The CSP refuses the Analytics Server's credential.") from None
+        return await _on_any(self._ranked(), lambda replica: replica.call(method, path, message))
+
+    def _ranked(self, turn: int | None = None) -> list[Replica]:
+        """Without a turn, one replica stays first until it fails: it has the cached cells."""
+        ranked = sorted(self._replicas, key=lambda replica: replica.failed_at)
+        lately = time.monotonic() - _SHUNNED_SECONDS
+        if turn and (sound := sum(replica.failed_at < lately for replica in ranked)):
+            ranked.insert(0, ranked.pop(turn % sound))
+        return ranked
 
 
-def _channel(websocket: ClientConnection) -> Channel:
-    async def receive_frame() -> bytes:
-        if isinstance(frame := await websocket.recv(), str):
-            raise CrypteError.from_problem(json.loads(frame))
-        return frame
-
-    return Channel(websocket.send, receive_frame)
+async def _on_any(replicas: Sequence[Replica], use: Callable[[Replica], Awaitable[T]]) -> T:
+    for replica in replicas[:-1]:
+        with suppress(Unavailable):
+            return await use(replica)
+    return await use(replicas[-1])

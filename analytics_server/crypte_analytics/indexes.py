@@ -9,16 +9,17 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, delete, insert, select, update
 
 from crypte_analytics.mirror import Mirror
-from crypte_analytics.snapshots import SnapshotGone
+from crypte_analytics.stored_blocks import SnapshotGone, StoredBins
 from crypte_common.errors import Conflict
-from crypte_common.mpc.channel import Channel
-from crypte_common.mpc.index import Labels, cover, selected_rows
-from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.index import Labels, cover
 from crypte_common.mpc.shares import pack
 from crypte_common.orders import IndexedRows, IndexOrder, Release
 from crypte_common.predicates import Mask
+from crypte_common.rows import RowLayout
 from crypte_common.schema import Schema
 from crypte_common.server.database import Database
+from crypte_common.server.objects import Stored
+from crypte_common.server.row_store import RowStore
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ class Index:
 
 
 class IndexStore:
-    def __init__(self, database: Database, mirror: Mirror) -> None:
-        self._database, self._mirror = database, mirror
+    def __init__(self, database: Database, rows: RowStore, mirror: Mirror) -> None:
+        self._database, self._rows, self._mirror = database, rows, mirror
         self._indexes, self._blocks = database.tables["indexes"], database.tables["index_blocks"]
 
     def usable(self, dataset_id: str, generation: int) -> list[Index]:
@@ -62,17 +63,20 @@ class IndexStore:
                 raise SnapshotGone
             connection.execute(insert(self._indexes).values(id=order.attempt, **fields))
 
-    def keep_block(self, index_id: str, number: int, share: bytes, covered: Labels) -> None:
-        fields = {
-            "index_id": index_id,
-            "number": number,
-            "labels": covered.tobytes(),
-            "share": share,
-        }
+    def keep_block(self, order: IndexOrder, number: int, share: bytes, covered: Labels) -> None:
+        stored = self._rows.put(share, f"the index on {order.column!r} of {order.dataset!r}")
+        block = insert(self._blocks).values(
+            index_id=order.attempt,
+            number=number,
+            labels=covered.tobytes(),
+            share=stored.value,
+            object=stored.name,
+        )
         with self._database.writing() as connection:
-            if connection.scalar(select(self._indexes.c.id).filter_by(id=index_id)) is None:
+            if connection.scalar(select(self._indexes.c.id).filter_by(id=order.attempt)) is None:
                 raise SnapshotGone
-            connection.execute(insert(self._blocks).values(fields))
+            self._rows.attach(connection, stored)
+            connection.execute(block)
 
     def open(self, query_id: str, release: Release, bins: int) -> int:
         """Uncover the labels of the attempt that was charged. Returns how many rows it holds."""
@@ -110,16 +114,13 @@ class IndexStore:
         with self._database.writing() as connection:
             connection.execute(delete(self._indexes).filter_by(id=index_id))
 
-    async def blocks(
-        self, index: Index, bins: Mask, schema: Schema, channel: Channel
-    ) -> AsyncIterator[Block]:
-        """The rows of some bins, once the CSP has been told which they are."""
+    async def blocks(self, index: Index, bins: Mask, schema: Schema) -> AsyncIterator[StoredBins]:
         for number in await asyncio.to_thread(self._block_numbers, index.id):
             labels, share = await asyncio.to_thread(self._read, index.id, number)
             chosen = np.append(bins, False)[labels.clip(max=len(bins))]
             named = IndexedRows(index=index.id, block=number, chosen=pack(chosen).tobytes())
-            await channel.send_message(named.model_dump_json().encode())
-            yield selected_rows(share, chosen, schema)
+            message = named.model_dump_json().encode()
+            yield StoredBins(message, share, chosen, RowLayout(schema).planes)
 
     def _block_numbers(self, index_id: str) -> list[int]:
         with self._database.reading() as connection:
@@ -131,9 +132,9 @@ class IndexStore:
         numbers = select(self._blocks.c.number).filter_by(index_id=index_id).order_by("number")
         return list(connection.scalars(numbers))
 
-    def _read(self, index_id: str, number: int) -> tuple[Labels, bytes]:
+    def _read(self, index_id: str, number: int) -> tuple[Labels, Stored]:
         found = select(self._blocks).filter_by(index_id=index_id, number=number)
         with self._database.reading() as connection:
             if (row := connection.execute(found).first()) is None:
                 raise SnapshotGone
-        return np.frombuffer(row.labels, np.uint16), row.share
+        return np.frombuffer(row.labels, np.uint16), Stored(row.share, row.object)

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 
-from crypte_analytics.answers import Claim, id_in_use
+from crypte_analytics.answers import AnswerStore, Claim, cancelled, id_in_use
 from crypte_analytics.metrics import Metrics
-from crypte_analytics.snapshots import SnapshotGone
+from crypte_analytics.stored_blocks import SnapshotGone
 from crypte_common import limits
 from crypte_common.errors import (
-    Cancelled,
     Conflict,
     CrypteError,
     NotFound,
@@ -36,9 +36,8 @@ class Job:
     task: asyncio.Task[Outcome] = field(init=False)
     done: float = 0
     uncharged: bool = False  # known for sure, which is what makes it safe to cancel
-    if_cancelled: CrypteError = field(
-        default_factory=lambda: Cancelled("The query was cancelled. Nothing was charged.")
-    )
+    if_cancelled: CrypteError = field(default_factory=cancelled)
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
     looked_up: asyncio.Event = field(default_factory=asyncio.Event)
 
     def begins(self, is_first: bool) -> None:
@@ -58,10 +57,10 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: Metrics, answers: AnswerStore) -> None:
         self._jobs: dict[str, Job] = {}
         self._running: dict[asyncio.Task[Outcome], Job] = {}
-        self._metrics, self._draining = metrics, False
+        self._metrics, self._answers, self._draining = metrics, answers, False
 
     def start_or_join(self, job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Job:
         if (running := self._jobs.get(job.id)) and not running.task.done():
@@ -82,7 +81,8 @@ class Jobs:
         if (job := self.find(job_id, caller)) is None or job.task.done():
             raise NotFound(f"You have no running query {job_id!r}.")
         await job.looked_up.wait()
-        if job.task.done() or not job.uncharged:
+        barred = job.uncharged and await asyncio.to_thread(self._answers.cancel, job_id)
+        if not (barred and job.uncharged) or job.task.done():
             raise Conflict("It is too late to cancel: the answer is being released.")
         job.task.cancel()
         await asyncio.wait([job.task])

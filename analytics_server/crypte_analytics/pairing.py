@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from crypte_analytics.app import Settings
+from crypte_analytics.settings import Settings
 from crypte_common.certificates import as_text, fingerprints
 from crypte_common.errors import InvalidInput
 

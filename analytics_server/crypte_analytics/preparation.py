@@ -67,7 +67,7 @@ async def prepare(
         snapshot = services.snapshots.take(info, with_rows=bool(physical.scanned))
         if plans.question and not snapshot.secret:
             raise InvalidInput("A sparse vector needs a dataset that has had an upload.")
-        physical = replace(physical, rows=snapshot.rows)
+        physical = replace(physical, rows=snapshot.rows, on_cluster=bool(services.cluster))
         current = info.id, snapshot.generation
         usable = {k: e for k, e in cached.items() if (e.dataset_id, e.generation) == current}
         indexes = services.indexes.usable(*current) if physical.scanned and info.delta.total else []
@@ -88,7 +88,7 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
 
     def plan_at(epsilon: Decimal) -> PhysicalPlan:
         physical = plan_tables(prepared.plans, info.definition, epsilon, prepared.physical.noise)
-        return replace(physical, rows=rows)
+        return replace(physical, rows=rows, on_cluster=prepared.physical.on_cluster)
 
     physical = prepared.physical
     physical.check_rows()
@@ -102,9 +102,7 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         rho=physical.rho,
         epsilon=physical.epsilon,
         delta=physical.delta,
-        opening=info.gaussian
-        if physical.rho and info.gaussian and not info.gaussian.opened
-        else None,
+        opening=info.unopened if physical.rho else None,
         remaining=info.remaining_for(analyst),
         affordable=_is_affordable(physical, info, analyst),
         dataset_rows=rows,

@@ -1,19 +1,19 @@
-"""The jobs that analysts and operators start: queries, cached cross products and indexes."""
+"""Starts the jobs that callers ask for, and takes a query from its request to its answer."""
 
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import UTC, datetime
-from decimal import Decimal
 from functools import partial
 
-from crypte_analytics.answers import Claim, id_in_use
-from crypte_analytics.attempt import IndexAttempt, QueryAttempt
+from crypte_analytics.answers import Claim, Stored, id_in_use
+from crypte_analytics.attempt import QueryAttempt
 from crypte_analytics.jobs import Job, Jobs, Outcome
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.preparation import Prepared, explain, prepare
 from crypte_analytics.services import Services
+from crypte_analytics.speedups import build_index, cache_cells
 from crypte_common.errors import (
     BudgetExceeded,
     Conflict,
@@ -25,22 +25,17 @@ from crypte_common.errors import (
 )
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.tables import tabulate
-from crypte_common.ledger import PAGE_ENTRIES
-from crypte_common.messages import CrossProduct, DatasetInfo, NewIndex, Ready
-from crypte_common.model import validating
-from crypte_common.mpc.index import IndexDesign
+from crypte_common.messages import CrossProduct, NewIndex
 from crypte_common.orders import Release
 from crypte_common.picks import AboveThreshold
-from crypte_common.plan import Output, Plan
 from crypte_common.planner import plan_tables
 from crypte_common.questions import Evidence, Explanation, Preview, Progress, Query, SetAnswer
 from crypte_common.server.access import Principal
-from crypte_common.terms import Count
 
 
 class Queries:
     def __init__(self, services: Services, metrics: Metrics) -> None:
-        self._services, self.jobs = services, Jobs(metrics)
+        self._services, self.jobs = services, Jobs(metrics, services.answers)
 
     async def explain(self, preview: Preview, analyst: Principal) -> Explanation:
         with self._services.busy():
@@ -52,15 +47,14 @@ class Queries:
     async def cache(
         self, dataset: str, product: CrossProduct, caller: Principal, wait: float | None
     ) -> Outcome | Progress:
-        work = partial(self._cache, dataset, product, caller)
+        work = partial(cache_cells, self._services, dataset, product, caller)
         return await self._run(product, dataset, caller, wait, work)
 
     async def index(
         self, dataset: str, request: NewIndex, caller: Principal, wait: float | None
     ) -> Outcome | Progress:
-        return await self._run(
-            request, dataset, caller, wait, partial(self._index, dataset, request)
-        )
+        work = partial(build_index, self._services, dataset, request)
+        return await self._run(request, dataset, caller, wait, work)
 
     async def watch(
         self, query_id: str, analyst: Principal, wait: float | None
@@ -102,10 +96,8 @@ class Queries:
             raise Unavailable(f"{error} Repeat with the id {job.id!r} to pay once.") from None
 
     async def _answer(self, query: Query, analyst: Principal, job: Job) -> SetAnswer:
-        stored = await asyncio.to_thread(self._services.answers.find, job.id)
+        stored = await self._stored(job)
         job.begins(is_first=stored is None)
-        if stored and stored.claim != job.claim:
-            raise id_in_use(job.id)
         if stored and stored.answer:
             return stored.answer
         try:
@@ -114,16 +106,20 @@ class Queries:
             # The dataset may have been made anew, or an allowance raised.
             prepared, release = await self._attempt(query, analyst, job, fresh=True)
         job.uncharged = False
-        await self._catch_up(prepared.info, release)
+        await self._services.catch_up(prepared.info, release)
         return await asyncio.to_thread(self._finish, job.id, prepared, release)
+
+    async def _stored(self, job: Job) -> Stored | None:
+        stored = await asyncio.to_thread(self._services.answers.find, job.id)
+        if stored and stored.claim != job.claim:
+            raise id_in_use(job.id)
+        return stored
 
     async def _attempt(
         self, query: Query, analyst: Principal, job: Job, fresh: bool
     ) -> tuple[Prepared, Release]:
         prepared = await prepare(query, analyst, self._services, fresh)
-        if fresh and (stored := await asyncio.to_thread(self._services.answers.find, job.id)):
-            if stored.claim != job.claim:
-                raise id_in_use(job.id)
+        if fresh and await self._stored(job):
             job.uncharged = False  # another process may have spent the last of the budget on it
         if job.uncharged:  # otherwise the CSP may hold the answer, whatever is true now
             prepared.physical.check_rows()
@@ -135,18 +131,9 @@ class Queries:
             await asyncio.to_thread(self._require_open_session, question, prepared, analyst)
         release = await QueryAttempt(job, self._services, prepared).run()
         assert release is not None
-        if prepared.physical.rho and prepared.info.gaussian and not prepared.info.gaussian.opened:
+        if prepared.physical.rho and prepared.info.unopened:
             self._services.csp.recent.pop(prepared.info.name, None)
         return prepared, release
-
-    async def _catch_up(self, info: DatasetInfo, release: Release) -> None:
-        """A mirror that is over a page behind, as after a restore, fetches the rest."""
-        entries, services = release.entries, self._services
-        if len(entries) == PAGE_ENTRIES:
-            await asyncio.to_thread(services.mirror.keep, info.id, entries)
-        while len(entries) == PAGE_ENTRIES:
-            entries = (await services.csp.ledger(info.name, entries[-1].number)).entries
-            await asyncio.to_thread(services.mirror.keep, info.id, entries)
 
     def _require_open_session(
         self, question: AboveThreshold, prepared: Prepared, analyst: Principal
@@ -196,36 +183,3 @@ class Queries:
             ),
         )
         return self._services.answers.keep_answer(answer, prepared.info.id, release)
-
-    async def _cache(
-        self, dataset: str, product: CrossProduct, caller: Principal, job: Job
-    ) -> Ready:
-        job.begins(is_first=True)
-        with validating("cross product"):
-            plan = Plan(
-                dataset=dataset, by=product.columns, outputs=(Output(name="count", term=Count()),)
-            )
-        question = Query(plan=plan, epsilon=Decimal(1))  # nothing is released, so none is spent
-        prepared = await prepare(question, caller, self._services)
-        prepared.physical.check_rows()
-        if prepared.routing.passes:
-            await QueryAttempt(job, self._services, prepared, kind="cache").run()
-        return Ready(id=job.id, dataset=dataset, rows=prepared.snapshot.rows)
-
-    async def _index(self, dataset: str, request: NewIndex, job: Job) -> Ready:
-        services = self._services
-        info = await services.csp.dataset(dataset)
-        job.begins(
-            is_first=not await asyncio.to_thread(services.indexes.was_begun, info.id, job.id)
-        )
-        design = IndexDesign(info.definition, request.column, request.epsilon, request.delta)
-        snapshot = await services.once_checked(
-            info, partial(services.snapshots.take, info, True), lambda found: found
-        )
-        if not snapshot.rows:
-            raise InvalidInput("There are no rows to index yet. Nothing was charged.")
-        release = await IndexAttempt(job, services, info, snapshot, snapshot.rows).run(design)
-        job.uncharged = False
-        await self._catch_up(info, release)
-        rows = await asyncio.to_thread(services.indexes.open, job.id, release, design.bins)
-        return Ready(id=job.id, dataset=dataset, rows=rows)

@@ -15,6 +15,7 @@ from crypte_common.predicates import Among, parts
 from crypte_common.tallies import Tally
 
 _ROWS_FOR_A_CELL = 500  # halving pays for its decryptions from about so many
+_ROWS_AT_HOME = 2**16  # no more than one block: a cluster could not share it out
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,11 @@ class Routing:
         """`cached` and `indexes` are of the snapshot's generation."""
         self._schema, self._rows, self._cached = physical.schema, snapshot.rows, cached
         self._indexes = {index.id: index for index in indexes if index.rows <= snapshot.rows}
+        self._has_cluster = physical.on_cluster
         ways = [self._best_way(tally) for tally in physical.scanned]
         scanning = [way for way in ways if way.scan.rows or not way.cached_id]
         self.passes = list(dict.fromkeys(way.scan for way in scanning))
+        self.spread = tuple(n for n, each in enumerate(self.passes) if self._spreads(each.rows))
         self.routes = tuple(
             Route(
                 cached=way.cached_id,
@@ -68,6 +71,9 @@ class Routing:
             for each in self.passes
         ]
 
+    def _spreads(self, rows: int) -> bool:
+        return self._has_cluster and rows > _ROWS_AT_HOME
+
     def _best_way(self, tally: Tally) -> _Way:
         ways = list(self._ways(tally))
         if len(ways) == 1:
@@ -80,7 +86,8 @@ class Routing:
     def _ways(self, tally: Tally) -> Iterator[_Way]:
         for key, entry in self._cached.items():
             if entry.rows <= self._rows and entry.can_give(tally, self._schema):
-                yield _Way(entry.tally, Pass(entry.rows, self._rows - entry.rows), key)
+                newer = Pass(entry.rows, self._rows - entry.rows)
+                yield _Way(tally if self._spreads(newer.rows) else entry.tally, newer, key)
         yield _Way(tally, Pass(0, self._rows))
         halving = halving_of(tally, self._schema)
         if halving and self._rows >= _ROWS_FOR_A_CELL * self._schema.cells(halving.table):

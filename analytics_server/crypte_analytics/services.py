@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from crypte_analytics.answers import AnswerStore
 from crypte_analytics.checks import Checks
@@ -16,8 +16,14 @@ from crypte_analytics.snapshots import Snapshot, Snapshots
 from crypte_analytics.sums import Sums
 from crypte_analytics.uploads import UploadStore
 from crypte_common.errors import CrypteError, Unavailable
+from crypte_common.ledger import PAGE_ENTRIES
 from crypte_common.messages import DatasetInfo
+from crypte_common.orders import Release
 from crypte_common.server.database import Database
+from crypte_common.server.row_store import RowStore
+
+if TYPE_CHECKING:
+    from crypte_analytics.cluster.scans import Cluster
 
 T = TypeVar("T")
 
@@ -26,13 +32,18 @@ _WITHDRAWALS = 8  # that one query waits out
 
 
 class Services:
-    def __init__(self, database: Database, csp: Csp) -> None:
-        self.csp, self.randomisers = csp, Randomisers()
-        sums, self.snapshots = Sums(database), Snapshots(database)
-        self.uploads = UploadStore(database, sums)
+    def __init__(
+        self, database: Database, rows: RowStore, csp: Csp, cluster: "Cluster | None"
+    ) -> None:
+        self.csp, self.cluster, self.randomisers = csp, cluster, Randomisers()
+        sums, self.snapshots = Sums(database), Snapshots(database, rows)
+        self.uploads = UploadStore(database, rows, sums)
         self.checks = Checks(sums, self.snapshots, csp, self.randomisers)
         self.mirror = mirror = Mirror(database)
-        self.answers, self.indexes = AnswerStore(database, mirror), IndexStore(database, mirror)
+        self.answers, self.indexes = (
+            AnswerStore(database, mirror),
+            IndexStore(database, rows, mirror),
+        )
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 
     @contextmanager
@@ -59,6 +70,14 @@ class Services:
             settled = snapshot.generation
             await self.checks.settle(info)
         raise Unavailable("Uploads kept being withdrawn during their check. Nothing was charged.")
+
+    async def catch_up(self, info: DatasetInfo, release: Release) -> None:
+        """A mirror that is over a page behind, as after a restore, fetches the rest."""
+        entries = release.entries
+        while len(entries) == PAGE_ENTRIES:
+            later = (await self.csp.ledger(info.name, entries[-1].number)).entries
+            await asyncio.to_thread(self.mirror.keep, info.id, (*entries, *later))
+            entries = later
 
     async def work_when_idle(self) -> None:
         while True:

@@ -10,22 +10,20 @@ from cachetools import LRUCache, cached
 from gmpy2 import mpz
 from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, select
 
+from crypte_analytics.stored_blocks import SnapshotGone, StoredParts
 from crypte_common.ledger import Head
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import digest
 from crypte_common.mpc.cached_cells import CellCache
-from crypte_common.mpc.channel import Channel
-from crypte_common.mpc.row_blocks import Block, block_cache
+from crypte_common.mpc.row_blocks import block_cache
 from crypte_common.orders import Seal, Seals
 from crypte_common.rows import RowLayout
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
+from crypte_common.server.objects import Stored
+from crypte_common.server.row_store import RowStore
 
 _PARTS_PER_BLOCK = 256
-
-
-class SnapshotGone(Exception):
-    """What an attempt counted on is no longer there, and it must start again."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +68,8 @@ class Snapshot:
 
 
 class Snapshots:
-    def __init__(self, database: Database) -> None:
-        self._database, self._mirror = database, ChainTable(database)
+    def __init__(self, database: Database, rows: RowStore) -> None:
+        self._database, self.rows, self._mirror = database, rows, ChainTable(database)
         tables = database.tables
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
         self._parts = tables["parts"]
@@ -106,15 +104,19 @@ class Snapshots:
             raise SnapshotGone
         return plans
 
-    async def blocks(self, plans: Iterable[BlockPlan], channel: Channel) -> AsyncIterator[Block]:
-        """The masked planes of each block, once the CSP has been sent the seals of its pad."""
+    async def blocks(
+        self, plans: Iterable[BlockPlan], for_workers: bool = False
+    ) -> AsyncIterator[StoredParts]:
+        """This process repacks small parts only once. Workers do it for themselves."""
         for plan in plans:
-            await channel.send_message(plan.message)
+            if for_workers or len(plan.numbers) == 1:
+                yield await asyncio.to_thread(self._find, plan)
+                continue
             if (block := self._repacked.get(plan.numbers)) is None:
-                block = await asyncio.to_thread(self._read, plan)
-                if len(plan.numbers) > 1:
-                    self._repacked[plan.numbers] = block
-            yield block
+                found = await asyncio.to_thread(self._find, plan)
+                block = await asyncio.to_thread(found.read, self.rows.url)
+                self._repacked[plan.numbers] = block
+            yield StoredParts(plan.message, (Stored(block.planes.tobytes()),), (block.rows,))
 
     def forget(self, dataset_id: str) -> None:
         """After a withdrawal: let no copy of the upload linger in memory."""
@@ -154,15 +156,12 @@ class Snapshots:
             room -= rows
         return [BlockPlan(tuple(block), tuple(block.values())) for block in blocks]
 
-    def _read(self, plan: BlockPlan) -> Block:
+    def _find(self, plan: BlockPlan) -> StoredParts:
         parts = self._parts.c
-        wanted = select(parts.number, parts.rows, parts.planes).where(
-            parts.number.in_(plan.numbers)
-        )
+        wanted = select(*parts["number", "planes", "object"]).where(parts.number.in_(plan.numbers))
         with self._database.reading() as connection:
-            found = {
-                n: Block.from_bytes(planes, rows) for n, rows, planes in connection.execute(wanted)
-            }
+            found = {number: Stored(*stored) for number, *stored in connection.execute(wanted)}
         if len(found) < len(plan.numbers):
             raise SnapshotGone
-        return Block.repack([found[number] for number in plan.numbers])
+        sizes = tuple(seal.rows for seal in plan.seals)
+        return StoredParts(plan.message, tuple(found[number] for number in plan.numbers), sizes)

@@ -5,8 +5,9 @@ from contextlib import closing
 
 import typer
 
-from crypte_analytics.app import Settings, open_database
+from crypte_analytics.app import open_database
 from crypte_analytics.mirror import Mirror
+from crypte_analytics.settings import Settings
 from crypte_common.server.access import TokenStore
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from gmpy2 import mpz
 from sqlalchemy import Connection, Row, Update, delete, insert, select, update
 
-from crypte_analytics.snapshots import SnapshotGone
+from crypte_analytics.stored_blocks import SnapshotGone
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import digest
 from crypte_common.proofs import Claimed

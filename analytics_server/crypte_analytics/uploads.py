@@ -19,6 +19,8 @@ from crypte_common.proofs import check_proof_form
 from crypte_common.rows import RowLayout, plane_bytes
 from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
+from crypte_common.server.objects import Stored
+from crypte_common.server.row_store import RowStore
 
 _STAGING_LIFETIME = timedelta(days=1)
 _CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed"}
@@ -53,8 +55,8 @@ def check_upload(info: DatasetInfo, upload: Upload) -> None:
 
 
 class UploadStore:
-    def __init__(self, database: Database, sums: Sums) -> None:
-        self._database, self._sums = database, sums
+    def __init__(self, database: Database, rows: RowStore, sums: Sums) -> None:
+        self._database, self._rows, self._sums = database, rows, sums
         tables = database.tables
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
         self._parts, self._queries = tables["parts"], tables["queries"]
@@ -62,7 +64,7 @@ class UploadStore:
     def stage(
         self, info: DatasetInfo, owner: Principal, upload_id: str, position: int, part: Part
     ) -> None:
-        uploads = self._uploads
+        uploads, planes = self._uploads, self._put(info, upload_id, part)
         expired = (datetime.now(UTC) - _STAGING_LIFETIME).isoformat()
         with self._database.writing() as connection:
             dataset = self._sums.locked(connection, info)
@@ -71,13 +73,14 @@ class UploadStore:
             if self._claim(connection, info, owner, upload_id).state != "staging":
                 raise Conflict(f"The upload {upload_id!r} is complete, and takes no more parts.")
             _require_open(dataset)
-            self._put_part(connection, info, upload_id, position, part)
+            self._add_part(connection, info, upload_id, position, part, planes)
 
     def commit(
         self, info: DatasetInfo, owner: Principal, upload_id: str, upload: Upload
     ) -> StoredUpload:
         check_upload(info, upload)
         content = digest(upload.canonical())
+        planes = self._put(info, upload_id, upload.last_part) if upload.last_part else None
         with self._database.writing() as connection:
             dataset = self._sums.locked(connection, info)
             row = self._claim(connection, info, owner, upload_id)
@@ -93,7 +96,7 @@ class UploadStore:
             if dataset.rows + (connection.scalar(rows) or 0) + upload.rows > limits.ROWS:
                 raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
             size = len(upload.totals) + len(upload.proof)
-            size += self._settle_parts(connection, info, upload_id, upload)
+            size += self._settle_parts(connection, info, upload_id, upload, planes)
             if upload.replaces is not None:
                 self._withdraw(connection, info, owner, upload.replaces, replacing=True)
             stored = self._change(
@@ -109,7 +112,7 @@ class UploadStore:
                 proof=upload.proof,
             )
         if upload.replaces is not None:
-            self._database.erase_deleted()
+            self._rows.erase_deleted()
         return stored
 
     def abandon(self, info: DatasetInfo, owner: Principal, upload_id: str) -> None:
@@ -122,7 +125,7 @@ class UploadStore:
         with self._database.writing() as connection:
             self._sums.locked(connection, info)
             withdrawn = self._withdraw(connection, info, principal, upload_id)
-        self._database.erase_deleted()
+        self._rows.erase_deleted()
         return withdrawn
 
     def find(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
@@ -147,7 +150,7 @@ class UploadStore:
             erased = delete(self._datasets).filter_by(name=name).returning(self._datasets.c.id)
             ids = connection.scalars(erased).all()
             connection.execute(delete(self._queries).filter_by(dataset=name))
-        self._database.erase_deleted()
+        self._rows.erase_deleted()
         return ids
 
     def _visible(self, info: DatasetInfo, principal: Principal | None) -> Select[Any]:
@@ -180,30 +183,47 @@ class UploadStore:
             raise Conflict(f"The upload id {upload_id!r} belongs to another owner.")
         return row
 
-    def _put_part(
-        self, connection: Connection, info: DatasetInfo, upload_id: str, position: int, part: Part
+    def _put(self, info: DatasetInfo, upload_id: str, part: Part) -> Stored:
+        return self._rows.put(part.planes, f"the upload {upload_id!r} to {info.name!r}")
+
+    def _add_part(
+        self,
+        connection: Connection,
+        info: DatasetInfo,
+        upload_id: str,
+        position: int,
+        part: Part,
+        planes: Stored,
     ) -> None:
         place = {"dataset_id": info.id, "upload_id": upload_id, "position": position}
+        fields = dict(part) | {"planes": planes.value, "object": planes.name}
+        self._rows.attach(connection, planes)
         connection.execute(delete(self._parts).filter_by(**place))
-        connection.execute(insert(self._parts).values(**place, **dict(part)))
+        connection.execute(insert(self._parts).values(**place, **fields))
 
     def _settle_parts(
-        self, connection: Connection, info: DatasetInfo, upload_id: str, upload: Upload
+        self,
+        connection: Connection,
+        info: DatasetInfo,
+        upload_id: str,
+        upload: Upload,
+        last: Stored | None,
     ) -> int:
         """Keep exactly the parts that the upload names, and return their size."""
         parts, seeds = self._parts, list(upload.staged_seeds)
         own = (parts.c.dataset_id == info.id) & (parts.c.upload_id == upload_id)
         connection.execute(delete(parts).where(own, parts.c.position >= len(seeds)))
-        if upload.last_part:
-            self._put_part(connection, info, upload_id, len(seeds), upload.last_part)
+        if upload.last_part and last:
+            self._add_part(connection, info, upload_id, len(seeds), upload.last_part, last)
             seeds.append(upload.last_part.sealed_seed)
-        sizes = select(parts.c.sealed_seed, parts.c.rows, func.length(parts.c.planes).label("size"))
+        sizes = select(parts.c.sealed_seed, parts.c.rows)
         stored = connection.execute(sizes.where(own).order_by(parts.c.position)).all()
         if [part.sealed_seed for part in stored] != seeds:
             raise Conflict("The parts that were staged are not the ones that the upload names.")
         if info.definition.rows and (rows := sum(part.rows for part in stored)) != upload.rows:
             raise InvalidInput(f"The upload claims {upload.rows:,} rows; its parts hold {rows:,}.")
-        return sum(len(part.sealed_seed) + part.size for part in stored)
+        planes = RowLayout(info.definition).planes
+        return sum(len(part.sealed_seed) + planes * plane_bytes(part.rows) for part in stored)
 
     def _withdraw(
         self,

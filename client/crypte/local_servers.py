@@ -51,6 +51,7 @@ class _Server:
             "tls_key": None,
             "tls_names": "",
             "database_url": None,
+            "rows_url": None,
         }
         with suppress(BrokenPipeError):
             self.process.stdin.write(json.dumps(fixed | settings).encode() + b"\n")
@@ -101,7 +102,7 @@ def running_servers(folder: FilePath | None, ports: tuple[int, int] = (0, 0)) ->
             stack.callback(server.ask_to_stop)
         analytics, csp = servers
         csp_url = csp.configure(ports[1], secret_file=None)
-        analytics_url = analytics.configure(ports[0], csp_url=csp_url)
+        analytics_url = analytics.configure(ports[0], csp_url=csp_url, scheduler=None)
         yield Profile(
             analytics_url=analytics_url,
             csp_url=csp_url,

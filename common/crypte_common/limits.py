@@ -20,6 +20,7 @@ GATES = 4096  # for each row of a scan; comparing a wide number takes one for ea
 SQL_LENGTH = 65_536
 DECRYPTIONS = 8192  # ciphertexts that one query reads from the totals
 SCAN_WORK = 2**36  # rows times cells
+CLUSTER_SCAN_WORK = 2**40
 
 REQUEST_BYTES = 2**20
 CIPHERTEXT_REQUEST_BYTES = 2**24  # an upload, a part of one, or a release from the totals

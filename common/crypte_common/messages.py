@@ -44,6 +44,11 @@ class DatasetInfo(Model):
     gaussian: GaussianTerms | None = None
     allowances: dict[str, Budget] = {}  # for the analysts who have one
 
+    @property
+    def unopened(self) -> GaussianTerms | None:
+        """The terms of Gaussian noise, while its one-time price is still to be paid."""
+        return None if self.gaussian is None or self.gaussian.opened else self.gaussian
+
     def remaining_for(self, analyst: str) -> Decimal:
         return min(self.budget.remaining, self.allowances.get(analyst, self.budget).remaining)
 
@@ -52,7 +57,7 @@ class DatasetInfo(Model):
     ) -> None:
         """A check that spares useless work. The ledger decides."""
         budget, deltas = self.budget, self.delta
-        if gaussian and (terms := self.gaussian) and not terms.opened:
+        if gaussian and (terms := self.unopened):
             if analyst in self.allowances:
                 raise BudgetExceeded(
                     "Opening Gaussian noise spends a large part of the dataset's budget, so an "

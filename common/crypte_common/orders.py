@@ -1,5 +1,6 @@
 """What the AS asks of the CSP, version 1."""
 
+from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -10,6 +11,8 @@ from crypte_common.ledger import Entry, Head
 from crypte_common.messages import RowCount
 from crypte_common.model import DatasetName, Identifier, Model, Name
 from crypte_common.plan import Noise, TableSet
+from crypte_common.planner import PhysicalPlan, plan_tables
+from crypte_common.schema import Schema
 
 PROCEED = b"proceed"
 """On the channel: from the CSP, the order is accepted; from the AS, release the answer."""
@@ -50,6 +53,34 @@ class Order(Charged):
     renyi_order: int | None = None
     routes: tuple[Route, ...] = ()
     indexes: tuple[Identifier, ...] = ()
+    # The passes that run as tasks. An AS without a cluster leaves the field out, so that the two
+    # operators need not upgrade on the same day.
+    spread: tuple[RowCount, ...] | None = Field(None, exclude_if=lambda passes: passes is None)
+
+    def is_spread(self, number: int) -> bool:
+        return number in (self.spread or ())
+
+    def planned(self, schema: Schema) -> PhysicalPlan:
+        physical = plan_tables(self.plans, schema, self.epsilon, self.noise, self.renyi_order)
+        return replace(physical, rows=self.rows, on_cluster=self.spread is not None)
+
+
+class TaskOrder(Model):
+    """One run of a task: a scan of some blocks, whose share the CSP keeps for the order."""
+
+    version: Literal[1] = 1
+    kind: Literal["task"] = "task"
+    order: Order
+    scan: RowCount  # the pass
+    task: RowCount
+    run: Identifier  # new each time that the task runs
+
+
+class Runs(Model):
+    """In place of a pass's blocks: for each of its tasks in turn, the one run that counts."""
+
+    runs: tuple[Identifier, ...]
+    rows: RowCount
 
 
 class IndexOrder(Charged):
@@ -75,7 +106,7 @@ class Opening(Charged):
     kind: Literal["opening"] = "opening"
 
 
-_Orders = Order | IndexOrder | CheckOrder
+_Orders = Order | IndexOrder | CheckOrder | TaskOrder
 AnyOrder = TypeAdapter[_Orders](Annotated[_Orders, Field(discriminator="kind")])
 
 

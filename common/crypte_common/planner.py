@@ -82,6 +82,7 @@ class PhysicalPlan:
     steps: tuple[Step, ...]
     epsilon: Decimal  # what it costs
     rows: int = 0
+    on_cluster: bool = False
 
     @property
     def delta(self) -> Decimal:
@@ -132,10 +133,11 @@ class PhysicalPlan:
                     f"With {self.rows:,} rows and at this epsilon, an answer plus its noise could "
                     "overflow 2^62. A sum of squares needs a coarser step or tighter bounds."
                 )
-        if self.rows * (cells := sum(tally.cells for tally in self.scanned)) > limits.SCAN_WORK:
+        most = limits.CLUSTER_SCAN_WORK if self.on_cluster else limits.SCAN_WORK
+        if self.rows * (cells := sum(tally.cells for tally in self.scanned)) > most:
             raise LimitExceeded(
                 f"A scan of {self.rows:,} rows into {cells:,} cells is past the limit of "
-                f"{limits.SCAN_WORK:,} for their product. Group by fewer columns."
+                f"{most:,} for their product. Group by fewer columns."
             )
 
 

@@ -14,13 +14,16 @@ from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
 from crypte_common.server.engines import store_url
 from crypte_common.server.monitor import Monitor
+from crypte_common.server.row_store import RowStore
 from crypte_common.server.settings import ServerSettings
 from crypte_common.tokens import new_token
 from crypte_csp.datasets import Datasets
 from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
+from crypte_csp.rounds import Rounds
 from crypte_csp.routes import analytics_routes, dataset_routes
 from crypte_csp.row_shares import RowShares
+from crypte_csp.task_shares import TaskShares
 from crypte_csp.vault import Vault
 
 
@@ -43,7 +46,8 @@ def open_vault(settings: Settings, database: Database) -> Vault:
 def create_app(settings: Settings) -> FastAPI:
     database = open_database(settings)
     tokens, vault = TokenStore(database), open_vault(settings, database)
-    datasets, shares = Datasets(database, vault), RowShares(database, vault)
+    datasets, rows = Datasets(database, vault), RowStore(database, settings)
+    shares = RowShares(database, vault, rows)
     tokens.install("settings", "operator", settings.operator_secret)
     with database.writing():  # two processes that start together must agree on one credential
         credential = _offer_pairing(settings)
@@ -51,7 +55,9 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        sweeping = asyncio.create_task(rows.keep_sweeping())
         yield
+        sweeping.cancel()
         database.close()
 
     async def refresh_budgets() -> None:
@@ -64,7 +70,9 @@ def create_app(settings: Settings) -> FastAPI:
     )
     ledger = Ledger(database, vault)
     app.include_router(dataset_routes(datasets, ledger, shares))
-    app.include_router(analytics_routes(Orders(datasets, ledger), shares, tokens))
+    orders = Orders(datasets, ledger)
+    rounds = Rounds(orders, shares, TaskShares(database, vault))
+    app.include_router(analytics_routes(orders, rounds, tokens))
     return app
 
 

@@ -71,13 +71,13 @@ class Datasets:
 
     def delete(self, name: str) -> None:
         """Destroy the keys. The ledger stays, as the record of what was released."""
-        dataset_id, blocks = self.named(name).info.id, self._database.tables["index_blocks"]
+        dataset_id, tables = self.named(name).info.id, self._database.tables
         with self._database.writing() as connection:
             connection.execute(
                 update(self._datasets).filter_by(id=dataset_id).values(name=None, keys=None)
             )
-            connection.execute(delete(blocks).filter_by(dataset_id=dataset_id))
-        self._database.erase_deleted()
+            for shares in ("index_blocks", "task_shares"):
+                connection.execute(delete(tables[shares]).filter_by(dataset_id=dataset_id))
         _parse.cache_clear()
 
     def _load(self, connection: Connection, row: Row[Any]) -> Dataset:

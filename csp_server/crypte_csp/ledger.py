@@ -11,8 +11,8 @@ from crypte_common.budget import Budget, added, plain
 from crypte_common.errors import Conflict, NotFound
 from crypte_common.ledger import PAGE_ENTRIES, Event, Kind, rolled_back
 from crypte_common.messages import Allowance
-from crypte_common.model import digest
-from crypte_common.orders import AnyOrder, Charged, CheckOrder, IndexOrder, Opening, Order, Release
+from crypte_common.model import Model, digest
+from crypte_common.orders import AnyOrder, Charged, IndexOrder, Opening, Release
 from crypte_common.paillier import Slots
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
@@ -26,6 +26,7 @@ _OF_ONE_ATTEMPT = {
     "rows",
     "routes",
     "indexes",
+    "spread",
     "head",
     "renyi_order",
 }
@@ -57,9 +58,7 @@ class Ledger:
         with self._database.reading() as connection:
             return self._find(connection, order)
 
-    def charged_order(
-        self, dataset_id: str, query_id: str
-    ) -> Order | IndexOrder | CheckOrder | None:
+    def charged_order(self, dataset_id: str, query_id: str) -> Model | None:
         with self._database.reading() as connection:
             row = self._entry(connection, dataset_id, query_id)
         return AnyOrder.validate_json(row.order) if row and row.order else None

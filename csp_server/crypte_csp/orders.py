@@ -1,6 +1,6 @@
 """The CSP's side of a query, up to its share of the noisy answer."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from crypte_common.noise import draw_for
 from crypte_common.orders import Charged, IndexOrder, Opening, Order, Release, TotalsOrder
 from crypte_common.paillier import Slots
 from crypte_common.picks import AboveThreshold
-from crypte_common.planner import PhysicalPlan, plan_tables
+from crypte_common.planner import PhysicalPlan
 from crypte_common.renyi import OPENING_ID
 from crypte_common.tallies import Tally
 from crypte_common.totals import Gather
@@ -64,14 +64,11 @@ class Orders:
         info = dataset.info
         if order.renyi_order not in (None, info.gaussian and info.gaussian.order):
             raise InvalidInput("The order's Gaussian terms are not the dataset's.")
-        physical = plan_tables(
-            order.plans, info.definition, order.epsilon, order.noise, order.renyi_order
-        )
+        physical = order.planned(info.definition)
         if (physical.epsilon, physical.delta) != (order.epsilon, order.delta):
             raise InvalidInput("The order's charge is not what its plan costs.")
         if question := order.plans.question:
             self._require_session(order, question)
-        physical = replace(physical, rows=order.rows)
         physical.check_rows()
         halvings = halvings_of(physical, (route.halved for route in order.routes))
         return Accepted(dataset, physical, info.layout.gathers(physical, halvings.values()))
@@ -92,8 +89,8 @@ class Orders:
         return self.release(request.order, accepted.dataset, np.concatenate(noisy))
 
     def release(self, order: Order | IndexOrder, dataset: Dataset, share: Slots) -> Release:
-        terms, opening = dataset.info.gaussian, None
-        if isinstance(order, Order) and order.renyi_order and terms and not terms.opened:
+        opening = None
+        if isinstance(order, Order) and order.renyi_order and (terms := dataset.info.unopened):
             price = {"epsilon": terms.opening_epsilon, "delta": terms.opening_delta}
             heading = order.model_dump(include=set(Charged.model_fields)) | price
             opening = Opening(**heading | {"query_id": OPENING_ID, "analyst": _EVERYONE})
@@ -105,8 +102,9 @@ class Orders:
             raise InvalidInput(f"This question must have the id {question.query_id()!r}.")
         if question.question:
             earlier = self.ledger.charged_order(order.dataset_id, question.query_id(back=1))
-            own = isinstance(earlier, Order) and earlier.analyst == order.analyst
             if not (
-                own and isinstance(earlier, Order) and question.follows(earlier.plans.question)
+                isinstance(earlier, Order)
+                and earlier.analyst == order.analyst
+                and question.follows(earlier.plans.question)
             ):
                 raise Conflict("The session has no earlier question that this one follows.")

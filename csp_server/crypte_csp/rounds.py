@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +16,9 @@ from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.index import IndexDesign, cover, index_blocks
 from crypte_common.mpc.precompute import add_to_stock
-from crypte_common.mpc.program import cells_from_rows, measure, session_seed
+from crypte_common.mpc.program import cells_from_rows, measure, session_seed, tallies_of_tasks
+from crypte_common.mpc.row_blocks import Block
+from crypte_common.mpc.scan import scan
 from crypte_common.mpc.upload_check import check_uploads
 from crypte_common.orders import (
     PRECOMPUTE,
@@ -26,16 +29,22 @@ from crypte_common.orders import (
     Missing,
     Order,
     Release,
+    Runs,
+    TaskOrder,
 )
 from crypte_common.paillier import Slots
+from crypte_common.tallies import Tally
 from crypte_csp.datasets import Dataset
-from crypte_csp.orders import Orders
+from crypte_csp.orders import Accepted, Orders
 from crypte_csp.row_shares import RowShares
+from crypte_csp.task_shares import TaskShares
+
+_UNFIT = "The order's routes do not fit its plan."
 
 
 class Rounds:
-    def __init__(self, orders: Orders, shares: RowShares) -> None:
-        self._orders, self._shares = orders, shares
+    def __init__(self, orders: Orders, shares: RowShares, tasks: TaskShares) -> None:
+        self._orders, self._shares, self._tasks = orders, shares, tasks
 
     async def serve(self, websocket: WebSocket) -> None:
         """Any error ends the connection, and with it every OT correlation that it held."""
@@ -70,6 +79,8 @@ class Rounds:
                 return await self._check(order, ot)
             case IndexOrder():
                 reply = await self._index(order, ot)
+            case TaskOrder():
+                reply = await self._task(order, ot)
             case Order():
                 reply = await self._query(order, ot)
         await ot.channel.send_message(reply.model_dump_json().encode() if reply else PROCEED)
@@ -87,28 +98,59 @@ class Rounds:
             Party(ot), layout, order.seed, slots, self._shares.blocks(ot.channel, dataset)
         )
 
-    async def _query(self, order: Order, ot: OtExtension) -> Model | None:
+    async def _accept(self, order: Order) -> Accepted | Release | Missing:
         accepted = await asyncio.to_thread(self._orders.accept, order)
         if isinstance(accepted, Release):
             return accepted
+        if len(order.routes) != len(accepted.physical.scanned):
+            raise InvalidInput(_UNFIT)
+        if order.indexes and (
+            lacking := await asyncio.to_thread(self._shares.lacking_indexes, order.indexes)
+        ):
+            return Missing(missing=tuple(lacking))
+        return accepted
+
+    async def _task(self, task: TaskOrder, ot: OtExtension) -> Model | None:
+        """Nothing is noised, charged or released here."""
+        if not isinstance(accepted := await self._accept(task.order), Accepted):
+            return accepted
+        if not (tallies := tallies_of_tasks(accepted.physical, task.order, task.scan)):
+            raise InvalidInput(_UNFIT)
+        await ot.channel.send_message(PROCEED)
+        sizes = []
+
+        async def blocks() -> AsyncIterator[Block]:
+            async for block in self._shares.blocks(ot.channel, accepted.dataset):
+                sizes.append(block.rows)
+                yield block
+
+        share = await scan(Party(ot), accepted.physical.schema, tallies, blocks())
+        await asyncio.to_thread(self._tasks.keep, task, tallies, sum(sizes), share)
+        return None
+
+    async def _query(self, order: Order, ot: OtExtension) -> Model | None:
+        if not isinstance(accepted := await self._accept(order), Accepted):
+            return accepted
         channel, dataset, physical = ot.channel, accepted.dataset, accepted.physical
-        lacking = set[str]()
-        if order.indexes:
-            lacking = await asyncio.to_thread(self._shares.lacking_indexes, order.indexes)
         cache = self._shares.cells
         cache.forget(order.dataset_id, before=order.generation)
-        if lacking := lacking | {
-            r.cached for r in order.routes if r.cached and r.cached not in cache
-        }:
+        if lacking := {r.cached for r in order.routes if r.cached and r.cached not in cache}:
             return Missing(missing=tuple(lacking))
         starts = [cache[route.cached] if route.cached else None for route in order.routes]
-        if len(starts) != len(physical.scanned) or not all(
+        if not all(
             start.dataset_id == order.dataset_id and start.can_give(tally, physical.schema)
             if start
             else route.scan is not None
             for tally, route, start in zip(physical.scanned, order.routes, starts, strict=True)
         ):
-            raise InvalidInput("The order's routes do not fit its plan.")
+            raise InvalidInput(_UNFIT)
+
+        async def run_pass(number: int, tallies: list[Tally]) -> Slots:
+            if not order.is_spread(number):
+                blocks = self._shares.blocks(channel, dataset)
+                return await scan(party, physical.schema, tallies, blocks)
+            runs = Runs.model_validate_json(await channel.receive_message())
+            return await asyncio.to_thread(self._tasks.add_up, order, number, tallies, runs)
 
         await channel.send_message(PROCEED)
         party, cells = Party(ot), {}
@@ -116,15 +158,7 @@ class Rounds:
             shape = accepted.ciphertexts, dataset.keys.public.width
             masked = (await channel.receive(shape, np.uint8)).tobytes()
             cells = await asyncio.to_thread(accepted.shares_from_totals, masked)
-        cells |= await cells_from_rows(
-            party,
-            physical,
-            order,
-            starts,
-            cache,
-            cells,
-            lambda _: self._shares.blocks(channel, dataset),
-        )
+        cells |= await cells_from_rows(physical, order, starts, cache, cells, run_pass)
         if order.kind == "cache":
             return None
         seed = session_seed(dataset.keys.unsealing, order)

@@ -55,11 +55,12 @@ def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> API
         """Destroy the keys, which makes every upload unreadable for good."""
         await asyncio.to_thread(datasets.delete, dataset)
         shares.forget()
+        await asyncio.to_thread(shares.store.erase_deleted)
 
     return router
 
 
-def analytics_routes(orders: Orders, shares: RowShares, tokens: TokenStore) -> APIRouter:
+def analytics_routes(orders: Orders, rounds: Rounds, tokens: TokenStore) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["for the AS"], dependencies=[caller("analytics")])
 
     @router.post("/releases", max_body_size=limits.CIPHERTEXT_REQUEST_BYTES)
@@ -68,8 +69,8 @@ def analytics_routes(orders: Orders, shares: RowShares, tokens: TokenStore) -> A
         return orders.answer_from_totals(request)
 
     @router.websocket("/rounds")
-    async def rounds(websocket: WebSocket) -> None:
-        await Rounds(orders, shares).serve(websocket)
+    async def serve_rounds(websocket: WebSocket) -> None:
+        await rounds.serve(websocket)
 
     @router.post("/readers", status_code=204)
     def admit_reader(reader: Reader) -> None:

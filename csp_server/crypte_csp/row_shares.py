@@ -17,6 +17,8 @@ from crypte_common.mpc.shares import unpack
 from crypte_common.orders import NO_MORE_ROWS, IndexedRows, IndexOrder, Seal, Seals
 from crypte_common.rows import RowLayout, pad, part_label
 from crypte_common.server.database import Database
+from crypte_common.server.objects import LostObject, Stored, read_blocks
+from crypte_common.server.row_store import RowStore
 from crypte_csp.datasets import Dataset
 from crypte_csp.vault import Vault
 
@@ -30,7 +32,8 @@ def _open_seal(dataset: Dataset, seal: Seal) -> tuple[bytes, bytes]:
 
 
 class RowShares:
-    def __init__(self, database: Database, vault: Vault) -> None:
+    def __init__(self, database: Database, vault: Vault, store: RowStore) -> None:
+        self.store = store
         self._database, self._blocks = database, database.tables["index_blocks"]
         self._vault, self._repacked = vault, block_cache()
         self.cells = CellCache()
@@ -58,11 +61,14 @@ class RowShares:
         blocks, own = self._blocks, {"dataset_id": order.dataset_id}
         stale = delete(blocks).filter_by(**own).where(blocks.c.generation < order.generation)
         fields = {"index_id": order.attempt, "number": number, "generation": order.generation}
+        stored = self.store.put(share, f"the index on {order.column!r} of {order.dataset!r}")
         with self._database.writing() as connection:
             connection.execute(stale)
+            self.store.attach(connection, stored)
             row = order.dataset_id, order.attempt, number
-            stored = self._vault.encrypt(connection, share, "index_blocks", *row)
-            connection.execute(insert(blocks).values(**own, **fields, share=stored))
+            value = self._vault.encrypt(connection, stored.value, "index_blocks", *row)
+            block = insert(blocks).values(**own, **fields, share=value, object=stored.name)
+            connection.execute(block)
 
     def drop_index(self, index_id: str) -> None:
         with self._database.writing() as connection:
@@ -76,12 +82,18 @@ class RowShares:
     def _from_index(self, dataset: Dataset, named: IndexedRows) -> Block:
         key = {"dataset_id": dataset.info.id, "index_id": named.index, "number": named.block}
         with self._database.reading() as connection:
-            share = connection.scalar(select(self._blocks.c.share).filter_by(**key))
-        if share is None:
-            raise Unavailable("The index was dropped during the scan. Nothing was charged.")
-        share = self._vault.decrypt(share, "index_blocks", *key.values())
+            row = connection.execute(select(self._blocks).filter_by(**key)).first()
+        dropped = Unavailable("The index was dropped during the scan. Nothing was charged.")
+        if row is None:
+            raise dropped
+        stored = Stored(self._vault.decrypt(row.share, "index_blocks", *key.values()), row.object)
+        try:
+            [share] = read_blocks(self.store.url, [stored])
+        except LostObject as lost:
+            self.store.require_unused(lost)
+            raise dropped from None
         chosen = unpack(np.frombuffer(named.chosen, np.uint8), 8 * len(named.chosen))
-        return selected_rows(share, chosen, dataset.info.definition)
+        return selected_rows(share, chosen, RowLayout(dataset.info.definition).planes)
 
 
 def _rebuild(dataset: Dataset, seals: tuple[Seal, ...]) -> Block:

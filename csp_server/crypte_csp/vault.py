@@ -18,6 +18,7 @@ _ENCRYPTED = {
     "datasets": ("keys", ("id",)),
     "ledger": ("share", ("dataset_id", "query_id")),  # of an index, it is the key to the labels
     "index_blocks": ("share", ("dataset_id", "index_id", "number")),
+    "task_shares": ("share", ("attempt", "run")),
 }
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from pydantic import ValidationError
 
-from crypte_analytics.app import Settings as AnalyticsSettings
+from crypte_analytics.settings import Settings as AnalyticsSettings
 from crypte_csp.app import Settings as CspSettings
 from tests.support.captures import ciphertexts_sent
 from tests.support.data import PEOPLE, people

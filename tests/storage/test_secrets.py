@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 import crypte
+from crypte_common.server.row_store import RowStore
 from crypte_csp import vault
 from crypte_csp.row_shares import RowShares
 from tests.storage.csp_store import CspStore, command, order_for
@@ -22,7 +23,8 @@ class Crash(Exception):
 def released(store):
     """Puts a value in each encrypted column."""
     order = order_for(store.info)
-    RowShares(store.database, store.vault).keep_index_block(order, 0, BLOCK)
+    rows = RowStore(store.database, store.settings)
+    RowShares(store.database, store.vault, rows).keep_index_block(order, 0, BLOCK)
     return order, store.release(order).share
 
 

@@ -116,7 +116,8 @@ def answer(pair, query, schema, rows, epsilon, noise="joint"):
     async def run(party, cells, rows):
         if physical.scanned:
             scanned = await scan(party, schema, physical.scanned, rows)
-            cells |= {tally: share.mine for tally, share in scanned.items()}
+            ends = np.cumsum([tally.cells for tally in physical.scanned])
+            cells |= dict(zip(physical.scanned, np.split(scanned, ends[:-1]), strict=True))
         return await measure(party, physical, cells)
 
     a, b = pair.run(run, from_totals, (blocks(True), blocks(False)))

@@ -114,7 +114,7 @@ def cover(key: bytes, block: int, count: int) -> Labels:
     return pad(key, b"index labels" + block.to_bytes(8), 1, 16 * count).ravel().view(np.uint16)
 
 
-def selected_rows(table: bytes, chosen: NDArray[np.bool_], schema: Schema) -> Block:
+def selected_rows(table: bytes, chosen: NDArray[np.bool_], width: int) -> Block:
     rows = np.frombuffer(table, np.uint8).reshape(len(chosen), -1)[chosen]
-    planes = np.ascontiguousarray(unpack(rows, RowLayout(schema).planes).T)
+    planes = np.ascontiguousarray(unpack(rows, width).T)
     return Block(pack(planes), len(rows))

@@ -1,16 +1,15 @@
 """A physical plan from shares of the totals, rows and cached cells to shares of its answer."""
 
 import hmac
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import numpy as np
 
 from crypte_common.halving import halvings_of
+from crypte_common.model import digest
 from crypte_common.mpc.cached_cells import Cached, CellCache
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.measurements import Measurement
-from crypte_common.mpc.row_blocks import Block
-from crypte_common.mpc.scan import scan
 from crypte_common.mpc.shares import Numbers
 from crypte_common.orders import Order
 from crypte_common.paillier import Slots
@@ -19,40 +18,58 @@ from crypte_common.tallies import Tally
 
 
 async def cells_from_rows(
-    party: Party,
     physical: PhysicalPlan,
     order: Order,
     starts: Sequence[Cached | None],
     cache: CellCache,
     from_totals: Mapping[Tally, Slots],
-    blocks_of_pass: Callable[[int], AsyncIterator[Block]],
+    run_pass: Callable[[int, list[Tally]], Awaitable[Slots]],
 ) -> dict[Tally, Slots]:
     """Each tally starts from its cached cells, if it has any, and its pass adds the other rows."""
-    wanted = list(zip(physical.scanned, order.routes, starts, strict=True))
     halvings = halvings_of(physical, (route.halved for route in order.routes))
-    current = {tally: start for tally, _, start in wanted if start}
+    routes = dict(zip(physical.scanned, order.routes, strict=True))
+    current = {tally: start for tally, start in zip(routes, starts, strict=True) if start}
     fresh: dict[Tally, Cached] = {}
     for number in sorted({route.scan for route in order.routes if route.scan is not None}):
-        members = [(tally, route, start) for tally, route, start in wanted if route.scan == number]
-        scanned = {
-            tally: start.tally if start else halvings[tally].second if tally in halvings else tally
-            for tally, _, start in members
-        }
+        scanned = _members(physical, order, number)
+        if not order.is_spread(number):  # a task cannot see this process's cache
+            scanned |= {tally: current[tally].tally for tally in scanned if tally in current}
         distinct = list(dict.fromkeys(scanned.values()))
-        added = await scan(party, physical.schema, distinct, blocks_of_pass(number))
-        for tally, route, start in members:
-            share = added[scanned[tally]].mine
-            if start:
-                share = share + start.share
+        ends = np.cumsum([tally.cells for tally in distinct[:-1]], dtype=np.intp)
+        added = dict(zip(distinct, np.split(await run_pass(number, distinct), ends), strict=True))
+        for tally, held in scanned.items():
+            share = added[held]
+            if start := current.get(tally):
+                share = share + start.give(held, physical.schema)
+                if start.tally == held:
+                    cache.pop(routes[tally].cached or "", None)
             elif halving := halvings.get(tally):
-                share = halving.whole(from_totals[halving.both], share)
-            held = start.tally if start else tally
+                share, held = halving.whole(from_totals[halving.both], share), tally
             current[tally] = Cached(order.dataset_id, order.generation, order.rows, held, share)
             fresh[held] = current[tally]
-            cache.pop(route.cached or "", None)
     for index, entry in enumerate(fresh.values()):
         cache[f"{order.attempt}.{index}"] = entry
     return {tally: entry.give(tally, physical.schema) for tally, entry in current.items()}
+
+
+def tallies_of_tasks(physical: PhysicalPlan, order: Order, number: int) -> list[Tally]:
+    """What a pass on the cluster scans. Any process can tell that from the order alone."""
+    return list(dict.fromkeys(_members(physical, order, number).values()))
+
+
+def fingerprint(tallies: Sequence[Tally]) -> str:
+    """Processes of two releases might lay out the cells of one plan differently."""
+    return digest(repr(tallies))
+
+
+def _members(physical: PhysicalPlan, order: Order, number: int) -> dict[Tally, Tally]:
+    """The tallies of a pass, each with itself or the half of it that is scanned."""
+    halvings = halvings_of(physical, (route.halved for route in order.routes))
+    return {
+        tally: halvings[tally].second if tally in halvings else tally
+        for tally, route in zip(physical.scanned, order.routes, strict=True)
+        if route.scan == number
+    }
 
 
 async def measure(

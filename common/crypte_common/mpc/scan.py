@@ -16,6 +16,7 @@ from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.group_by import count_cells, sum_cells, times_bits, vector_bytes
 from crypte_common.mpc.row_blocks import Block, rechunk
 from crypte_common.mpc.shares import Bits, Numbers, unpack
+from crypte_common.paillier import Slots
 from crypte_common.predicates import Among, Digit, Junction, Predicate, join, layers
 from crypte_common.rows import REAL_ROW, RowLayout
 from crypte_common.schema import Schema
@@ -80,8 +81,8 @@ async def scan(
     schema: Schema,
     tallies: Sequence[Tally],
     blocks: AsyncIterator[Block],
-) -> dict[Tally, Numbers]:
-    """Shares of each tally's cells."""
+) -> Slots:
+    """This server's share of the cells of one tally after another."""
     batches = batches_of(tallies, schema)
     predicates = [each for batch in batches for each in batch.predicates]
     row_bytes = max(b.vector_bytes + _OT_BYTES * len(b.predicates) // 4 for b in batches)
@@ -91,7 +92,7 @@ async def scan(
             cells = await batch.add_up(party, facts)
             for index, tally in enumerate(batch.tallies):
                 totals[tally] += cells[index]
-    return totals
+    return Numbers.concatenate(list(totals.values())).mine
 
 
 async def facts_by_chunk(

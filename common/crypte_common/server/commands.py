@@ -130,7 +130,7 @@ def _serve(settings: Settings, create_app: Callable[[Settings], FastAPI], attach
     if attached:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads past the URL
         threading.Thread(target=_stop_with_parent, args=[server], daemon=True).start()
-    _keep_freed_memory()
+    keep_freed_memory()
     server.run([listener])
 
 
@@ -140,7 +140,7 @@ def _stop_with_parent(server: uvicorn.Server) -> None:
     server.should_exit = True
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Once it has freed a block this large, glibc stops handing a scan's arrays back to the kernel.
 
     Faulting them in again took a third of a scan's time. See M_MMAP_THRESHOLD in mallopt(3).

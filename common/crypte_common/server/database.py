@@ -55,7 +55,7 @@ class Database:
             with self._engine.connect() as connection:
                 busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
             if busy:
-                logging.getLogger("crypte.store").warning(
+                _log.warning(
                     "A long reader keeps deleted rows in the write-ahead log, until the next "
                     "erasure or a clean stop."
                 )

@@ -27,8 +27,7 @@ class Backend:
 
 def store_url(settings: ServerSettings) -> URL:
     if settings.database_url is None:
-        server = settings.model_config["env_prefix"].split("_")[1].lower()
-        return URL.create("sqlite", database=str(settings.state_dir / f"{server}.db"))
+        return URL.create("sqlite", database=str(settings.state_dir / f"{settings.server}.db"))
     with suppress(ArgumentError, ValueError):  # their messages may quote the password
         url = make_url(settings.database_url.get_secret_value())
         if url.get_backend_name() in ("postgres", "postgresql") and url.database:

@@ -14,6 +14,7 @@ class ServerSettings(BaseSettings):
     state_dir: Path
     pairing_dir: Path
     database_url: SecretStr | None = None  # PostgreSQL, in place of SQLite in `state_dir`
+    rows_url: SecretStr | None = None  # a folder or an object store for blocks of rows
     host: str = "127.0.0.1"
     port: int
     operator_token: SecretStr | None = Field(None, min_length=32)
@@ -28,6 +29,10 @@ class ServerSettings(BaseSettings):
         if not 0 <= port <= 65535:
             raise ValueError("a port is a number from 0 to 65535")
         return port
+
+    @property
+    def server(self) -> str:
+        return self.model_config["env_prefix"].split("_")[1].lower()
 
     @property
     def operator_secret(self) -> str | None:

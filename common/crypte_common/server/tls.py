@@ -22,14 +22,13 @@ def identity(settings: ServerSettings, *, renew: bool = True) -> tuple[Path, Pat
     Only a starting server may `renew`: a running one would go on with the old certificate.
     """
     if settings.tls_certificate and settings.tls_key:
-        _check_pair(settings.tls_certificate, settings.tls_key)
+        check_pair(settings.tls_certificate, settings.tls_key)
         return settings.tls_certificate, settings.tls_key
     if settings.tls_certificate or settings.tls_key:
         raise InvalidInput("Set both TLS_CERTIFICATE and TLS_KEY, or neither.")
-    if names := [_subject(name) for name in settings.tls_names.replace(",", " ").split()]:
+    if names := settings.tls_names.replace(",", " ").split():
         files = settings.state_dir / "tls.crt", settings.state_dir / "tls.key"
-        if not all(map(Path.exists, files)) or (renew and not _is_current(files[0], names)):
-            _sign(*files, names)
+        self_signed(files, names, renew=renew)
         return files
     if not is_loopback(settings.host):
         raise InvalidInput(
@@ -39,7 +38,15 @@ def identity(settings: ServerSettings, *, renew: bool = True) -> tuple[Path, Pat
     return None
 
 
-def _check_pair(certificate_file: Path, key_file: Path) -> None:
+def self_signed(
+    files: tuple[Path, Path], names: list[str], *, renew: bool, for_clients: bool = False
+) -> None:
+    subjects = list(map(_subject, names))
+    if not all(map(Path.exists, files)) or (renew and not _is_current(files[0], subjects)):
+        _sign(*files, subjects, for_clients)
+
+
+def check_pair(certificate_file: Path, key_file: Path) -> None:
     if b"PRIVATE KEY" in certificate_file.read_bytes():
         raise InvalidInput(
             f"{certificate_file} holds a private key, but TLS_CERTIFICATE is handed to others. "
@@ -73,7 +80,10 @@ def _is_current(file: Path, names: list[x509.GeneralName]) -> bool:
     return list(covered) == names and certificate.not_valid_after_utc > datetime.now(UTC)
 
 
-def _sign(certificate_file: Path, key_file: Path, names: list[x509.GeneralName]) -> None:
+def _sign(
+    certificate_file: Path, key_file: Path, names: list[x509.GeneralName], for_clients: bool
+) -> None:
+    uses = [x509.OID_SERVER_AUTH, *[x509.OID_CLIENT_AUTH] * for_clients]
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Crypte server")])
     start = datetime.now(UTC) - timedelta(days=1)
@@ -84,7 +94,7 @@ def _sign(certificate_file: Path, key_file: Path, names: list[x509.GeneralName])
         .add_extension(x509.SubjectAlternativeName(names), critical=False)
         # Trusting this certificate must not let its key vouch for any other.
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM

@@ -1,0 +1,52 @@
+"""The commands `scheduler` and `worker`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from crypte_analytics.csp import CONNECTIONS
+from crypte_analytics.settings import ClusterSettings
+from crypte_common.errors import InvalidInput
+from crypte_common.model import validating
+from crypte_common.server.logs import log_as_json
+
+_TASKS = "How many tasks to run at once. They share one core, and hide each other's round trips."
+
+
+def add_cluster_commands(cli: typer.Typer, _: object) -> None:
+    @cli.command()
+    def scheduler() -> None:
+        """Run the cluster's scheduler. It makes the cluster's key, if there is none."""
+        settings = _start()
+        with needing_dask():
+            from crypte_analytics.cluster.nodes import run_scheduler
+        run_scheduler(settings)
+
+    @cli.command()
+    def worker(
+        tasks: Annotated[int, typer.Option(min=1, max=CONNECTIONS, help=_TASKS)] = 2,
+    ) -> None:
+        """Run a worker of the cluster. Start one for each core."""
+        settings = _start()
+        with needing_dask():
+            from crypte_analytics.cluster.nodes import run_worker
+        run_worker(settings, tasks)
+
+
+@contextmanager
+def needing_dask() -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise InvalidInput("A cluster needs Crypte's extra `dask` installed.") from None
+
+
+def _start() -> ClusterSettings:
+    with validating("settings (variables CRYPTE_ANALYTICS_*)"):
+        settings = ClusterSettings()
+    if not settings.scheduler:
+        raise InvalidInput("Set CRYPTE_ANALYTICS_SCHEDULER to the scheduler's tls://HOST:PORT.")
+    log_as_json()  # before Dask is imported, which would otherwise log in its own way
+    return settings

@@ -1,0 +1,169 @@
+"""A pass over the rows as tasks on the cluster, and the sum of one run of each."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+
+import numpy as np
+from distributed import Client
+
+from crypte_analytics.cluster.identity import security
+from crypte_analytics.cluster.tasks import Run, Task, run_task
+from crypte_analytics.csp import CONNECTIONS, Pairing
+from crypte_analytics.settings import ClusterSettings
+from crypte_analytics.stored_blocks import StoredBlock
+from crypte_common.errors import Unavailable
+from crypte_common.mpc.program import fingerprint, tallies_of_tasks
+from crypte_common.orders import Order, Runs
+from crypte_common.paillier import Slots
+from crypte_common.planner import PhysicalPlan
+
+_TASKS_FOR_A_SLOT = 4  # at least, so that the slots finish together
+_TASK_BLOCKS, _TASK_WORK = 16, 2**28  # at most, so that little is lost with a worker
+_MOST_TASKS = 2**15  # their ids must fit in one frame
+_CONNECT_SECONDS = 5
+_POLL_SECONDS = 2
+_NO_WORKER_SECONDS = 30
+_log = logging.getLogger("crypte.cluster")
+
+
+class Cluster:
+    def __init__(self, settings: ClusterSettings, pairing: Pairing, rows_url: str | None) -> None:
+        self._settings, self._task = settings, partial(Task, pairing, rows_url)
+        self._turns = asyncio.Semaphore(CONNECTIONS)
+        security(settings)  # a missing key should stop the start, not a query
+
+    async def slots(self) -> int:
+        """How many tasks the workers can run at once."""
+        async with self._client() as client:
+            return await _slots(client)
+
+    async def scan(
+        self,
+        physical: PhysicalPlan,
+        order: Order,
+        number: int,
+        blocks: AsyncIterator[StoredBlock],
+        rows: int,
+        advance: Callable[[int], None],
+    ) -> tuple[Runs, Slots]:
+        """The runs that count, and the AS's share of the pass. `blocks` hold `rows` rows."""
+        tallies = tallies_of_tasks(physical, order, number)
+        task = partial(
+            self._task, order.model_dump_json(), physical.schema.model_dump_json(), number
+        )
+        runs: dict[int, str] = {}
+        total, counted = np.zeros(sum(tally.cells for tally in tallies), np.uint64), 0
+        async with self._turns, self._client() as client:
+            slots = await _wait_for_slots(client)
+            stretches = _stretches(blocks, rows, len(total), slots)
+            tasks = (task(position, stretch) async for position, stretch in stretches)
+            async with _results(client, tasks, f"scan-{order.attempt}-{number}", slots) as results:
+                async for position, run in results:
+                    if run.tallies != fingerprint(tallies):
+                        raise Unavailable("A worker runs another release. Nothing was charged.")
+                    runs[position], total, counted = run.id, total + run.share, counted + run.rows
+                    advance(run.rows)
+        assert counted == rows
+        return Runs(runs=tuple(runs[position] for position in range(len(runs))), rows=rows), total
+
+    @asynccontextmanager
+    async def _client(self) -> AsyncIterator[Client]:
+        """One for each scan: closing it withdraws whatever tasks are left."""
+        client = Client(
+            self._settings.scheduler,
+            security=security(self._settings),
+            timeout=_CONNECT_SECONDS,
+            asynchronous=True,
+            set_as_default=False,
+            direct_to_workers=False,
+        )
+        try:
+            with _reaching_the_cluster():
+                await client
+            yield client
+        finally:
+            await client.close()
+
+
+async def _stretches(
+    blocks: AsyncIterator[StoredBlock], rows: int, cells: int, slots: int
+) -> AsyncIterator[tuple[int, tuple[StoredBlock, ...]]]:
+    """The blocks of each task, with its number."""
+    enough = min(rows // (_TASKS_FOR_A_SLOT * slots), _TASK_WORK // cells)
+    position, waiting, held = 0, [], 0
+    async for block in blocks:
+        waiting.append(block)
+        held += block.rows
+        if (held >= enough or len(waiting) >= _TASK_BLOCKS) and held * _MOST_TASKS >= rows:
+            yield position, tuple(waiting)
+            position, waiting, held = position + 1, [], 0
+    if waiting:
+        yield position, tuple(waiting)
+
+
+@asynccontextmanager
+async def _results(
+    client: Client, tasks: AsyncIterator[Task], name: str, slots: int
+) -> AsyncIterator[AsyncIterator[tuple[int, Run]]]:
+    """Each task's result once. Few are under way at a time, so memory does not grow with rows."""
+    running: set[asyncio.Task[tuple[int, Run]]] = set()
+
+    async def result_of(task: Task) -> tuple[int, Run]:
+        with _reaching_the_cluster():
+            result = await client.submit(run_task, task, key=f"{name}-{task.number}")
+        if isinstance(result, Exception):
+            raise result
+        return task.number, result
+
+    async def results() -> AsyncIterator[tuple[int, Run]]:
+        window, asked = 2 * slots, time.monotonic()
+        while True:
+            while len(running) < window and (task := await anext(tasks, None)):
+                running.add(asyncio.create_task(result_of(task)))
+            if not running:
+                return
+            done, _ = await asyncio.wait(
+                running, timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            for each in done:
+                running.remove(each)
+                yield each.result()
+            if time.monotonic() - asked >= _POLL_SECONDS:  # workers come and go
+                window, asked = 2 * await _wait_for_slots(client), time.monotonic()
+
+    try:
+        yield results()
+    finally:
+        for each in running:
+            each.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+
+async def _slots(client: Client) -> int:
+    with _reaching_the_cluster():
+        threads: dict[str, int] = await client.nthreads()
+    return sum(threads.values())
+
+
+async def _wait_for_slots(client: Client) -> int:
+    deadline = time.monotonic() + _NO_WORKER_SECONDS
+    while not (slots := await _slots(client)):
+        if time.monotonic() > deadline:
+            raise Unavailable("The Analytics Server's cluster has no worker. Nothing was charged.")
+        await asyncio.sleep(_POLL_SECONDS / 10)
+    return slots
+
+
+@contextmanager
+def _reaching_the_cluster() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Dask passes on whatever a worker or a link raised
+        _log.error("The cluster failed: %r", error)
+        raise Unavailable(
+            "The Analytics Server's cluster failed; its log has the cause. Nothing was charged."
+        ) from None

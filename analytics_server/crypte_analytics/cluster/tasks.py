@@ -1,0 +1,83 @@
+"""A task: some blocks of one pass, which a worker scans with any replica of the CSP.
+
+Each run has an id, OTs and shares of its own. The worker returns its share together with that id,
+so whichever run's result the cluster delivers, the CSP can be told to count the same one.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import cache
+
+from crypte_analytics.csp import Csp, Pairing
+from crypte_analytics.stored_blocks import StoredBlock, announced
+from crypte_common.errors import CrypteError, Unavailable
+from crypte_common.mpc.gmw import Party
+from crypte_common.mpc.program import fingerprint, tallies_of_tasks
+from crypte_common.mpc.scan import scan
+from crypte_common.orders import PROCEED, Order, TaskOrder
+from crypte_common.paillier import Slots
+from crypte_common.schema import Schema
+from crypte_common.server.objects import LostObject
+
+_PAUSES = (0, 0, 1, 2, 4, 8, 15)  # seconds before each further run
+_log = logging.getLogger("crypte.cluster")
+_csp_of = cache(Csp)  # a worker keeps its connections between tasks
+
+
+@dataclass(frozen=True, repr=False)  # Dask logs the arguments of a task that fails
+class Task:
+    pairing: Pairing
+    rows_url: str | None
+    order: str
+    schema: str
+    scan: int
+    number: int
+    blocks: tuple[StoredBlock, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    id: str
+    tallies: str
+    rows: int
+    share: Slots
+
+
+class Declined(Exception):
+    """The CSP wants no scan for this order, and will say why when it gets the order itself."""
+
+
+async def run_task(task: Task) -> Run | CrypteError | LostObject | Declined:
+    """Foreseen failures are returned, so that Dask neither logs nor repeats them."""
+    try:
+        for pause in _PAUSES:
+            try:
+                return await _run_once(task)
+            except Unavailable as error:
+                _log.warning("A task will run again: %s", error)
+            await asyncio.sleep(pause)
+        return await _run_once(task)
+    except (CrypteError, LostObject, Declined) as error:
+        return error.with_traceback(None)
+
+
+async def _run_once(task: Task) -> Run:
+    order, schema = Order.model_validate_json(task.order), Schema.model_validate_json(task.schema)
+    tallies = tallies_of_tasks(order.planned(schema), order, task.scan)
+    opening = TaskOrder(order=order, scan=task.scan, task=task.number, run=secrets.token_hex(16))
+
+    async def blocks() -> AsyncIterator[StoredBlock]:
+        for block in task.blocks:
+            yield block
+
+    async with _csp_of(task.pairing).connection(turn=task.number) as ot:
+        channel = ot.channel
+        await channel.send_message(opening.model_dump_json().encode())
+        if await channel.receive_message() != PROCEED:
+            raise Declined
+        share = await scan(Party(ot), schema, tallies, announced(channel, blocks(), task.rows_url))
+        await channel.receive_message()  # the CSP's share is now on disk
+    return Run(opening.run, fingerprint(tallies), sum(block.rows for block in task.blocks), share)

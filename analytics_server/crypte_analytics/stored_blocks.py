@@ -1,0 +1,72 @@
+"""A block of the AS's rows as it is stored, which this process or a worker can read and scan."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from crypte_common.mpc.channel import Channel
+from crypte_common.mpc.index import selected_rows
+from crypte_common.mpc.row_blocks import Block
+from crypte_common.orders import NO_MORE_ROWS
+from crypte_common.predicates import Mask
+from crypte_common.server.objects import LostObject, Stored, read_blocks
+from crypte_common.server.row_store import RowStore
+
+
+class SnapshotGone(Exception):
+    """What an attempt counted on is no longer there, and it must start again."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StoredParts:
+    message: bytes  # names the block to the CSP
+    parts: tuple[Stored, ...]
+    sizes: tuple[int, ...]
+
+    @property
+    def rows(self) -> int:
+        return sum(self.sizes)
+
+    def read(self, rows_url: str | None) -> Block:
+        planes = read_blocks(rows_url, self.parts)
+        return Block.repack(list(map(Block.from_bytes, planes, self.sizes)))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StoredBins:
+    """Some rows of a block of an index."""
+
+    message: bytes
+    share: Stored
+    chosen: Mask
+    planes: int
+
+    @property
+    def rows(self) -> int:
+        return int(self.chosen.sum())
+
+    def read(self, rows_url: str | None) -> Block:
+        return selected_rows(read_blocks(rows_url, [self.share])[0], self.chosen, self.planes)
+
+
+StoredBlock = StoredParts | StoredBins
+
+
+async def announced(
+    channel: Channel, blocks: AsyncIterator[StoredBlock], rows_url: str | None
+) -> AsyncIterator[Block]:
+    """The AS's share of each block, once the CSP has been told which block it is."""
+    async for stored in blocks:
+        await channel.send_message(stored.message)
+        yield await asyncio.to_thread(stored.read, rows_url)
+    await channel.send_message(NO_MORE_ROWS)
+
+
+@contextmanager
+def restarting_if_withdrawn(store: RowStore) -> Iterator[None]:
+    try:
+        yield
+    except LostObject as lost:
+        store.require_unused(lost)
+        raise SnapshotGone from None

@@ -1,0 +1,68 @@
+"""The CSP's shares of the tasks of a scan, which any replica stores and any other adds up.
+
+A task may run more than once, and each run gives fresh shares. The AS names the one whose other
+share it holds. A share serves one order, and is deleted then.
+"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from sqlalchemy import delete, insert, select
+
+from crypte_common.errors import Unavailable
+from crypte_common.mpc.program import fingerprint
+from crypte_common.orders import Order, Runs, TaskOrder
+from crypte_common.paillier import Slots
+from crypte_common.server.database import Database
+from crypte_common.tallies import Tally
+from crypte_csp.vault import Vault
+
+_LIFETIME = timedelta(days=7)  # of the shares of a scan that was given up
+_READ_AT_ONCE = 64
+
+
+class TaskShares:
+    def __init__(self, database: Database, vault: Vault) -> None:
+        self._database, self._vault = database, vault
+        self._table = database.tables["task_shares"]
+
+    def keep(self, task: TaskOrder, tallies: Sequence[Tally], rows: int, share: Slots) -> None:
+        order, now, data = task.order, datetime.now(UTC), share.astype("<u8").tobytes()
+        expired = delete(self._table).where(self._table.c.kept < (now - _LIFETIME).isoformat())
+        with self._database.writing() as connection:
+            connection.execute(expired)
+            kept = insert(self._table).values(
+                attempt=order.attempt,
+                run=task.run,
+                dataset_id=order.dataset_id,
+                scan=task.scan,
+                task=task.task,
+                tallies=fingerprint(tallies),
+                rows=rows,
+                kept=now.isoformat(),
+                share=self._vault.encrypt(connection, data, "task_shares", order.attempt, task.run),
+            )
+            connection.execute(kept)
+
+    def add_up(self, order: Order, scan: int, tallies: Sequence[Tally], named: Runs) -> Slots:
+        """The sum of one run of each task, or an error: never a sum with a gap or a repeat."""
+        table, total = self._table, np.zeros(sum(tally.cells for tally in tallies), np.uint64)
+        own = {"dataset_id": order.dataset_id, "attempt": order.attempt, "scan": scan}
+        alike = select(table).filter_by(**own, tallies=fingerprint(tallies))
+        found, rows = {}, 0
+        with self._database.reading() as connection:
+            for start in range(0, len(named.runs), _READ_AT_ONCE):
+                wanted = table.c.run.in_(named.runs[start : start + _READ_AT_ONCE])
+                for row in connection.execute(alike.where(wanted)):
+                    share = self._vault.decrypt(row.share, "task_shares", row.attempt, row.run)
+                    total += np.frombuffer(share, "<u8")
+                    found[row.task], rows = row.run, rows + row.rows
+        with self._database.writing() as connection:
+            connection.execute(delete(table).filter_by(**own))
+        if found != dict(enumerate(named.runs)) or rows != named.rows:
+            raise Unavailable(
+                "The CSP lacks its share of a task of this scan. Its replicas must share one "
+                "database, and run one release. Nothing was charged."
+            )
+        return total
