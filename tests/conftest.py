@@ -1,4 +1,5 @@
 import itertools
+import os
 from contextlib import closing
 
 import pytest
@@ -6,6 +7,8 @@ import pytest
 import crypte
 from tests.support.data import AMPLE_BUDGET
 from tests.support.engine import Pair
+from tests.support.postgres import Postgres, installed_programs
+from tests.support.programs import are_required, lacking
 
 _numbers = itertools.count()
 
@@ -34,6 +37,23 @@ def new_dataset(client):
         return dataset
 
     return create
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not (programs := installed_programs()):
+        lacking("PostgreSQL")
+    with pytest.MonkeyPatch.context() as patch, Postgres(programs) as server:
+        patch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{programs}")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def shared_database(request):
+    """Gives the `database_url` of an empty store: PostgreSQL's, or without it SQLite's."""
+    if installed_programs() or are_required():
+        return request.getfixturevalue("postgres").new_database
+    return lambda: None
 
 
 @pytest.fixture(autouse=True)

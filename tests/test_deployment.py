@@ -203,16 +203,17 @@ def test_the_image_runs_as_the_owner_of_its_mount_points_and_not_as_root():
     uid, user = re.search(r"useradd --uid ([1-9]\d*) .*?(\w+) +&&", last_stage).groups()
     assert INSTRUCTIONS[-1] == f"USER {uid}:{uid}"
     owned = re.search(rf"install -d -o {user} -g {user} -m 700 (.*)", last_stage)[1].split()
-    assert set(owned) == {target for name in SERVICES for _, target, *_ in mounts(name)}
+    assert set(owned) >= {target for name in SERVICES for _, target, *_ in mounts(name)}
 
 
 def test_the_image_installs_locked_versions_only():
     installs = re.findall(r"pip install ([^&\n]*)", "\n".join(INSTRUCTIONS))
     assert [each.split("--no-deps")[1].strip() for each in installs] == [
-        "-r requirements/runtime.txt",
+        "-r requirements/$REQUIREMENTS.txt",
         ".",
     ]
-    lines = (ROOT / "requirements" / "runtime.txt").read_text().splitlines()
+    assert "ARG REQUIREMENTS=runtime" in INSTRUCTIONS
+    lines = [line for file in ROOT.glob("requirements/*") for line in file.read_text().splitlines()]
     assert all("==" in line for line in lines if not line.startswith("#"))
 
 
@@ -225,6 +226,7 @@ def test_the_build_context_is_what_the_image_needs_and_no_more():
         project["project"]["readme"],
         "pyproject.toml",
         "requirements/runtime.txt",
+        "requirements/cluster.txt",
         "deploy/health.py",
     }
     assert patterns[0] == "*"

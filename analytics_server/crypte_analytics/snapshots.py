@@ -114,8 +114,7 @@ class Snapshots:
                 continue
             if (block := self._repacked.get(plan.numbers)) is None:
                 found = await asyncio.to_thread(self._find, plan)
-                block = await asyncio.to_thread(found.read, self.rows.url)
-                self._repacked[plan.numbers] = block
+                block = self._repacked[plan.numbers] = await found.read(self.rows.url)
             yield StoredParts(plan.message, (Stored(block.planes.tobytes()),), (block.rows,))
 
     def forget(self, dataset_id: str) -> None:

@@ -28,9 +28,13 @@ class StoredParts:
     def rows(self) -> int:
         return sum(self.sizes)
 
-    def read(self, rows_url: str | None) -> Block:
-        planes = read_blocks(rows_url, self.parts)
-        return Block.repack(list(map(Block.from_bytes, planes, self.sizes)))
+    async def read(self, rows_url: str | None) -> Block:
+        def repacked() -> Block:
+            planes = read_blocks(rows_url, self.parts)
+            return Block.repack(list(map(Block.from_bytes, planes, self.sizes)))
+
+        is_at_hand = len(self.parts) == 1 and self.parts[0].name is None
+        return repacked() if is_at_hand else await asyncio.to_thread(repacked)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,8 +50,9 @@ class StoredBins:
     def rows(self) -> int:
         return int(self.chosen.sum())
 
-    def read(self, rows_url: str | None) -> Block:
-        return selected_rows(read_blocks(rows_url, [self.share])[0], self.chosen, self.planes)
+    async def read(self, rows_url: str | None) -> Block:
+        [table] = await asyncio.to_thread(read_blocks, rows_url, [self.share])
+        return selected_rows(table, self.chosen, self.planes)
 
 
 StoredBlock = StoredParts | StoredBins
@@ -59,7 +64,7 @@ async def announced(
     """The AS's share of each block, once the CSP has been told which block it is."""
     async for stored in blocks:
         await channel.send_message(stored.message)
-        yield await asyncio.to_thread(stored.read, rows_url)
+        yield await stored.read(rows_url)
     await channel.send_message(NO_MORE_ROWS)
 
 

@@ -55,15 +55,15 @@ def test_a_newer_store_is_refused_and_left_alone(store):
     assert store.execute("SELECT * FROM alembic_version") == [("from_the_future",)]
 
 
-def test_the_servers_cannot_share_a_database(cluster, tmp_path):
-    settings = settings_for(tmp_path, cluster.new_database())
+def test_the_servers_cannot_share_a_database(postgres, tmp_path):
+    settings = settings_for(tmp_path, postgres.new_database())
     open_database(settings).close()
     with pytest.raises(crypte.InvalidInput, match="other server"):
         crypte_analytics.app.open_database(settings)
 
 
-def test_a_cut_connection_is_unavailable_once(cluster, tmp_path):
-    url = cluster.new_database()
+def test_a_cut_connection_is_unavailable_once(postgres, tmp_path):
+    url = postgres.new_database()
     with closing(CspStore(tmp_path, url)) as store, closing(CspStore(tmp_path, url)) as other:
         other.execute(
             "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity "
@@ -74,12 +74,12 @@ def test_a_cut_connection_is_unavailable_once(cluster, tmp_path):
         assert store.datasets.all() == []
 
 
-def test_no_refusal_shows_the_password(cluster, tmp_path):
-    url = cluster.new_database()
+def test_no_refusal_shows_the_password(postgres, tmp_path):
+    url = postgres.new_database()
     for wrong in (f"{url}_absent", url.replace("postgresql", "mysql"), url.replace("://", " ")):
         with pytest.raises(crypte.InvalidInput) as refusal:
             open_database(settings_for(tmp_path, wrong))
-        assert cluster.password not in str(refusal.value)
+        assert postgres.password not in str(refusal.value)
 
 
 def test_backup_and_restore_overwrite_nothing(store, tmp_path):

@@ -13,8 +13,11 @@ import pytest
 import crypte
 from tests.support.captures import unsent_upload
 from tests.support.data import AMPLE_BUDGET, EXACT, PEOPLE, people
+from tests.support.problems import problem_of
 from tests.support.relay import Relay
 from tests.support.server_process import ServerProcess
+from tests.support.waiting import PATIENCE
+from tests.support.wire import starts_block
 
 OWNERS = ANALYSTS = 25
 COUNT = "SELECT COUNT(*) FROM {} WHERE age >= 20"
@@ -35,12 +38,13 @@ class InTurn:
 @pytest.fixture(scope="module")
 def servers(new_database, tmp_path_factory):
     """Each pair starts at once on an empty store, and so races for its migration and secrets."""
-    root, pairs, urls = tmp_path_factory.mktemp("sharing"), {}, {}
+    root, pairs, relays, urls = tmp_path_factory.mktemp("sharing"), {}, {}, {}
     with ExitStack() as stack:
         for name in ("csp", "analytics"):
             first = ServerProcess(name, root, new_database())
             pairs[name] = [stack.enter_context(closing(each)) for each in (first, first.twin())]
-            urls[name] = stack.enter_context(closing(Relay(InTurn(pairs[name])))).url
+            relays[f"to_{name}"] = relay = stack.enter_context(closing(Relay(InTurn(pairs[name]))))
+            urls[name] = relay.url
             for process in pairs[name]:
                 process.launch()
         for name, pair in pairs.items():
@@ -55,7 +59,9 @@ def servers(new_database, tmp_path_factory):
             csp_token=pairs["csp"][0].token,
             receipts_dir=root / "receipts",
         )
-        yield SimpleNamespace(client=stack.enter_context(crypte.connect(profile)), **pairs)
+        yield SimpleNamespace(
+            client=stack.enter_context(crypte.connect(profile)), **pairs, **relays
+        )
         assert not any(b"Traceback" in pair[0].logged() for pair in pairs.values())
 
 
@@ -131,6 +137,33 @@ def test_an_id_that_takes_the_last_of_the_budget_is_answered_by_both(servers):
     one, other = to_both(servers, "POST", "/v1/queries", json=query)
     assert one.status_code == other.status_code == 200
     assert one.json() == other.json()
+
+
+def test_cancelling_at_one_process_bars_the_copy_at_the_other(servers):
+    dataset, copies = new_dataset(servers), threading.Semaphore(0)
+    dataset.upload(people(9))
+    total_at(servers.analytics[0], COUNT.format(dataset.name))
+    query, go_on = (
+        {"id": "twice", "sql": SCAN.format(dataset.name), "epsilon": 1},
+        threading.Event(),
+    )
+
+    def hold(message):
+        if starts_block(message):
+            copies.release()
+            go_on.wait(PATIENCE)
+        return True
+
+    one, other = servers.analytics
+    with servers.to_csp.filtering(hold):
+        to_both(servers, "POST", "/v1/queries?wait=0", json=query)
+        assert all(copies.acquire(timeout=PATIENCE) for _ in range(2))
+        assert one.request("DELETE", "/v1/queries/twice", token=one.token).status_code == 204
+        go_on.set()
+    ended = other.request("GET", f"/v1/queries/twice?wait={PATIENCE}", token=other.token)
+    assert problem_of(ended, 409)["type"].endswith("cancelled")
+    assert dataset.budget().spent == EXACT
+    assert other.request("POST", "/v1/queries", token=other.token, json=query).status_code == 200
 
 
 def test_cached_cells_follow_what_the_other_process_stored(servers):

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import dask.config
 import uvicorn
 from distributed import Scheduler, Worker
+from distributed.utils import get_ip
 
 from crypte_analytics.cluster.identity import renew, security
 from crypte_analytics.settings import ClusterSettings
@@ -38,9 +39,11 @@ def run_scheduler(settings: ClusterSettings) -> None:
 
 def run_worker(settings: ClusterSettings, tasks: int) -> None:
     keep_freed_memory()
+    host = get_ip(urlsplit(settings.scheduler or "").hostname or "")  # or it listens everywhere
     _run(
         lambda: Worker(
             settings.scheduler,
+            host=host,
             nthreads=tasks,
             security=security(settings),
             memory_limit=0,  # so that no share is ever spilled to disk

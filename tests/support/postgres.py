@@ -20,7 +20,7 @@ def installed_programs():
     return found and Path(found).resolve().parent
 
 
-class Cluster:
+class Postgres:
     def __init__(self, programs):
         self._programs, self._numbers = programs, itertools.count()
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
@@ -44,6 +44,10 @@ class Cluster:
         self._run("pg_ctl", "stop", "--mode=immediate")
         shutil.rmtree(self._folder)
 
+    @property
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def new_database(self):
         name = f"store{next(self._numbers)}"
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
@@ -55,4 +59,6 @@ class Cluster:
 
     def _run(self, program, *arguments):
         command = [self._programs / program, *arguments, "--pgdata=data"]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True)
+        subprocess.run(
+            command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL
+        )

@@ -1,0 +1,13 @@
+"""Tests that need PostgreSQL or Chromium are skipped without it, except in CI."""
+
+import os
+
+import pytest
+
+
+def are_required():
+    return os.environ.get("CRYPTE_TEST_PROGRAMS") == "required"
+
+
+def lacking(program):
+    (pytest.fail if are_required() else pytest.skip)(f"{program} is not installed")
