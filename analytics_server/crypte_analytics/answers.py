@@ -1,22 +1,21 @@
 """Stored queries: the AS's share of each attempt until its release, and then the answer."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 
+from crypte_analytics.cancellations import Cancellations
 from crypte_analytics.mirror import Mirror
-from crypte_common.errors import Cancelled, Conflict
+from crypte_common.errors import Conflict
 from crypte_common.orders import Order, Release
 from crypte_common.paillier import Slots
 from crypte_common.questions import PastQuery, Query, SetAnswer
 from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
-
-_LONGEST_QUERY = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -51,21 +50,10 @@ def id_in_use(query_id: str) -> Conflict:
     return Conflict(f"The id {query_id!r} belongs to another query.")
 
 
-def cancelled() -> Cancelled:
-    return Cancelled("The query was cancelled. Nothing was charged.")
-
-
-def _text(time: datetime) -> str:
-    return time.isoformat(timespec="microseconds")
-
-
 class AnswerStore:
-    def __init__(self, database: Database, mirror: Mirror) -> None:
-        self._database, self._mirror = database, mirror
+    def __init__(self, database: Database, mirror: Mirror, cancellations: Cancellations) -> None:
+        self._database, self._mirror, self._cancellations = database, mirror, cancellations
         self._queries, self._attempts = database.tables["queries"], database.tables["attempts"]
-        self._cancellations = table = database.tables["cancellations"]
-        own, since = table.c.query_id == bindparam("id"), table.c.time >= bindparam("since")
-        self._cancelled = select(exists().where(own, since))
 
     def find(self, query_id: str) -> Stored | None:
         with self._database.reading() as connection:
@@ -104,8 +92,7 @@ class AnswerStore:
     def keep_share(self, order: Order, claim: Claim, started: datetime, share: Slots) -> None:
         """Must be on disk before the CSP is asked to release, or a crash would waste the charge."""
         with self._database.writing() as connection:
-            if connection.scalar(self._cancelled, {"id": order.query_id, "since": _text(started)}):
-                raise cancelled()
+            self._cancellations.require_none(connection, order.query_id, started)
             if (row := self._query(connection, order.query_id)) is None:
                 query = insert(self._queries).values(
                     id=order.query_id,
@@ -129,16 +116,6 @@ class AnswerStore:
                 share=share.astype("<u8").tobytes(),
             )
             connection.execute(attempt)
-
-    def cancel(self, query_id: str) -> bool:
-        """Bar the copies that other processes are running, unless one has come to its release."""
-        table, now = self._cancellations, datetime.now(UTC)
-        with self._database.writing() as connection:
-            if self._query(connection, query_id):
-                return False
-            connection.execute(delete(table).where(table.c.time < _text(now - _LONGEST_QUERY)))
-            connection.execute(insert(table).values(query_id=query_id, time=_text(now)))
-        return True
 
     def drop_share(self, order: Order) -> None:
         """Forget an attempt that the CSP has refused, and its id if it was the only one."""

@@ -5,8 +5,8 @@ An attempt draws masks and shares of its own, after its snapshot was fixed, and 
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -43,9 +43,14 @@ from crypte_common.orders import (
     TotalsOrder,
 )
 from crypte_common.paillier import Slots
+from crypte_common.server.objects import LostObject
 from crypte_common.tallies import Tally
 
 _REFUSAL = TypeAdapter[Release | Missing](Release | Missing)
+
+
+class _Accepted(Exception):
+    """Ends a connection in the middle of an order that was only a question."""
 
 
 class _Attempt:
@@ -71,10 +76,19 @@ class _Attempt:
     async def _read(
         self, channel: Channel, blocks: AsyncIterator[StoredBlock]
     ) -> AsyncIterator[Block]:
-        with restarting_if_withdrawn(rows := self._services.snapshots.rows):
-            async for block in announced(channel, blocks, rows.url):
+        with self._heeding_lost_objects():
+            async for block in announced(channel, blocks, self._services.snapshots.rows.url):
                 yield block
                 self._advance(block.rows)
+
+    @contextmanager
+    def _heeding_lost_objects(self) -> Iterator[None]:
+        with restarting_if_withdrawn(self._services.snapshots.rows):
+            try:
+                yield
+            except LostObject as lost:
+                self._services.indexes.drop_if_it_lost(*lost.args)
+                raise
 
     def _advance(self, rows: int) -> None:
         self._job.done = min(0.99, self._job.done + rows / max(self._rows, 1))
@@ -115,7 +129,7 @@ class QueryAttempt(_Attempt):
         try:
             if not self._prepared.physical.needs_rounds:
                 return await self._in_one_request()
-            reply = await self._in_rounds(await self._on_the_cluster())
+            reply = await self._objection() or await self._in_rounds(await self._on_the_cluster())
         except (BudgetExceeded, NotFound):
             await asyncio.to_thread(self._services.answers.drop_share, self._order)
             raise
@@ -134,10 +148,22 @@ class QueryAttempt(_Attempt):
         )
         return await self._services.csp.release(TotalsOrder(order=self._order, ciphertexts=masked))
 
+    async def _objection(self) -> Release | Missing | None:
+        """Before a long scan: the CSP may have the answer already, or have lost cached cells."""
+        routing = self._prepared.routing
+        if routing.spread and (any(routing.starts) or not self._job.uncharged):
+            with suppress(_Accepted):
+                async with self._services.csp.connection() as ot:
+                    await ot.channel.send_message(self._order.model_dump_json().encode())
+                    if (reply := await ot.channel.receive_message()) == PROCEED:
+                        raise _Accepted
+                    return _REFUSAL.validate_json(reply)
+        return None
+
     async def _on_the_cluster(self) -> dict[int, tuple[Runs, Slots]]:
         """These passes come first, so that the order needs no replica to outlive them."""
         physical, cluster, scanned = self._prepared.physical, self._services.cluster, {}
-        with suppress(Declined), restarting_if_withdrawn(self._services.snapshots.rows):
+        with suppress(Declined), self._heeding_lost_objects():
             for number in self._prepared.routing.spread:
                 assert cluster
                 rows = self._prepared.routing.passes[number].rows
@@ -232,7 +258,11 @@ class IndexAttempt(_Attempt):
                     covered = labels ^ await channel.receive(labels.shape, np.uint16)
                     await asyncio.to_thread(store.keep_block, order, number, share, covered)
                     number += 1
-                may_be_charged, self._job.uncharged = True, False
+                self._job.uncharged = False
+                await asyncio.to_thread(
+                    services.cancellations.forbid, order.query_id, self._job.started
+                )
+                may_be_charged = True
                 return await self._ask_for_release(channel)
         except BaseException as error:
             if not may_be_charged or isinstance(error, BudgetExceeded):

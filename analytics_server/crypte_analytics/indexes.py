@@ -1,6 +1,7 @@
 """The AS's half of each DP index: its shares of the shuffled rows, and their public labels."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
@@ -64,19 +65,14 @@ class IndexStore:
             connection.execute(insert(self._indexes).values(id=order.attempt, **fields))
 
     def keep_block(self, order: IndexOrder, number: int, share: bytes, covered: Labels) -> None:
-        stored = self._rows.put(share, f"the index on {order.column!r} of {order.dataset!r}")
-        block = insert(self._blocks).values(
-            index_id=order.attempt,
-            number=number,
-            labels=covered.tobytes(),
-            share=stored.value,
-            object=stored.name,
-        )
-        with self._database.writing() as connection:
+        holder = f"the index {order.attempt}"
+        with self._rows.putting(share, holder) as stored, self._database.writing() as connection:
             if connection.scalar(select(self._indexes.c.id).filter_by(id=order.attempt)) is None:
                 raise SnapshotGone
             self._rows.attach(connection, stored)
-            connection.execute(block)
+            block = insert(self._blocks).values(index_id=order.attempt, number=number)
+            fields = {"labels": covered.tobytes(), "share": stored.value, "object": stored.name}
+            connection.execute(block.values(fields))
 
     def open(self, query_id: str, release: Release, bins: int) -> int:
         """Uncover the labels of the attempt that was charged. Returns how many rows it holds."""
@@ -113,6 +109,15 @@ class IndexStore:
     def drop(self, index_id: str) -> None:
         with self._database.writing() as connection:
             connection.execute(delete(self._indexes).filter_by(id=index_id))
+
+    def drop_if_it_lost(self, name: str) -> None:
+        """Queries can do without an index, as after a restore that brought back a destroyed one."""
+        holder = select(self._blocks.c.index_id).filter_by(object=name)
+        with self._database.writing() as connection:
+            if connection.execute(
+                delete(self._indexes).where(self._indexes.c.id.in_(holder))
+            ).rowcount:
+                logging.getLogger("crypte.store").warning("An index lost %s, and is dropped.", name)
 
     async def blocks(self, index: Index, bins: Mask, schema: Schema) -> AsyncIterator[StoredBins]:
         for number in await asyncio.to_thread(self._block_numbers, index.id):

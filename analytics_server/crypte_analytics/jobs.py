@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
-from crypte_analytics.answers import AnswerStore, Claim, cancelled, id_in_use
+from crypte_analytics.answers import Claim, id_in_use
+from crypte_analytics.cancellations import Cancellations, cancelled
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.stored_blocks import SnapshotGone
 from crypte_common import limits
@@ -57,10 +58,10 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, metrics: Metrics, answers: AnswerStore) -> None:
+    def __init__(self, metrics: Metrics, cancellations: Cancellations) -> None:
         self._jobs: dict[str, Job] = {}
         self._running: dict[asyncio.Task[Outcome], Job] = {}
-        self._metrics, self._answers, self._draining = metrics, answers, False
+        self._metrics, self._cancellations, self._draining = metrics, cancellations, False
 
     def start_or_join(self, job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Job:
         if (running := self._jobs.get(job.id)) and not running.task.done():
@@ -81,7 +82,7 @@ class Jobs:
         if (job := self.find(job_id, caller)) is None or job.task.done():
             raise NotFound(f"You have no running query {job_id!r}.")
         await job.looked_up.wait()
-        barred = job.uncharged and await asyncio.to_thread(self._answers.cancel, job_id)
+        barred = job.uncharged and await asyncio.to_thread(self._cancellations.grant, job_id)
         if not (barred and job.uncharged) or job.task.done():
             raise Conflict("It is too late to cancel: the answer is being released.")
         job.task.cancel()

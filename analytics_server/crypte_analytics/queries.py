@@ -35,7 +35,7 @@ from crypte_common.server.access import Principal
 
 class Queries:
     def __init__(self, services: Services, metrics: Metrics) -> None:
-        self._services, self.jobs = services, Jobs(metrics, services.answers)
+        self._services, self.jobs = services, Jobs(metrics, services.cancellations)
 
     async def explain(self, preview: Preview, analyst: Principal) -> Explanation:
         with self._services.busy():

@@ -2,6 +2,7 @@
 
 import json
 import math
+import socket
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -17,6 +18,8 @@ from crypte_common.mpc.channel import FRAME_LIMIT, Channel
 from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.precompute import is_stocked
 from crypte_common.transport import Endpoint, json_body
+
+_KEEP_ALIVE_SECONDS = 60
 
 
 class Replica:
@@ -72,7 +75,7 @@ class Replica:
 
     async def _connect(self) -> ClientConnection:
         endpoint = self._endpoint
-        return await connect(
+        websocket = await connect(
             endpoint.url.replace("http", "ws", 1) + "/v1/rounds",
             additional_headers=endpoint.headers,
             ssl=endpoint.tls,
@@ -81,6 +84,12 @@ class Replica:
             ping_interval=None,
             max_size=FRAME_LIMIT,
         )
+        # In place of pings: a firewall must not forget a connection that waits out a long scan.
+        link = websocket.transport.get_extra_info("socket")
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if hasattr(socket, "TCP_KEEPIDLE"):
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEP_ALIVE_SECONDS)
+        return websocket
 
 
 def _channel(websocket: ClientConnection) -> Channel:

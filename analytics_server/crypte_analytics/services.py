@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from crypte_analytics.answers import AnswerStore
+from crypte_analytics.cancellations import Cancellations
 from crypte_analytics.checks import Checks
 from crypte_analytics.csp import Csp
 from crypte_analytics.indexes import IndexStore
@@ -40,10 +41,9 @@ class Services:
         self.uploads = UploadStore(database, rows, sums)
         self.checks = Checks(sums, self.snapshots, csp, self.randomisers)
         self.mirror = mirror = Mirror(database)
-        self.answers, self.indexes = (
-            AnswerStore(database, mirror),
-            IndexStore(database, rows, mirror),
-        )
+        self.cancellations = Cancellations(database)
+        self.answers = AnswerStore(database, mirror, self.cancellations)
+        self.indexes = IndexStore(database, rows, mirror)
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 
     @contextmanager

@@ -22,16 +22,20 @@ class SnapshotGone(Exception):
 class StoredParts:
     message: bytes  # names the block to the CSP
     parts: tuple[Stored, ...]
-    sizes: tuple[int, ...]
+    counts: tuple[int, ...]
 
     @property
     def rows(self) -> int:
-        return sum(self.sizes)
+        return sum(self.counts)
+
+    @property
+    def size(self) -> int:
+        return len(self.message) + sum(len(part.value) for part in self.parts)
 
     async def read(self, rows_url: str | None) -> Block:
         def repacked() -> Block:
             planes = read_blocks(rows_url, self.parts)
-            return Block.repack(list(map(Block.from_bytes, planes, self.sizes)))
+            return Block.repack(list(map(Block.from_bytes, planes, self.counts)))
 
         is_at_hand = len(self.parts) == 1 and self.parts[0].name is None
         return repacked() if is_at_hand else await asyncio.to_thread(repacked)
@@ -49,6 +53,10 @@ class StoredBins:
     @property
     def rows(self) -> int:
         return int(self.chosen.sum())
+
+    @property
+    def size(self) -> int:
+        return len(self.message) + len(self.share.value) + self.chosen.nbytes
 
     async def read(self, rows_url: str | None) -> Block:
         [table] = await asyncio.to_thread(read_blocks, rows_url, [self.share])

@@ -5,6 +5,7 @@ passed its check.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -64,9 +65,9 @@ class UploadStore:
     def stage(
         self, info: DatasetInfo, owner: Principal, upload_id: str, position: int, part: Part
     ) -> None:
-        uploads, planes = self._uploads, self._put(info, upload_id, part)
+        uploads = self._uploads
         expired = (datetime.now(UTC) - _STAGING_LIFETIME).isoformat()
-        with self._database.writing() as connection:
+        with self._putting(info, upload_id, part) as planes, self._database.writing() as connection:
             dataset = self._sums.locked(connection, info)
             abandoned = delete(uploads).filter_by(dataset_id=info.id, state="staging")
             connection.execute(abandoned.where(uploads.c.received < expired))
@@ -80,8 +81,10 @@ class UploadStore:
     ) -> StoredUpload:
         check_upload(info, upload)
         content = digest(upload.canonical())
-        planes = self._put(info, upload_id, upload.last_part) if upload.last_part else None
-        with self._database.writing() as connection:
+        with (
+            self._putting(info, upload_id, upload.last_part) as planes,
+            self._database.writing() as connection,
+        ):
             dataset = self._sums.locked(connection, info)
             row = self._claim(connection, info, owner, upload_id)
             if row.state not in ("staging", "withdrawn") and row.digest == content:
@@ -183,8 +186,12 @@ class UploadStore:
             raise Conflict(f"The upload id {upload_id!r} belongs to another owner.")
         return row
 
-    def _put(self, info: DatasetInfo, upload_id: str, part: Part) -> Stored:
-        return self._rows.put(part.planes, f"the upload {upload_id!r} to {info.name!r}")
+    def _putting(
+        self, info: DatasetInfo, upload_id: str, part: Part | None
+    ) -> AbstractContextManager[Stored]:
+        if part is None:
+            return nullcontext(Stored(b""))
+        return self._rows.putting(part.planes, f"the upload {upload_id!r} to {info.name!r}")
 
     def _add_part(
         self,
@@ -207,13 +214,13 @@ class UploadStore:
         info: DatasetInfo,
         upload_id: str,
         upload: Upload,
-        last: Stored | None,
+        last: Stored,
     ) -> int:
         """Keep exactly the parts that the upload names, and return their size."""
         parts, seeds = self._parts, list(upload.staged_seeds)
         own = (parts.c.dataset_id == info.id) & (parts.c.upload_id == upload_id)
         connection.execute(delete(parts).where(own, parts.c.position >= len(seeds)))
-        if upload.last_part and last:
+        if upload.last_part:
             self._add_part(connection, info, upload_id, len(seeds), upload.last_part, last)
             seeds.append(upload.last_part.sealed_seed)
         sizes = select(parts.c.sealed_seed, parts.c.rows)

@@ -61,8 +61,8 @@ class RowShares:
         blocks, own = self._blocks, {"dataset_id": order.dataset_id}
         stale = delete(blocks).filter_by(**own).where(blocks.c.generation < order.generation)
         fields = {"index_id": order.attempt, "number": number, "generation": order.generation}
-        stored = self.store.put(share, f"the index on {order.column!r} of {order.dataset!r}")
-        with self._database.writing() as connection:
+        holder = f"the index {order.attempt}"
+        with self.store.putting(share, holder) as stored, self._database.writing() as connection:
             connection.execute(stale)
             self.store.attach(connection, stored)
             row = order.dataset_id, order.attempt, number
@@ -89,8 +89,8 @@ class RowShares:
         stored = Stored(self._vault.decrypt(row.share, "index_blocks", *key.values()), row.object)
         try:
             [share] = read_blocks(self.store.url, [stored])
-        except LostObject as lost:
-            self.store.require_unused(lost)
+        except LostObject:
+            self.drop_index(named.index)  # the AS hears of it at its next order, and scans all rows
             raise dropped from None
         chosen = unpack(np.frombuffer(named.chosen, np.uint8), 8 * len(named.chosen))
         return selected_rows(share, chosen, RowLayout(dataset.info.definition).planes)

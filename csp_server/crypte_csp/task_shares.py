@@ -63,6 +63,6 @@ class TaskShares:
         if found != dict(enumerate(named.runs)) or rows != named.rows:
             raise Unavailable(
                 "The CSP lacks its share of a task of this scan. Its replicas must share one "
-                "database, and run one release. Nothing was charged."
+                "database, and run one release. This attempt was not charged."
             )
         return total

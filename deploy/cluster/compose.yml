@@ -17,7 +17,7 @@ x-database: &database
     interval: 5s
     start_period: 60s
 
-x-healthy: &healthy {condition: service_healthy}
+x-healthy: &healthy {condition: service_healthy, restart: true} # a restart may renew a certificate
 
 x-csp: &csp
   <<: *process
@@ -75,6 +75,7 @@ services:
 
   csp-2: # starts second, since the first makes the certificate that both present
     <<: *csp
+    ports: ["127.0.0.1:${CSP_2_PORT:-8003}:8001"]
     depends_on: {csp: *healthy}
 
   analytics-database:
@@ -108,7 +109,7 @@ services:
   analytics-2:
     <<: *analytics
     ports: ["127.0.0.1:${ANALYTICS_2_PORT:-8002}:8000"]
-    depends_on: {analytics: *healthy}
+    depends_on: {analytics: *healthy, csp: *healthy, scheduler: *healthy}
 
 networks:
   between:

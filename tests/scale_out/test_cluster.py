@@ -204,7 +204,7 @@ def test_p3_to_p6_survive_a_kill_in_mid_scan(servers, dataset, single, victim):
         task_orders(servers) as orders,
         in_mid_scan(servers, lambda: post(servers, tables=tables, epsilon=EXACT)) as reply,
     ):
-        getattr(servers, victim)[0].kill()
+        getattr(servers, victim)[0 if orders[0] else 1].kill()  # one that failed lately is shunned
     answer = reply.result().json()
     assert {name: rows_of(grid) for name, grid in answer["tables"].items()} == single
     assert sum(map(len, orders)) > TASKS
@@ -238,8 +238,9 @@ def test_a_repeat_of_a_charged_query_gets_its_noise_and_no_scan(servers, dataset
         problem_of(post(servers, **query), 503)
     forget_cells(dataset)
     dataset.count().explain(epsilon=1)
-    with watching(servers, lambda message: not starts_block(message)):
+    with task_orders(servers) as orders:
         assert post(servers, **query).status_code == 200
+    assert not any(orders)
     assert str(dataset.budget().spent - spent) == "0.001"
 
 

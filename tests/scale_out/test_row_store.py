@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 import crypte
-from crypte_common.server.objects import objects_at, read_blocks
+from crypte_common.server.objects import Stored, objects_at, read_blocks
 from crypte_common.server.row_store import RowStore
 from tests.queries.test_against_sqlite import check
 from tests.storage.csp_store import CspStore
@@ -83,11 +83,24 @@ def test_a_damaged_object_is_an_error_and_never_a_wrong_answer(servers, damage):
 
 def test_a_repeated_upload_counts_once(servers):
     dataset, analytics = servers.new_dataset(PEOPLE), servers.analytics
-    path, body = unsent_upload(dataset, people(14))
+    (path, body), before = unsent_upload(dataset, people(14)), objects(servers.folders[0])
     for _ in range(2):
         analytics.request("PUT", path, token=analytics.token, json=body).raise_for_status()
     answer = servers.client.sql(SCAN.format(dataset.name), epsilon=EXACT)
     assert sum(count for _, count in answer.rows) == 2
+    assert len(objects(servers.folders[0]) - before) == 1
+
+
+@pytest.mark.parametrize("side", [0, 1], ids=["AS", "CSP"])
+def test_an_index_that_lost_an_object_gives_way_to_a_full_scan(servers, side):
+    client, name = servers.client, f"lossy{side}"
+    dataset = client.create_dataset(name, PEOPLE, budget=AMPLE_BUDGET, delta="0.01", key_bits=2048)
+    dataset.upload(people(700))
+    before = objects(servers.folders[side])
+    dataset.create_index("country", epsilon=20, delta="0.001")
+    (objects(servers.folders[side]) - before).pop().unlink()
+    assert check(client, dataset, truth(700), SCAN, 1) == "scan"
+    assert not client.explain(SCAN.format(name).replace("Peru", "Cuba"), epsilon=1).indexes
 
 
 @pytest.fixture
@@ -106,32 +119,38 @@ def test_the_two_servers_cannot_share_a_store(servers, store):
         opened(store, str(servers.folders[0]))
 
 
-def test_a_server_does_not_start_without_its_objects(store, tmp_path):
-    rows = RowStore(store.database, store.settings)
-    stored = rows.put(b"block", "a test")
-    with store.database.writing() as connection:
-        rows.attach(connection, stored)
-    for wrong in (None, str(tmp_path / "not mounted")):
+def test_a_server_does_not_start_without_its_own_store(store, tmp_path):
+    opened(store, str(tmp_path / "rows"))
+    with closing(CspStore(tmp_path / "stranger", None)) as stranger:
+        opened(stranger, str(tmp_path / "another's"))
+    for wrong in (None, str(tmp_path / "not mounted"), str(tmp_path / "another's")):
         with pytest.raises(crypte.InvalidInput, match="Set ROWS_URL"):
             opened(store, wrong)
+    opened(store, str((tmp_path / "rows").rename(tmp_path / "moved")))
 
 
 def test_a_sweep_removes_only_its_own_objects_and_none_in_the_writing(store, tmp_path):
     rows = RowStore(store.database, store.settings)
     (foreign := tmp_path / "rows" / "notes.txt").write_text("the operator's")
-    writing, stranded = rows.put(b"one", "a test"), rows.put(b"two", "a test")
-    store.execute(f"UPDATE objects SET until = '2001' WHERE name = '{stranded.name}'")
-    rows.erase_deleted()
-    assert objects(tmp_path / "rows") == {foreign, tmp_path / "rows" / writing.name}
-    with pytest.raises(crypte.Unavailable), store.database.writing() as connection:
-        rows.attach(connection, stranded)
+    with rows.putting(b"one", "a test") as writing, rows.putting(b"two", "a test") as stranded:
+        store.execute(f"UPDATE objects SET until = '2001' WHERE name = '{stranded.name}'")
+        with pytest.raises(crypte.Unavailable), store.database.writing() as connection:
+            rows.attach(connection, stranded)
+        rows.erase_deleted()
+        assert objects(tmp_path / "rows") == {foreign, tmp_path / "rows" / writing.name}
+    assert {path.name for path in (tmp_path / "rows").iterdir()} == {"crypte-rows", "notes.txt"}
 
 
 def test_an_object_store_gets_only_ciphertext(store):
     url, block = "memory://bucket/prefix", b"a share of some rows"
-    stored = opened(store, url).put(block, "a test")
-    assert block not in objects_at(url).find(stored.name)
-    assert read_blocks(url, [stored]) == [block]
+    with opened(store, url).putting(block, "a test") as stored:
+        assert block not in objects_at(url).find(stored.name)
+        assert read_blocks(url, [stored]) == [block]
+
+
+def test_a_store_that_is_not_mounted_has_lost_nothing(tmp_path):
+    with pytest.raises(crypte.Unavailable, match="cannot use its row store"):
+        read_blocks(str(tmp_path), [Stored(bytes(32), "name")])
 
 
 def test_an_unknown_kind_of_store_is_named(store):

@@ -139,14 +139,15 @@ def test_an_id_that_takes_the_last_of_the_budget_is_answered_by_both(servers):
     assert one.json() == other.json()
 
 
-def test_cancelling_at_one_process_bars_the_copy_at_the_other(servers):
-    dataset, copies = new_dataset(servers), threading.Semaphore(0)
+@pytest.mark.parametrize("kind", ["query", "index"])
+def test_cancelling_at_one_process_bars_the_copy_at_the_other(servers, kind):
+    dataset, copies = new_dataset(servers, delta="0.01"), threading.Semaphore(0)
     dataset.upload(people(9))
     total_at(servers.analytics[0], COUNT.format(dataset.name))
-    query, go_on = (
-        {"id": "twice", "sql": SCAN.format(dataset.name), "epsilon": 1},
-        threading.Event(),
-    )
+    path, query = "/v1/queries", {"sql": SCAN.format(dataset.name)}
+    if kind == "index":
+        path, query = f"/v1/datasets/{dataset.name}/indexes", {"column": "sex", "delta": "0.001"}
+    query, go_on = query | {"id": kind + "-twice", "epsilon": 20}, threading.Event()
 
     def hold(message):
         if starts_block(message):
@@ -156,14 +157,16 @@ def test_cancelling_at_one_process_bars_the_copy_at_the_other(servers):
 
     one, other = servers.analytics
     with servers.to_csp.filtering(hold):
-        to_both(servers, "POST", "/v1/queries?wait=0", json=query)
+        to_both(servers, "POST", f"{path}?wait=0", json=query)
         assert all(copies.acquire(timeout=PATIENCE) for _ in range(2))
-        assert one.request("DELETE", "/v1/queries/twice", token=one.token).status_code == 204
+        assert (
+            one.request("DELETE", f"/v1/queries/{kind}-twice", token=one.token).status_code == 204
+        )
         go_on.set()
-    ended = other.request("GET", f"/v1/queries/twice?wait={PATIENCE}", token=other.token)
+    ended = other.request("GET", f"/v1/queries/{kind}-twice?wait={PATIENCE}", token=other.token)
     assert problem_of(ended, 409)["type"].endswith("cancelled")
     assert dataset.budget().spent == EXACT
-    assert other.request("POST", "/v1/queries", token=other.token, json=query).status_code == 200
+    assert other.request("POST", path, token=other.token, json=query).status_code == 200
 
 
 def test_cached_cells_follow_what_the_other_process_stored(servers):
@@ -184,7 +187,7 @@ def test_an_index_asked_of_both_is_charged_and_kept_once(servers):
     replies = to_both(servers, "POST", f"/v1/datasets/{dataset.name}/indexes", json=request)
     assert [reply.status_code for reply in replies] == [200, 200]
     assert [entry.kind for entry in dataset.ledger().entries] == ["index"]
-    assert len(servers.analytics[0].select("SELECT id FROM indexes")) == 1
+    assert len(servers.analytics[0].select("SELECT id FROM indexes WHERE query_id = 'index'")) == 1
     sql = f"SELECT age, COUNT(*) FROM {dataset.name} WHERE country = 'Peru' GROUP BY age"
     assert servers.client.explain(sql, epsilon=1).indexes == ("country",)
     assert [total_at(process, sql) for process in servers.analytics] == [100, 100]

@@ -24,7 +24,9 @@ from crypte_common.planner import PhysicalPlan
 _TASKS_FOR_A_SLOT = 4  # at least, so that the slots finish together
 _TASK_BLOCKS, _TASK_WORK = 16, 2**28  # at most, so that little is lost with a worker
 _MOST_TASKS = 2**15  # their ids must fit in one frame
+_BYTES_UNDER_WAY = 2**28
 _CONNECT_SECONDS = 5
+_STALL_SECONDS = 60  # of the scheduler, which a scan waits out
 _POLL_SECONDS = 2
 _NO_WORKER_SECONDS = 30
 _log = logging.getLogger("crypte.cluster")
@@ -64,7 +66,9 @@ class Cluster:
             async with _results(client, tasks, f"scan-{order.attempt}-{number}", slots) as results:
                 async for position, run in results:
                     if run.tallies != fingerprint(tallies):
-                        raise Unavailable("A worker runs another release. Nothing was charged.")
+                        raise Unavailable(
+                            "A worker runs another release. This attempt was not charged."
+                        )
                     runs[position], total, counted = run.id, total + run.share, counted + run.rows
                     advance(run.rows)
         assert counted == rows
@@ -76,14 +80,15 @@ class Cluster:
         client = Client(
             self._settings.scheduler,
             security=security(self._settings),
-            timeout=_CONNECT_SECONDS,
+            timeout=_STALL_SECONDS,
             asynchronous=True,
             set_as_default=False,
             direct_to_workers=False,
         )
         try:
             with _reaching_the_cluster():
-                await client
+                async with asyncio.timeout(_CONNECT_SECONDS):
+                    await client
             yield client
         finally:
             await client.close()
@@ -110,7 +115,7 @@ async def _results(
     client: Client, tasks: AsyncIterator[Task], name: str, slots: int
 ) -> AsyncIterator[AsyncIterator[tuple[int, Run]]]:
     """Each task's result once. Few are under way at a time, so memory does not grow with rows."""
-    running: set[asyncio.Task[tuple[int, Run]]] = set()
+    running: dict[asyncio.Task[tuple[int, Run]], int] = {}
 
     async def result_of(task: Task) -> tuple[int, Run]:
         with _reaching_the_cluster():
@@ -122,15 +127,19 @@ async def _results(
     async def results() -> AsyncIterator[tuple[int, Run]]:
         window, asked = 2 * slots, time.monotonic()
         while True:
-            while len(running) < window and (task := await anext(tasks, None)):
-                running.add(asyncio.create_task(result_of(task)))
+            while (
+                len(running) < window
+                and sum(running.values()) < _BYTES_UNDER_WAY
+                and (task := await anext(tasks, None))
+            ):
+                running[asyncio.create_task(result_of(task))] = task.size
             if not running:
                 return
             done, _ = await asyncio.wait(
                 running, timeout=_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED
             )
             for each in done:
-                running.remove(each)
+                del running[each]
                 yield each.result()
             if time.monotonic() - asked >= _POLL_SECONDS:  # workers come and go
                 window, asked = 2 * await _wait_for_slots(client), time.monotonic()
@@ -145,7 +154,7 @@ async def _results(
 
 async def _slots(client: Client) -> int:
     with _reaching_the_cluster():
-        threads: dict[str, int] = await client.nthreads()
+        threads: dict[str, int] = await asyncio.wait_for(client.nthreads(), _STALL_SECONDS)
     return sum(threads.values())
 
 
@@ -153,7 +162,7 @@ async def _wait_for_slots(client: Client) -> int:
     deadline = time.monotonic() + _NO_WORKER_SECONDS
     while not (slots := await _slots(client)):
         if time.monotonic() > deadline:
-            raise Unavailable("The Analytics Server's cluster has no worker. Nothing was charged.")
+            raise Unavailable("The cluster has no worker. This attempt was not charged.")
         await asyncio.sleep(_POLL_SECONDS / 10)
     return slots
 
@@ -165,5 +174,5 @@ def _reaching_the_cluster() -> Iterator[None]:
     except Exception as error:  # Dask passes on whatever a worker or a link raised
         _log.error("The cluster failed: %r", error)
         raise Unavailable(
-            "The Analytics Server's cluster failed; its log has the cause. Nothing was charged."
+            "The cluster failed; the server's log has the cause. This attempt was not charged."
         ) from None

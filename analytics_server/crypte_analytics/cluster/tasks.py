@@ -37,6 +37,11 @@ class Task:
     number: int
     blocks: tuple[StoredBlock, ...]
 
+    @property
+    def size(self) -> int:
+        """Blocks that are not in a row store travel with the task."""
+        return sum(block.size for block in self.blocks)
+
 
 @dataclass(frozen=True, repr=False)
 class Run:
@@ -53,18 +58,18 @@ class Declined(Exception):
 async def run_task(task: Task) -> Run | CrypteError | LostObject | Declined:
     """Foreseen failures are returned, so that Dask neither logs nor repeats them."""
     try:
-        for pause in _PAUSES:
+        for failures, pause in enumerate(_PAUSES):
             try:
-                return await _run_once(task)
+                return await _run_once(task, failures)
             except Unavailable as error:
                 _log.warning("A task will run again: %s", error)
             await asyncio.sleep(pause)
-        return await _run_once(task)
+        return await _run_once(task, len(_PAUSES))
     except (CrypteError, LostObject, Declined) as error:
         return error.with_traceback(None)
 
 
-async def _run_once(task: Task) -> Run:
+async def _run_once(task: Task, failures: int) -> Run:
     order, schema = Order.model_validate_json(task.order), Schema.model_validate_json(task.schema)
     tallies = tallies_of_tasks(order.planned(schema), order, task.scan)
     opening = TaskOrder(order=order, scan=task.scan, task=task.number, run=secrets.token_hex(16))
@@ -73,7 +78,7 @@ async def _run_once(task: Task) -> Run:
         for block in task.blocks:
             yield block
 
-    async with _csp_of(task.pairing).connection(turn=task.number) as ot:
+    async with _csp_of(task.pairing).connection(turn=task.number + failures) as ot:
         channel = ot.channel
         await channel.send_message(opening.model_dump_json().encode())
         if await channel.receive_message() != PROCEED:

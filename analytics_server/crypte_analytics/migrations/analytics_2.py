@@ -15,4 +15,5 @@ def upgrade() -> None:
         "cancellations",
         sa.Column("query_id", sa.Text, nullable=False, index=True),
         sa.Column("time", sa.Text, nullable=False),
+        sa.Column("granted", sa.Boolean, nullable=False),  # or else ruled out from then on
     )

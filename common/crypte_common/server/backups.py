@@ -29,12 +29,14 @@ def add_backup_commands(
     @cli.command()
     def backup(file: File) -> None:
         """Copy the store, as of one moment, to a new file. The server may be running."""
-        url = store_url(load())
+        url = store_url(settings := load())
         with _new_file(file) as draft:
             if path := file_of(url):
                 _copy_sqlite(path, draft)
             else:
                 _run_postgres_tool("pg_dump", url, "--format=custom", f"--file={draft}")
+        if settings.rows_url:
+            print("The backup lacks the rows at ROWS_URL. Copy that store now, too.")
 
     @cli.command()
     def restore(file: File) -> None:

@@ -18,6 +18,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from crypte_common.errors import InvalidInput, Unavailable
 from crypte_common.server.durable_files import flush
 
+MARKER = "crypte-rows"
+"""The object that says whose store this is."""
+
 _NONCE = bytes(12)  # a key encrypts one block only
 _FORMAT = b"crypte object 1"
 _REMOVALS_AT_ONCE = 16
@@ -47,6 +50,7 @@ class Objects:
         except (ImportError, ValueError) as error:
             raise InvalidInput(f"Cannot open ROWS_URL: {error}") from None
         self._is_folder = isinstance(self._files, LocalFileSystem)
+        self.url: str = self._root if self._is_folder else url  # the same from any directory
 
     def find(self, name: str) -> bytes | None:
         with suppress(FileNotFoundError):
@@ -75,6 +79,8 @@ class Objects:
             for data in found:
                 if isinstance(data, Exception) and not isinstance(data, FileNotFoundError):
                     raise data
+            if any(isinstance(data, Exception) for data in found) and not self.find(MARKER):
+                raise FileNotFoundError(f"{MARKER} is not there: is the store mounted?")
         return {name: _open(name, keys[name], data) for name, data in zip(keys, found, strict=True)}
 
     def remove(self, names: Sequence[str]) -> None:
