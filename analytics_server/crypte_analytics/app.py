@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from crypte_analytics import routes
 from crypte_analytics.cluster.commands import needing_dask
+from crypte_analytics.console_routes import console_routes
 from crypte_analytics.csp import Csp, Pairing
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.passes import keep_publishing
@@ -66,6 +67,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(routes.upload_routes(services))
     app.include_router(query_routes(queries, services.answers))
     app.include_router(routes.token_routes(tokens, csp))
+    app.include_router(console_routes())
     return app
 
 

@@ -24,7 +24,7 @@ from crypte_common.errors import (
     Unavailable,
 )
 from crypte_common.estimation.estimates import Estimates
-from crypte_common.estimation.tables import tabulate
+from crypte_common.estimation.tables import tabulate_all
 from crypte_common.messages import CrossProduct, NewIndex
 from crypte_common.orders import Release
 from crypte_common.picks import AboveThreshold
@@ -173,7 +173,7 @@ class Queries:
             dataset_rows=opened.rows,
             snapshot=opened.snapshot,
             answered=datetime.now(UTC),
-            tables={name: tabulate(each, estimates) for name, each in physical.bindings.items()},
+            tables=tabulate_all(estimates),
             evidence=Evidence(
                 definition=physical.schema,
                 plans=prepared.plans,

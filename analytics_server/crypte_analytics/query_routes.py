@@ -9,10 +9,10 @@ from fastapi import Query as Parameter
 from crypte_analytics.answers import AnswerStore
 from crypte_analytics.jobs import Outcome
 from crypte_analytics.queries import Queries
-from crypte_common.estimation.evidence import estimates_of
-from crypte_common.estimation.tables import tabulate
+from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.estimation.evidence import grids_of
 from crypte_common.messages import CrossProduct, NewIndex, Ready
-from crypte_common.model import DatasetName, Identifier
+from crypte_common.model import DatasetName, Identifier, Name
 from crypte_common.plan import SINGLE
 from crypte_common.questions import (
     Answer,
@@ -26,6 +26,7 @@ from crypte_common.questions import (
 )
 from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
+from crypte_common.spreadsheets import csv_file
 
 Analyst = Annotated[Principal, caller("analyst", "operator")]
 Operator = Annotated[Principal, caller("operator")]
@@ -33,6 +34,10 @@ Wait = Annotated[
     float | None,
     Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
 ]
+Intervals = Annotated[
+    Confidence | None, Parameter(description="Adds an interval and a flag to each number.")
+]
+_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}
 _OUTCOMES: dict[int | str, dict[str, Any]] = {
     200: {"model": Answer | SetAnswer},
     202: {"model": Progress, "description": "Still running"},
@@ -58,9 +63,7 @@ class _Reply:
     def _json(self, answer: SetAnswer) -> str:
         fields = dict(answer)
         if self._confidence:
-            estimates = estimates_of(answer, self._confidence)
-            bindings = estimates.physical.bindings
-            fields["tables"] = {name: tabulate(each, estimates) for name, each in bindings.items()}
+            fields["tables"] = grids_of(answer, self._confidence)
         hidden = set() if self._evidence else {"evidence"}
         if list(answer.tables) == [SINGLE]:
             grid = dict(fields.pop("tables")[SINGLE])
@@ -74,9 +77,7 @@ def _as_it_is(outcome: Outcome | Progress) -> Response:
 
 
 async def _reply(
-    confidence: Annotated[
-        Confidence | None, Parameter(description="Adds an interval and a flag to each number.")
-    ] = None,
+    confidence: Intervals = None,
     evidence: Annotated[bool, Parameter(description="Adds the raw noisy measurements.")] = False,
 ) -> _Reply:
     return _Reply(confidence, evidence)
@@ -113,6 +114,22 @@ def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
     ) -> Response:
         """The answer to one of your queries, or its progress. Free."""
         return await reply.of(await queries.watch(query_id, analyst, wait))
+
+    @router.get("/queries/{query_id}/csv", responses=_CSV, response_class=Response)
+    async def download(
+        query_id: Identifier, analyst: Analyst, table: Name = SINGLE, confidence: Intervals = None
+    ) -> Response:
+        """An answer, or one table of a set, as a file in which no text is a formula. Free."""
+        if not isinstance(answer := await queries.watch(query_id, analyst, 0), SetAnswer):
+            raise Conflict(f"The query {query_id!r} has no answer yet.")
+        if table not in answer.tables:
+            raise InvalidInput(f"Give `table`, one of: {', '.join(answer.tables)}.")
+
+        def content() -> bytes:
+            grid = (grids_of(answer, confidence) if confidence else answer.tables)[table]
+            return csv_file(grid.columns, grid.rows)
+
+        return Response(await asyncio.to_thread(content), media_type="text/csv")
 
     @router.delete("/queries/{query_id}", status_code=204)
     async def cancel(query_id: Identifier, analyst: Analyst) -> None:

@@ -13,6 +13,7 @@ from crypte_common import limits
 from crypte_common.ledger import Head
 from crypte_common.messages import (
     Collection,
+    Contributors,
     DatasetInfo,
     IssuedToken,
     NewToken,
@@ -41,6 +42,11 @@ def dataset_routes(services: Services) -> APIRouter:
     async def read_dataset(dataset: DatasetName, _: Anyone) -> DatasetInfo:
         """For analysts. An owner must take the keys and the schema from the CSP itself."""
         return await csp.dataset(dataset)
+
+    @router.get("/{dataset}/contributors")
+    async def list_contributors(dataset: DatasetName, principal: Anyone) -> Contributors:
+        """The 1,000 owners with the most rows. An owner sees only itself."""
+        return await asyncio.to_thread(uploads.contributors, await csp.dataset(dataset), principal)
 
     @router.get("/{dataset}/ledger/head")
     async def read_ledger_head(dataset: DatasetName, _: Anyone) -> Head:

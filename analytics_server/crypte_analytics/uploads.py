@@ -9,12 +9,19 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, Select, delete, func, insert, select, true, update
 
 from crypte_analytics.sums import Sums
 from crypte_common import limits
 from crypte_common.errors import Conflict, InvalidInput, LimitExceeded, NotFound
-from crypte_common.messages import DatasetInfo, Part, StoredUpload, Upload
+from crypte_common.messages import (
+    Contributor,
+    Contributors,
+    DatasetInfo,
+    Part,
+    StoredUpload,
+    Upload,
+)
 from crypte_common.model import digest
 from crypte_common.proofs import check_proof_form
 from crypte_common.rows import RowLayout, plane_bytes
@@ -24,6 +31,7 @@ from crypte_common.server.objects import Stored
 from crypte_common.server.row_store import RowStore
 
 _STAGING_LIFETIME = timedelta(days=1)
+_LISTED_OWNERS = 1000
 _CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed"}
 
 
@@ -142,6 +150,23 @@ class UploadStore:
         complete = self._visible(info, principal).where(self._uploads.c.digest.is_not(None))
         with self._database.reading() as connection:
             return [_described(info, r) for r in connection.execute(complete.order_by("received"))]
+
+    def contributors(self, info: DatasetInfo, principal: Principal) -> Contributors:
+        uploads = self._uploads.c
+        each = (
+            select(uploads.owner, func.sum(uploads.rows).label("rows"))
+            .where(uploads.dataset_id == info.id, uploads.state.in_(("pending", "counted")))
+            .where(uploads.owner == principal.name if principal.role == "owner" else true())
+            .group_by(uploads.owner)
+            .subquery()
+        )
+        in_all = func.count().over(), func.sum(each.c.rows).over()
+        ranked = select(each, *in_all).order_by(each.c.rows.desc(), each.c.owner)
+        with self._database.reading() as connection:
+            found = connection.execute(ranked.limit(_LISTED_OWNERS)).all()
+        owners, rows = found[0][2:] if found else (0, 0)
+        largest = tuple(Contributor(owner=row.owner, rows=int(row.rows)) for row in found)
+        return Contributors(owners=owners, rows=int(rows), largest=largest)
 
     def set_open(self, info: DatasetInfo, is_open: bool) -> None:
         with self._database.writing() as connection:

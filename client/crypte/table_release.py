@@ -8,11 +8,10 @@ from pydantic import TypeAdapter
 
 from crypte.files import FilePath, using_file
 from crypte.result import Result, checked_confidence
-from crypte.spreadsheets import write_csv, write_workbook
-from crypte_common.estimation.evidence import costs_of, estimates_of, evidence_of
-from crypte_common.estimation.tables import tabulate
+from crypte_common.estimation.evidence import costs_of, estimates_of, evidence_of, grids_of
 from crypte_common.plan import SINGLE
 from crypte_common.questions import Answer, Grid, SetAnswer
+from crypte_common.spreadsheets import csv_file, write_workbook
 
 _METHODS = "methods"
 
@@ -38,10 +37,7 @@ class TableRelease(Mapping[str, Result]):
         return f"<TableRelease of {', '.join(self)} at epsilon {self.epsilon}>"
 
     def grids(self, confidence: float = 0.95) -> dict[str, Grid]:
-        estimates = estimates_of(self.answer, checked_confidence(confidence))
-        return {
-            name: tabulate(each, estimates) for name, each in estimates.physical.bindings.items()
-        }
+        return grids_of(self.answer, checked_confidence(confidence))
 
     def methods(self, confidence: float = 0.95) -> str:
         """A note on how the tables were made, to publish with them."""
@@ -91,9 +87,7 @@ class TableRelease(Mapping[str, Result]):
             path.mkdir(parents=True, exist_ok=True)
             (path / f"{_METHODS}.txt").write_text(methods, encoding="utf-8")
             for name, grid in named.items():
-                # Without the byte-order mark, Excel garbles every letter outside ASCII.
-                with (path / f"{name}.csv").open("w", encoding="utf-8-sig", newline="") as file:
-                    write_csv(file, grid.columns, grid.rows)
+                (path / f"{name}.csv").write_bytes(csv_file(grid.columns, grid.rows))
 
 
 def _as_set(reply: bytes) -> SetAnswer:

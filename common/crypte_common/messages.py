@@ -154,6 +154,19 @@ class StoredUpload(Model):
     fault: str | None  # why it failed, and was set aside
 
 
+class Contributor(Model):
+    owner: Name
+    rows: RowCount
+
+
+class Contributors(Model):
+    """Of the uploads that are neither withdrawn nor set aside."""
+
+    owners: int
+    rows: RowCount
+    largest: tuple[Contributor, ...]
+
+
 class Collection(Model):
     """Whether a dataset takes uploads."""
 

@@ -41,7 +41,7 @@ def show(columns: Sequence[str], rows: Sequence[Sequence[object]], form: Format)
     if form is Format.json:
         print(json.dumps([dict(zip(columns, row, strict=True)) for row in rows], default=str))
     elif form is Format.csv:
-        from crypte.spreadsheets import write_csv
+        from crypte_common.spreadsheets import write_csv
 
         write_csv(sys.stdout, columns, rows)
     else:

@@ -54,6 +54,7 @@ def up(
     ):
         profile.save(path := folder.resolve() / "profile.toml")
         note(f"Analytics Server: {profile.analytics_url}   CSP: {profile.csp_url}")
+        note(f"The console is at the first address. Sign in with the `token` in {path}.")
         note("Ctrl-C stops both. In another terminal, run:")
         print(f"export CRYPTE_PROFILE={shlex.quote(str(path))}", flush=True)
         while True:

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.tables import tabulate_all
 from crypte_common.planner import PhysicalPlan, plan_tables
 from crypte_common.predicates import columns_of
-from crypte_common.questions import Evidence, MeasureCost, Released
+from crypte_common.questions import Evidence, Grid, MeasureCost, Released
 from crypte_common.tallies import (
     Above,
     Best,
@@ -35,6 +36,11 @@ def estimates_of(answer: Released, confidence: float | None) -> Estimates:
     )
     measured = np.frombuffer(evidence.measured, "<i8")
     return Estimates(replace(physical, rows=answer.dataset_rows), measured, confidence)
+
+
+def grids_of(answer: Released, confidence: float) -> dict[str, Grid]:
+    """Each table of the answer, with intervals."""
+    return tabulate_all(estimates_of(answer, confidence))
 
 
 def costs_of(physical: PhysicalPlan, cached: Container[Tally] = ()) -> tuple[MeasureCost, ...]:

@@ -26,6 +26,10 @@ from crypte_common.terms import Key, is_noisy
 INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
 
 
+def tabulate_all(estimates: Estimates) -> dict[str, Grid]:
+    return {name: tabulate(each, estimates) for name, each in estimates.physical.bindings.items()}
+
+
 def tabulate(binding: Binding, estimates: Estimates) -> Grid:
     """With a confidence, each noisy output is followed by its interval and its flag."""
     table = outputs_of(binding, estimates)

@@ -1,6 +1,7 @@
 """Answers as files for a spreadsheet, in which no text can run as a formula."""
 
 import csv
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
@@ -10,6 +11,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     csv.writer(file).writerows(map(_inert, row) for row in (columns, *rows))
+
+
+def csv_file(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> bytes:
+    write_csv(text := io.StringIO(), columns, rows)
+    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles all but ASCII
 
 
 def _inert(cell: object) -> object:

@@ -1,0 +1,77 @@
+// An answer: for each of its tables a chart, the numbers with their intervals, and a download.
+
+import { call, download } from "./api.js";
+import { chart } from "./chart.js";
+import { $, counted, fill, html, moment, newestOnly, number, paged, quoted } from "./dom.js";
+import { tablesOf } from "./tables.js";
+
+const opening = newestOnly($("answer-problem"));
+let shownId;
+
+export function openAnswer(id, { focus = true } = {}) {
+  if (id !== shownId) fill($("tables"));
+  shownId = id;
+  $("answer").hidden = false;
+  if (focus) $("answer").focus();
+  const { value: confidence, selectedOptions } = $("confidence");
+  return opening(async (signal) => {
+    const path = `/queries/${id}?evidence=true&confidence=${confidence}`;
+    const answer = await call(path, { signal });
+    const level = selectedOptions[0].textContent;
+    const price = answer.rho ? `Rho ${number(answer.rho)}` : `Epsilon ${answer.epsilon}`;
+    const about = `, ${counted(answer.dataset_rows, "row")} · ${moment(answer.answered)}`;
+    fill(
+      $("tables"),
+      html("p", { class: "hint" }, `${price} · `, quoted(answer.dataset), about),
+      tablesOf(answer).map((table) => shown(table, answer, confidence, level)),
+    );
+    if (focus) $("answer").scrollIntoView();
+  });
+}
+
+function shown(table, answer, confidence, level) {
+  const name = [answer.dataset, answer.tables && table.name, answer.id].filter(Boolean).join("-");
+  const parameters = new URLSearchParams({ table: table.name, confidence });
+  const save = () =>
+    opening(() => download(`/queries/${answer.id}/csv?${parameters}`, `${name}.csv`));
+  const isSwamped = table.rows.some((row) => row.some((cell) => cell.swamped));
+  return html(
+    "article",
+    {},
+    answer.tables && html("h3", {}, quoted(table.name)),
+    table.sql && html("pre", {}, table.sql),
+    table.rows.length > 0 &&
+      table.columns.flatMap((column, index) => (column.noisy ? [chart(table, index, level)] : [])),
+    table.rows.length ? grid(table, level) : html("p", {}, "The answer has no rows."),
+    table.columns.some((column) => column.noisy) &&
+      html(
+        "p",
+        { class: "hint" },
+        "An interval covers the noise, not sampling error. A small count can be negative.",
+        isSwamped && " A value is swamped if the noise hides it.",
+      ),
+    html("button", { type: "button", click: save }, "Download CSV"),
+  );
+}
+
+function grid({ columns, rows }, level) {
+  const heads = columns.flatMap(({ name, noisy }) => [
+    html("th", { scope: "col", class: noisy && "number" }, quoted(name)),
+    noisy && html("th", { scope: "col" }, `${level} interval`),
+  ]);
+  const body = html("tbody", {});
+  const more = paged(body, rows, (row) => html("tr", {}, row.flatMap(cells)), 50);
+  const table = html("table", {}, html("thead", {}, html("tr", {}, heads)), body);
+  const region = { class: "scrolling", role: "region", tabindex: 0, "aria-label": "The numbers" };
+  return html("div", {}, html("div", region, table), more);
+}
+
+function cells({ value, label, low, high, swamped }) {
+  const text = value === null ? html("i", {}, label) : quoted(label);
+  if (swamped === undefined) return [html("td", {}, text)];
+  const span = `${low === null ? "-∞" : number(low)} to ${high === null ? "∞" : number(high)}`;
+  const flag = swamped && [" ", html("span", { class: "flag" }, "swamped")];
+  return [html("td", { class: "number" }, text), html("td", { class: "interval" }, span, flag)];
+}
+
+$("confidence").addEventListener("input", () => openAnswer(shownId, { focus: false }));

@@ -1,0 +1,319 @@
+"""The console in Chromium, against real servers. Screenshots land in a temporary folder."""
+
+import csv
+import re
+import shutil
+from collections import Counter
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.data import AMPLE_BUDGET, EXACT
+from tests.support.deployment import Deployment
+from tests.support.problems import problem_of
+from tests.support.programs import lacking
+from tests.support.waiting import PATIENCE
+from tests.support.wire import is_release
+
+MARKUP = "<img src=x onerror=alert(1)>"
+ODD_NAME = 'the "<b>kind'
+KINDS = ["<script>", "=1+1", "it's \\ Müller", MARKUP]
+SCHEMA = {
+    "description": MARKUP,
+    "columns": {
+        ODD_NAME: {"values": KINDS, "missing": []},
+        "age": {"range": [20, 39]},
+        "insured": {"boolean": True},
+        "stay": {"bins": [0, 7, "inf"]},
+        "cost": {"bounds": [0, 2**40 - 1]},
+    },
+}
+ROWS = [
+    {
+        ODD_NAME: [*KINDS, None][n * n % 11 % 5],
+        "age": 20 + n % 20,
+        "insured": n % 3 > 0,
+        "stay": n % 13,
+        "cost": 2**40 - 2,
+    }
+    for n in range(9001)
+]
+SCAN = "SELECT insured, stay, COUNT(*) FROM {} GROUP BY 1, 2"
+
+expect.set_options(timeout=1000 * PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        lacking("Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
+
+
+@pytest.fixture(scope="module")
+def servers(browser, tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("console")) as deployment:
+        yield deployment
+
+
+@pytest.fixture(scope="module")
+def dataset(servers):
+    dataset = servers.new_dataset(SCHEMA)
+    for owner, rows in ((MARKUP, ROWS[:9000]), ("north", ROWS[9000:])):
+        token = servers.client.create_token(owner, "owner", [dataset.name]).token
+        servers.connect(token).dataset(dataset.name).upload(rows)
+    dataset.withdraw(dataset.upload(ROWS[:5]))
+    return dataset
+
+
+class Console:
+    def __init__(self, page, servers, dataset, name):
+        self.page, self._servers, self._dataset, self._name = page, servers, dataset, name
+        self._before = len(servers.charges(dataset))
+
+    def issue(self, role="analyst"):
+        self.token = self._servers.client.create_token(self._name, role, [self._dataset.name]).token
+        return self.token
+
+    def sign_in(self, role="analyst"):
+        self.page.get_by_label("Token").fill(self.issue(role))
+        self.button("Sign in").click()
+        expect(self.page.locator("#contributors")).to_be_attached()
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name)
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True)
+
+    def write(self, sql, epsilon=EXACT):
+        self.field("Write SQL").check()
+        self.field("SQL").fill(sql.format(self._dataset.name))
+        self.field("Epsilon").fill(str(epsilon))
+
+    def spend(self):
+        self.button("Review the spend").click()
+        self.page.locator("#spend").click()
+
+    def table(self):
+        expect(self.page.locator("tbody").first).to_be_visible()
+        rows = self.page.locator("tbody tr").all()
+        return [tuple(row.locator("td").all_text_contents()) for row in rows]
+
+    @property
+    def charges(self):
+        return len(self._servers.charges(self._dataset)) - self._before
+
+
+@pytest.fixture
+def console(browser, servers, dataset, request):
+    """Fails the test on a script's error, a dialog, a breach of policy or a foreign request."""
+    url, faults = f"http://127.0.0.1:{servers.analytics.port}/", []
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        context.set_default_timeout(1000 * PATIENCE)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda m: "Failed to load" in m.text or faults.append(m.text))
+        page.on("request", lambda r: r.url.startswith(url) or faults.append(r.url))
+        page.goto(url)
+        yield Console(page, servers, dataset, request.node.name)
+        assert not faults
+
+
+def test_from_sign_in_to_chart_and_download(console, dataset, tmp_path):
+    page = console.page
+    console.sign_in()
+    about = page.locator("#about")
+    for text in (*KINDS, ODD_NAME, "20 to 39", "[7, inf)", "9,001 rows from 2 contributors"):
+        expect(about).to_contain_text(text)
+    assert about.locator("#contributors li").all_text_contents() == [
+        f"{MARKUP}9,000 rows",
+        "north1 row",
+    ]
+
+    page.get_by_role("checkbox", name=ODD_NAME).check()
+    console.button("Add a filter").click()
+    console.field("Column").select_option(label="age")
+    console.field("Comparison").select_option(label="is at least")
+    console.field("Value").fill("30")
+    # Half of a 95% interval of Laplace noise of scale 2/epsilon is about 6/epsilon.
+    for epsilon, error in (("0.1", "± 60"), ("0.5", "± 12")):
+        console.field("Epsilon").fill(epsilon)
+        expect(page.locator("#preview")).to_contain_text(re.compile(f"Cost{epsilon} of.*{error}"))
+    console.field("Epsilon, from little to much").press("ArrowRight")
+    expect(page.locator("#preview")).to_contain_text("Cost0.7 of")
+    assert console.charges == 0
+
+    console.field("Epsilon").fill(str(EXACT))
+    console.spend()
+    truth = Counter(row[ODD_NAME] for row in ROWS if row["age"] >= 30)
+    counts = [(kind, truth[kind]) for kind in (*KINDS, None)]
+    assert console.table() == [(k or "NULL", f"{n:,}", f"{n:,} to {n:,}") for k, n in counts]
+    expect(about).to_contain_text(f"{dataset.budget().remaining} left")
+    assert page.locator(".bar > span").all_text_contents() == [*KINDS, "NULL"]
+    widths = [bar.bounding_box()["width"] for bar in page.locator(".bar rect").all()]
+    assert [w / widths[0] for w in widths] == pytest.approx(
+        [n / counts[0][1] for _, n in counts], abs=0.01
+    )
+    assert page.locator("main img, main script, main b, input[type=file]").count() == 0
+
+    with page.expect_download() as download:
+        console.button("Download CSV").click()
+    assert re.fullmatch(rf"{dataset.name}-[\w-]+\.csv", download.value.suggested_filename)
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        header, *lines = csv.reader(file)
+    assert header == [ODD_NAME, "count", "count_low", "count_high", "count_swamped"]
+    assert [line[0] for line in lines] == ["<script>", "'=1+1", *KINDS[2:], ""]
+    assert [int(line[1]) for line in lines] == [n for _, n in counts]
+
+    page.screenshot(path=tmp_path / "wide.png", full_page=True)
+    page.set_viewport_size({"width": 320, "height": 640})
+    page.screenshot(path=tmp_path / "narrow.png", full_page=True)
+    assert page.locator("body").evaluate("body => body.parentNode.scrollWidth") == 320
+    assert console.charges == 1
+
+
+def test_a_picked_value_stays_a_value_in_the_sql(console):
+    console.sign_in()
+    for index, (column, value) in enumerate([(ODD_NAME, KINDS[2]), ("stay", "[7, inf)")]):
+        console.button("Add a filter").click()
+        console.field("Column").nth(index).select_option(label=column)
+        console.field("Value").nth(index).select_option(label=value)
+    console.field("Epsilon").fill(str(EXACT))
+    console.spend()
+    assert console.table()[0][0] == str(
+        sum(r[ODD_NAME] == KINDS[2] and r["stay"] >= 7 for r in ROWS)
+    )
+
+
+def test_by_keyboard_alone_and_then_reopened_free(console):
+    page, keys = console.page, console.page.keyboard
+
+    def tab_to(control):
+        for _ in range(30):
+            if control.evaluate("control => control === document.activeElement"):
+                return
+            keys.press("Tab")
+        pytest.fail(f"Tab never reaches {control}")
+
+    expect(page.get_by_label("Token")).to_be_focused()
+    keys.insert_text(console.issue())
+    keys.press("Enter")
+    tab_to(page.get_by_role("checkbox", name="age"))
+    keys.press("Space")
+    tab_to(console.button("Review the spend"))
+    expect(console.button("Review the spend")).to_be_enabled()
+    for key in ("Enter", "Enter"):  # a key that bounces goes back, and spends nothing
+        keys.press(key)
+    assert console.charges == 0
+    for key in ("Enter", "Tab", "Enter"):
+        keys.press(key)
+    first = console.table()
+    expect(page.locator("#answer")).to_be_focused()
+    assert page.locator("polygon").count() == page.locator("polyline").count() == 1
+
+    page.reload()
+    tab_to(console.button("Open"))
+    keys.press("Enter")
+    assert console.table() == first
+    assert console.charges == 1
+    tab_to(console.button("Sign out"))
+    keys.press("Enter")
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert page.locator("body").evaluate("() => sessionStorage.length") == 0
+
+
+def test_a_double_click_charges_once(console):
+    console.sign_in()
+    console.button("Review the spend").dblclick()
+    assert console.charges == 0
+    console.page.locator("#spend").dblclick()
+    console.table()
+    console.button("Review the spend").click()
+    expect(console.page.locator("#terms")).to_contain_text("That answer is free")
+    console.page.locator("#spend").evaluate("button => [button.click(), button.click()]")
+    expect(console.button("Open")).to_have_count(2)
+    assert console.charges == 2
+
+
+def test_a_lost_reply_and_a_reload_charge_once(console, servers):
+    console.sign_in()
+    with servers.analytics_to_csp.dropping(is_release):
+        console.spend()
+    expect(console.page.locator("#running-problem")).to_contain_text("charged at most once")
+    assert console.charges == 1
+    console.page.reload()
+    console.button("Try again").click()
+    assert len(console.table()) == 1
+    assert console.charges == 1
+
+
+def test_a_scan_shows_progress_and_can_be_cancelled(console, servers):
+    console.sign_in()
+    console.write(SCAN)
+    expect(console.button("Review the spend")).to_be_enabled()
+    with servers.analytics_to_csp.holding(lambda message: message.body == b"no more rows") as trap:
+        console.spend()
+        expect(console.page.get_by_role("progressbar")).to_have_attribute("value", "0.99")
+        trap.wait()
+        console.button("Cancel it").click()
+        expect(console.page.locator("#running-problem")).to_contain_text("Nothing was charged")
+    assert console.charges == 0
+
+
+def test_a_refusal_names_its_cause_and_offers_no_spend(console):
+    page = console.page
+    page.get_by_label("Token").fill("crypte_wrong")
+    console.button("Sign in").click()
+    expect(page.locator("#sign-in-problem")).to_contain_text("unknown or has been revoked")
+    console.sign_in()
+    for sql, epsilon, cause in [
+        ('SELECT COUNT("<script>") FROM {}', 1, "No column '<script>'"),
+        (SCAN, "0,5", "a decimal number such as 0.1"),
+        (SCAN, 2 * AMPLE_BUDGET, "You do not have that much left"),
+    ]:
+        console.write(sql, epsilon)
+        expect(page.locator("#preview")).to_contain_text(cause)
+        console.field("Epsilon").press("Enter")
+        expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_a_table_set_with_subtotals_and_a_sum_past_2_to_the_53(console, servers, dataset):
+    tables = {
+        MARKUP: f"SELECT insured, COUNT(*) FROM {dataset.name} GROUP BY ROLLUP(insured)",
+        "sum": f"SELECT SUM(cost) FROM {dataset.name}",
+    }
+    console.sign_in()
+    release = servers.connect(console.token).release(tables, epsilon=EXACT)
+    console.page.reload()
+    console.button("Open").click()
+    *counts, total = console.table()
+    assert [row[:2] for row in counts] == [("false", "3,001"), ("true", "6,000"), ("All", "9,001")]
+    assert total[0] == f"{release['sum'].value:,}"
+    assert release["sum"].value > 2**53
+    with console.page.expect_download() as download:
+        console.button("Download CSV").nth(1).click()
+    assert str(release["sum"].value) in download.value.path().read_text()
+    whole = servers.analytics.request("GET", f"/v1/queries/{release.id}/csv", token=console.token)
+    assert "one of" in problem_of(whole, 422)["detail"]
+
+
+def test_an_owner_sees_only_its_own_part_and_is_asked_for_nothing(console):
+    console.sign_in("owner")
+    expect(console.page.locator("#about")).to_contain_text("0 rows from you")
+    expect(console.page.locator("#about")).not_to_contain_text("north")
+    expect(console.page.locator("#for-owners")).to_be_visible()
+    assert console.page.locator("input:visible, textarea:visible").count() == 0
+
+
+def test_the_policy_stops_markup_that_got_into_the_page(browser, servers):
+    with browser.new_page() as page:
+        reply = page.goto(f"http://127.0.0.1:{servers.analytics.port}/")
+        assert "default-src 'none'" in reply.headers["content-security-policy"]
+        assert "unsafe" not in reply.headers["content-security-policy"]
+        with pytest.raises(Exception, match="TrustedHTML"):
+            page.locator("main").evaluate("main => { main.innerHTML = '<b>'; }")
+    for path in ("/console/absent.js", "/console/..%2Fapp.py"):
+        assert servers.analytics.request("GET", path, token=None).status_code == 404
