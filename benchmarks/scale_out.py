@@ -6,6 +6,7 @@ Exits with 1 unless the answers are equal. Two cores cannot show a speed-up, so 
 """
 
 import argparse
+import secrets
 import sys
 import tempfile
 import threading
@@ -18,7 +19,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import crypte
-from benchmarks.harness import EXACT, PROGRAMS, forget_cells, loaded
+from benchmarks.harness import EXACT, PROGRAMS, forget_cells, schema_of, seconds, table
 from tests.support.postgres import Postgres, installed_programs
 from tests.support.scaled_out import ScaledOut
 
@@ -60,7 +61,10 @@ class MemoryWatch:
 class Run:
     """Each program once, with no cached cells, on an upload that has been checked."""
 
-    def __init__(self, client, dataset, roles):
+    def __init__(self, client, rows, roles):
+        dataset = client.create_dataset(f"t{secrets.token_hex(4)}", schema_of(), budget=10**9)
+        self.uploading = seconds(dataset.upload, table(rows))
+        self.checking = seconds(dataset.count().explain, epsilon=1)
         self.answers, self.seconds, self.cpu, self.bytes = {}, {}, {}, {}
         with MemoryWatch(roles) as memory:
             for name in NAMES:
@@ -83,7 +87,7 @@ def in_single_processes(rows):
     with crypte.local() as client:
         children = psutil.Process().children()
         roles = {"AS" if "crypte_analytics" in p.cmdline() else "CSP": p for p in children}
-        return Run(client, loaded(client, "t", rows), roles)
+        return Run(client, rows, roles)
 
 
 def on_the_cluster(rows):
@@ -102,10 +106,7 @@ def on_the_cluster(rows):
         nodes |= {f"CSP {n}": each for n, each in enumerate(servers.replicas, 1)}
         roles |= {role: node.process.pid for role, node in nodes.items()}
         roles = {role: psutil.Process(pid) for role, pid in roles.items()}
-        return [
-            Run(servers.client, loaded(servers.client, name, count), roles)
-            for name, count in (("quarter", -(-rows // 4)), ("t", rows))
-        ]
+        return [Run(servers.client, count, roles) for count in (-(-rows // 4), rows)]
 
 
 def report(rows, single, quarter, spread):
@@ -126,6 +127,7 @@ def report(rows, single, quarter, spread):
     print("             CPU s  peak MB on a quarter of the rows  peak MB")
     for role, peak in spread.memory.items():
         print(f"{role:11}{spread.cpu_of(role=role):7.2f}{quarter.memory[role]:34.0f}{peak:9.0f}")
+    print(f"Upload: {spread.uploading:.1f} s. Its check: {spread.checking:.1f} s")
     for kind in ("worker", "CSP"):
         first, both = spread.cpu_of(role=f"{kind} 1"), max(spread.cpu_of(role=kind), 0.01)
         print(f"Spread over {kind}s: {first / both:.0%} and {1 - first / both:.0%}")

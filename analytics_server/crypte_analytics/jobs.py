@@ -11,13 +11,7 @@ from crypte_analytics.cancellations import Cancellations, cancelled
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.stored_blocks import SnapshotGone
 from crypte_common import limits
-from crypte_common.errors import (
-    Conflict,
-    CrypteError,
-    NotFound,
-    TooManyRequests,
-    Unavailable,
-)
+from crypte_common.errors import Conflict, CrypteError, NotFound, TooManyRequests, Unavailable
 from crypte_common.messages import Ready
 from crypte_common.questions import Progress, SetAnswer
 from crypte_common.server.access import Principal

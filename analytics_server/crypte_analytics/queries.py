@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from functools import partial
 
 from crypte_analytics.answers import Claim, Stored, id_in_use
-from crypte_analytics.attempt import QueryAttempt
 from crypte_analytics.jobs import Job, Jobs, Outcome
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.preparation import Prepared, explain, prepare
+from crypte_analytics.query_attempt import QueryAttempt
 from crypte_analytics.services import Services
 from crypte_analytics.speedups import build_index, cache_cells
 from crypte_common.errors import (

@@ -8,7 +8,6 @@ from fastapi import APIRouter, Path
 from crypte_analytics.csp import Csp
 from crypte_analytics.passes import publish_passes
 from crypte_analytics.services import Services
-from crypte_analytics.uploads import check_part
 from crypte_common import limits
 from crypte_common.ledger import Head
 from crypte_common.messages import (
@@ -84,7 +83,6 @@ def upload_routes(services: Services) -> APIRouter:
     ) -> None:
         """Send masked rows ahead of a large upload. They count only once the upload is stored."""
         info = await csp.dataset(dataset)
-        check_part(info, part)
         await asyncio.to_thread(uploads.stage, info, owner, upload_id, index, part)
 
     @router.delete("/{upload_id}/parts", status_code=204)

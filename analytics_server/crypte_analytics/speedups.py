@@ -4,9 +4,10 @@ import asyncio
 from decimal import Decimal
 from functools import partial
 
-from crypte_analytics.attempt import IndexAttempt, QueryAttempt
+from crypte_analytics.index_attempt import IndexAttempt
 from crypte_analytics.jobs import Job
 from crypte_analytics.preparation import prepare
+from crypte_analytics.query_attempt import QueryAttempt
 from crypte_analytics.services import Services
 from crypte_common.errors import InvalidInput
 from crypte_common.messages import CrossProduct, NewIndex, Ready

@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select, true, update
 
+from crypte_analytics.intake import check_part, check_upload
 from crypte_analytics.sums import Sums
 from crypte_common import limits
 from crypte_common.errors import Conflict, InvalidInput, LimitExceeded, NotFound
@@ -23,7 +24,6 @@ from crypte_common.messages import (
     Upload,
 )
 from crypte_common.model import digest
-from crypte_common.proofs import check_proof_form
 from crypte_common.rows import RowLayout, plane_bytes
 from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
@@ -33,34 +33,6 @@ from crypte_common.server.row_store import RowStore
 _STAGING_LIFETIME = timedelta(days=1)
 _LISTED_OWNERS = 1000
 _CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed"}
-
-
-def check_part(info: DatasetInfo, part: Part) -> None:
-    if not info.definition.rows:
-        raise InvalidInput("The dataset keeps no rows (rows = false), so an upload has no parts.")
-    layout = RowLayout(info.definition)
-    if part.rows > layout.part_rows:
-        raise LimitExceeded(f"A part may hold at most {layout.part_rows:,} rows.")
-    if len(part.planes) != (size := layout.planes * plane_bytes(part.rows)):
-        raise InvalidInput(f"A part of {part.rows:,} rows must have {size:,} bytes of planes.")
-
-
-def check_upload(info: DatasetInfo, upload: Upload) -> None:
-    """Everything that is quick and needs no store."""
-    for what, given, expected in (
-        ("key", upload.key_fingerprint, info.key_fingerprint),
-        ("schema", upload.schema_fingerprint, info.definition.fingerprint),
-    ):
-        if given != expected:
-            raise Conflict(
-                f"The upload was made for the {what} {given}, but {info.name!r} has {expected}."
-            )
-    if upload.rows % (cap := info.definition.rows_per_person):
-        raise InvalidInput(f"Every person must be padded to exactly {cap} rows.")
-    if upload.last_part:
-        check_part(info, upload.last_part)
-    info.paillier_key.receive(upload.totals, info.layout.ciphertexts)
-    check_proof_form(info.paillier_key, upload.proof)
 
 
 class UploadStore:
@@ -73,6 +45,7 @@ class UploadStore:
     def stage(
         self, info: DatasetInfo, owner: Principal, upload_id: str, position: int, part: Part
     ) -> None:
+        check_part(info, part)
         uploads = self._uploads
         expired = (datetime.now(UTC) - _STAGING_LIFETIME).isoformat()
         with self._putting(info, upload_id, part) as planes, self._database.writing() as connection:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from crypte.adaptive import Ladder, SparseVector
+from crypte.branching import tree_levels
 from crypte.modes import Mode, operation
-from crypte.range_tree import RangeTree, tree_levels
+from crypte.range_tree import RangeTree
 from crypte.result import Result
 from crypte.scope import Scope
 from crypte.session import AskOptions, ExplainOptions, Handle, Number, Session, form_of

@@ -133,8 +133,7 @@ class Binding:
     def _histogram(self, quantile: Quantile) -> str | Place:
         if not isinstance(column := self.schema.column(quantile.column), WideColumn):
             return quantile.column
-        unit = 1 << max(0, column.digits - (quantile.bins.bit_length() - 1))
-        bins = (column.span[1] - column.span[0]) // unit + 1
+        unit, bins = column.binned(quantile.bins)
         return Place(name="bin", column=quantile.column, unit=unit, base=bins)
 
     def _with_inner(self, only: Condition, axes: Axes, inner: Sequence[Grouping]) -> Tally:

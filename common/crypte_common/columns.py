@@ -229,6 +229,11 @@ class WideColumn(_Column):
     def planes(self) -> int:
         return self.digits + self.nullable
 
+    def binned(self, most: int) -> tuple[int, int]:
+        """The steps in a bin, a power of two, and the number of bins, which is at most `most`."""
+        unit = 1 << max(0, self.digits - (most.bit_length() - 1))
+        return unit, (self.span[1] - self.span[0]) // unit + 1
+
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
         if self.bounds[0] >= self.bounds[1]:

@@ -58,6 +58,11 @@ class Summand:
             return -self.shift, (self.high - self.centre) ** 2 - self.shift
         return self.low - self.centre, self.high - self.centre
 
+    def in_units(self, steps: int) -> float:
+        """A whole number stays one, with every digit."""
+        top, bottom = self.step.as_integer_ratio()
+        return steps * top if bottom == 1 else steps * top / bottom
+
     def slot_weights(self) -> NDArray[np.uint64]:
         terms = [(x - self.centre) ** self.power - self.shift for x in self.slot_values or ()]
         return np.array([term % 2**64 for term in terms], np.uint64)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import optimize
 
+from crypte.branching import range_variance, tree_levels
 from crypte.files import load_schema
-from crypte.range_tree import range_variance, tree_levels
 from crypte_common.axes import SlotAxis
 from crypte_common.estimation.monotone import isotonic
 from crypte_common.estimation.reconcile import (

@@ -2,15 +2,15 @@
 
 import sys
 
-from crypte.cli import asking, auditing, operating, owning
+from crypte.cli import access, asking, auditing, datasets, owning, serving
 from crypte.cli.common import new_app
 from crypte.text_tables import printable
 from crypte_common.errors import CrypteError
 
 app = new_app("Private answers from encrypted records. Set CRYPTE_PROFILE to reach the servers.")
-app.command()(operating.demo)
-app.command()(operating.up)
-app.add_typer(operating.dataset, name="dataset")
+app.command()(serving.demo)
+app.command()(serving.up)
+app.add_typer(datasets.dataset, name="dataset")
 app.command()(owning.schema)
 app.command()(owning.upload)
 app.command()(asking.query)
@@ -19,8 +19,8 @@ app.command()(asking.release)
 app.command()(asking.answers)
 app.command()(asking.budget)
 app.command()(auditing.ledger)
-app.add_typer(operating.token, name="token")
-app.command()(operating.trust)
+app.add_typer(access.token, name="token")
+app.command()(access.trust)
 
 
 def main() -> None:

@@ -5,11 +5,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from crypte.text_tables import printable, text_table
+
+if TYPE_CHECKING:
+    from crypte_common.model import Model
 
 
 class Format(StrEnum):
@@ -46,6 +49,11 @@ def show(columns: Sequence[str], rows: Sequence[Sequence[object]], form: Format)
         write_csv(sys.stdout, columns, rows)
     else:
         print(text_table(columns, rows))
+
+
+def show_models(models: Sequence["Model"], columns: list[str], form: Format) -> None:
+    dumped = (model.model_dump(mode="json") for model in models)
+    show(columns, [[each[column] for column in columns] for each in dumped], form)
 
 
 @contextmanager

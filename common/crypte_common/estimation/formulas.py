@@ -92,11 +92,7 @@ class Level:
         if (untouched := self._estimates.untouched(measure)) is None:
             return None
         summand = measure.summand if isinstance(measure, Tally) else None
-        top, bottom = summand.step.as_integer_ratio() if summand else (1, 1)
-
-        def in_units(steps: int) -> float:
-            return steps * top if bottom == 1 else steps * top / bottom
-
+        in_units = summand.in_units if summand else int
         steps, confidence = untouched[0].ravel().tolist(), self._estimates.confidence
         values: list[Label] = list(map(in_units, steps))
         if confidence is None:

@@ -28,8 +28,8 @@ def _bin_values(measure: NearRank, number: Summand) -> list[Label]:
     """A wide number's bin stands for its middle."""
     if not isinstance(bins := measure.tally.axes[-1], DigitAxis):
         return list(bins.labels)
-    unit, (top, bottom) = 2**bins.first_plane, number.step.as_integer_ratio()
+    unit = 2**bins.first_plane
     middles = (
         min(number.low + index * unit + unit // 2, number.high) for index in range(bins.size)
     )
-    return [steps * top if bottom == 1 else steps * top / bottom for steps in middles]
+    return list(map(number.in_units, middles))

@@ -1,13 +1,7 @@
-"""The operators' commands, and the two that start servers."""
+"""The commands under `crypte dataset`."""
 
-import shlex
-import signal
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -20,45 +14,10 @@ from crypte.cli.common import (
     note,
     progress_bar,
     show,
+    show_models,
 )
 
-if TYPE_CHECKING:
-    from crypte.profile import Profile
-    from crypte_common.model import Model
-
 dataset = new_app("Create, inspect, close and delete datasets.")
-token = new_app("Issue and revoke tokens at the Analytics Server.")
-
-
-def demo() -> None:
-    """Run two servers, three owners and an analyst on a made-up census."""
-    from crypte.demo import run_demo
-
-    run_demo()
-
-
-def up(
-    folder: Annotated[Path, typer.Argument(help="Keeps the servers' state.")] = Path(
-        "crypte-state"
-    ),
-    analytics_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
-    csp_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
-) -> None:
-    """Run both servers on loopback until Ctrl-C, and write a profile that reaches them."""
-    from crypte.local_servers import running_servers
-
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with (
-        running_servers(folder, (analytics_port, csp_port)) as profile,
-        suppress(KeyboardInterrupt),
-    ):
-        profile.save(path := folder.resolve() / "profile.toml")
-        note(f"Analytics Server: {profile.analytics_url}   CSP: {profile.csp_url}")
-        note(f"The console is at the first address. Sign in with the `token` in {path}.")
-        note("Ctrl-C stops both. In another terminal, run:")
-        print(f"export CRYPTE_PROFILE={shlex.quote(str(path))}", flush=True)
-        while True:
-            time.sleep(3600)
 
 
 @dataset.command("create")
@@ -104,7 +63,7 @@ def uploads(name: DatasetArgument, form: FormatOption = Format.table) -> None:
     """List your own uploads or, as the operator, everyone's."""
     with crypte.connect() as client:
         found = client.dataset(name).uploads()
-    _show_models(
+    show_models(
         found, ["id", "owner", "rows", "size", "received", "withdrawn", "check", "fault"], form
     )
 
@@ -183,73 +142,3 @@ def delete(
     note(
         "The uploads are erased." if uploads else "The AS's operator must still erase the uploads."
     )
-
-
-@token.command("create")
-def create_token(
-    name: Annotated[str, typer.Argument(help="Who holds it. Uploads belong to this name.")],
-    role: Annotated[Literal["owner", "analyst", "operator"], typer.Option()],
-    datasets: Annotated[
-        list[str] | None, typer.Option("--dataset", help="Repeat it for several.")
-    ] = None,
-    invitation: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a profile that holds the token.")
-    ] = None,
-) -> None:
-    """Print a new token, or write an invitation. The token cannot be shown again."""
-    if invitation and invitation.exists():
-        raise crypte.InvalidInput(f"{invitation} exists already.")
-    with crypte.connect() as client:
-        issued = client.create_token(name, role, datasets)
-        if invitation is None:
-            print(issued.token)
-        else:
-            try:
-                client.profile.invitation(issued.token).save(invitation)
-            except crypte.CrypteError:
-                client.revoke_token(issued.id)  # nobody would ever hold it
-                raise
-            note(f"Wrote {invitation}. It holds the token, so send it privately.")
-    note(f"Its id is {issued.id}.")
-
-
-@token.command("list")
-def list_tokens(form: FormatOption = Format.table) -> None:
-    """List the tokens, without their secrets."""
-    with crypte.connect() as client:
-        _show_models(client.tokens(), ["id", "name", "role", "datasets", "revoked"], form)
-
-
-@token.command()
-def revoke(token_id: str) -> None:
-    """Revoke a token at once."""
-    with crypte.connect() as client:
-        client.revoke_token(token_id)
-    note(f"Revoked {token_id}.")
-
-
-def trust(form: FormatOption = Format.table) -> None:
-    """Show the addresses and certificates that the profile trusts. Nothing is sent."""
-    from crypte.profile import load_profile
-
-    show(["server", "address", "sha256"], list(_trusted(load_profile(None, {}))), form)
-    note("Before you upload, have the CSP's own operator confirm every CSP line.")
-
-
-def _trusted(profile: "Profile") -> Iterator[tuple[str, str, str]]:
-    from crypte_common.certificates import fingerprints
-
-    for server, url, roots in (
-        ("AS", profile.analytics_url, profile.analytics_roots),
-        ("CSP", profile.csp_url, profile.csp_roots),
-    ):
-        if url and url.lower().startswith("https:"):
-            for fingerprint in fingerprints(roots) if roots else ["the system's roots"]:
-                yield server, url, fingerprint
-        elif url:
-            yield server, url, "none: plain HTTP"
-
-
-def _show_models(models: Sequence["Model"], columns: list[str], form: Format) -> None:
-    dumped = (model.model_dump(mode="json") for model in models)
-    show(columns, [[each[column] for column in columns] for each in dumped], form)

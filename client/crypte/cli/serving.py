@@ -1,0 +1,44 @@
+"""The commands that start servers on this machine."""
+
+import shlex
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from crypte.cli.common import note
+
+
+def demo() -> None:
+    """Run two servers, three owners and an analyst on a made-up census."""
+    from crypte.demo import run_demo
+
+    run_demo()
+
+
+def up(
+    folder: Annotated[Path, typer.Argument(help="Keeps the servers' state.")] = Path(
+        "crypte-state"
+    ),
+    analytics_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    csp_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+) -> None:
+    """Run both servers on loopback until Ctrl-C, and write a profile that reaches them."""
+    from crypte.local_servers import running_servers
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with (
+        running_servers(folder, (analytics_port, csp_port)) as profile,
+        suppress(KeyboardInterrupt),
+    ):
+        profile.save(path := folder.resolve() / "profile.toml")
+        note(f"Analytics Server: {profile.analytics_url}   CSP: {profile.csp_url}")
+        note(f"The console is at the first address. Sign in with the `token` in {path}.")
+        note("Ctrl-C stops both. In another terminal, run:")
+        print(f"export CRYPTE_PROFILE={shlex.quote(str(path))}", flush=True)
+        while True:
+            time.sleep(3600)
