@@ -1,6 +1,7 @@
 """The AS's HTTP API for analysts."""
 
 import asyncio
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
@@ -18,6 +19,7 @@ from crypte_common.questions import (
     Answer,
     Confidence,
     Explanation,
+    Grid,
     PastQuery,
     Preview,
     Progress,
@@ -34,9 +36,6 @@ Wait = Annotated[
     float | None,
     Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
 ]
-Intervals = Annotated[
-    Confidence | None, Parameter(description="Adds an interval and a flag to each number.")
-]
 _CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}
 _OUTCOMES: dict[int | str, dict[str, Any]] = {
     200: {"model": Answer | SetAnswer},
@@ -44,46 +43,51 @@ _OUTCOMES: dict[int | str, dict[str, Any]] = {
 }
 
 
-class _Reply:
-    """Gives an outcome the form that the request's parameters ask for."""
+@dataclass(frozen=True)
+class _Columns:
+    """What a request wants added to an answer's tables."""
 
-    def __init__(self, confidence: float | None, evidence: bool) -> None:
-        self._confidence, self._evidence = confidence, evidence
+    confidence: float | None
+    subtotals: bool
 
-    async def of(self, outcome: Outcome | Progress) -> Response:
-        if not isinstance(outcome, SetAnswer):
-            return _as_it_is(outcome)
-        body = (
-            await asyncio.to_thread(self._json, outcome)
-            if self._confidence
-            else self._json(outcome)
-        )
-        return Response(body, media_type="application/json")
+    async def tables_of(self, answer: SetAnswer) -> dict[str, Grid]:
+        if not (self.confidence or self.subtotals):
+            return answer.tables
+        return await asyncio.to_thread(grids_of, answer, self.confidence, self.subtotals)
 
-    def _json(self, answer: SetAnswer) -> str:
-        fields = dict(answer)
-        if self._confidence:
-            fields["tables"] = grids_of(answer, self._confidence)
-        hidden = set() if self._evidence else {"evidence"}
-        if list(answer.tables) == [SINGLE]:
-            grid = dict(fields.pop("tables")[SINGLE])
-            return Answer.model_construct(**grid, **fields).model_dump_json(exclude=hidden)
-        return SetAnswer.model_construct(**fields).model_dump_json(exclude=hidden)
+
+async def _columns(
+    confidence: Annotated[
+        Confidence | None, Parameter(description="Adds an interval and a flag to each number.")
+    ] = None,
+    subtotals: Annotated[
+        bool, Parameter(description="Adds a flag for each grouping of a rollup.")
+    ] = False,
+) -> _Columns:
+    return _Columns(confidence, subtotals)
+
+
+Columns = Annotated[_Columns, Depends(_columns)]
+Evidence = Annotated[bool, Parameter(description="Adds the raw noisy measurements.")]
+
+
+async def _reply(outcome: Outcome | Progress, columns: _Columns, evidence: bool) -> Response:
+    if not isinstance(outcome, SetAnswer):
+        return _as_it_is(outcome)
+    fields, tables = dict(outcome), await columns.tables_of(outcome)
+    answer: Answer | SetAnswer
+    if list(tables) == [SINGLE]:
+        del fields["tables"]
+        answer = Answer.model_construct(**dict(tables[SINGLE]), **fields)
+    else:
+        answer = outcome.model_copy(update={"tables": tables})
+    body = answer.model_dump_json(exclude=None if evidence else {"evidence"})
+    return Response(body, media_type="application/json")
 
 
 def _as_it_is(outcome: Outcome | Progress) -> Response:
     status = 202 if isinstance(outcome, Progress) else 200
     return Response(outcome.model_dump_json(), status, media_type="application/json")
-
-
-async def _reply(
-    confidence: Intervals = None,
-    evidence: Annotated[bool, Parameter(description="Adds the raw noisy measurements.")] = False,
-) -> _Reply:
-    return _Reply(confidence, evidence)
-
-
-Reply = Annotated[_Reply, Depends(_reply)]
 
 
 def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
@@ -95,9 +99,15 @@ def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
         return await queries.explain(preview, analyst)
 
     @router.post("/queries", responses=_OUTCOMES)
-    async def ask(query: Query, analyst: Analyst, reply: Reply, wait: Wait = None) -> Response:
+    async def ask(
+        query: Query,
+        analyst: Analyst,
+        columns: Columns,
+        evidence: Evidence = False,
+        wait: Wait = None,
+    ) -> Response:
         """Spend epsilon on a noisy answer. Under a used id, get the stored answer free."""
-        return await reply.of(await queries.ask(query, analyst, wait))
+        return await _reply(await queries.ask(query, analyst, wait), columns, evidence)
 
     @router.get("/queries")
     def history(
@@ -110,26 +120,27 @@ def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
 
     @router.get("/queries/{query_id}", responses=_OUTCOMES)
     async def watch(
-        query_id: Identifier, analyst: Analyst, reply: Reply, wait: Wait = 0
+        query_id: Identifier,
+        analyst: Analyst,
+        columns: Columns,
+        evidence: Evidence = False,
+        wait: Wait = 0,
     ) -> Response:
         """The answer to one of your queries, or its progress. Free."""
-        return await reply.of(await queries.watch(query_id, analyst, wait))
+        return await _reply(await queries.watch(query_id, analyst, wait), columns, evidence)
 
     @router.get("/queries/{query_id}/csv", responses=_CSV, response_class=Response)
     async def download(
-        query_id: Identifier, analyst: Analyst, table: Name = SINGLE, confidence: Intervals = None
+        query_id: Identifier, analyst: Analyst, columns: Columns, table: Name = SINGLE
     ) -> Response:
         """An answer, or one table of a set, as a file in which no text is a formula. Free."""
         if not isinstance(answer := await queries.watch(query_id, analyst, 0), SetAnswer):
             raise Conflict(f"The query {query_id!r} has no answer yet.")
         if table not in answer.tables:
             raise InvalidInput(f"Give `table`, one of: {', '.join(answer.tables)}.")
-
-        def content() -> bytes:
-            grid = (grids_of(answer, confidence) if confidence else answer.tables)[table]
-            return csv_file(grid.columns, grid.rows)
-
-        return Response(await asyncio.to_thread(content), media_type="text/csv")
+        grid = (await columns.tables_of(answer))[table]
+        content = await asyncio.to_thread(csv_file, grid.columns, grid.rows)
+        return Response(content, media_type="text/csv")
 
     @router.delete("/queries/{query_id}", status_code=204)
     async def cancel(query_id: Identifier, analyst: Analyst) -> None:

@@ -1,5 +1,6 @@
 """Charts of an answer: bars with intervals, a CDF, or a heat map."""
 
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from crypte.files import FilePath, using_file
-from crypte_common.binding import Binding
 from crypte_common.errors import InvalidInput
-from crypte_common.estimation.evidence import estimates_of
-from crypte_common.estimation.tables import tabulate
-from crypte_common.plan import SINGLE, Output
-from crypte_common.terms import Key, RolledUp, Running, is_noisy
+from crypte_common.estimation.evidence import grids_of
+from crypte_common.plan import SINGLE
+from crypte_common.terms import Key, Running, is_noisy
 
 if TYPE_CHECKING:
     from crypte.result import PlotKind, Result
@@ -82,17 +81,12 @@ def check_format(path: FilePath) -> None:
 def _mark_subtotals(result: "Result", rows: Rows) -> None:
     if not (plan := result.plan).rollup:
         return
+    rolled = plan.key_names[-plan.rollup :]
     keys = {o.name: o.term.name for o in plan.outputs if isinstance(o.term, Key) and not o.hidden}
-    longest = max((output.name for output in plan.outputs), key=len)  # so that no name clashes
-    flags = tuple(
-        Output.model_construct(name=f"{longest} {name}", term=RolledUp(name=key))
-        for name, key in keys.items()
-    )
-    estimates = estimates_of(result, None)
-    flagged = plan.model_copy(update={"outputs": flags + plan.outputs})
-    grid = tabulate(Binding(flagged, estimates.physical.schema), estimates)
-    for row, cells in zip(rows, grid.rows, strict=True):
-        row.update({name: _ALL for name, rolled_up in zip(keys, cells, strict=False) if rolled_up})
+    flagged = grids_of(result, None, subtotals=True)[result.table]
+    for row, cells in zip(rows, flagged.rows, strict=True):
+        summed = set(compress(rolled, cells[-plan.rollup :]))
+        row.update({name: _ALL for name, key in keys.items() if key in summed})
 
 
 def _bars(axes: Axes, rows: Rows, keys: list[str], name: str) -> float:

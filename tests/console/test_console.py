@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from crypte import col, count, share
 from tests.support.data import AMPLE_BUDGET, EXACT
 from tests.support.deployment import Deployment
 from tests.support.problems import problem_of
@@ -238,14 +239,20 @@ def test_a_double_click_charges_once(console):
     assert console.charges == 2
 
 
-def test_a_lost_reply_and_a_reload_charge_once(console, servers):
+@pytest.mark.parametrize("way", ["Try again", "Review the spend", "Finish"])
+def test_a_lost_reply_and_a_reload_charge_once(console, servers, way):
     console.sign_in()
     with servers.analytics_to_csp.dropping(is_release):
         console.spend()
     expect(console.page.locator("#running-problem")).to_contain_text("charged at most once")
     assert console.charges == 1
     console.page.reload()
-    console.button("Try again").click()
+    if way == "Try again":
+        console.button(way).click()
+    else:
+        console.button("Dismiss").click()
+        console.button(way).click()
+        console.button("Finish it").click()
     assert len(console.table()) == 1
     assert console.charges == 1
 
@@ -261,6 +268,13 @@ def test_a_scan_shows_progress_and_can_be_cancelled(console, servers):
         console.button("Cancel it").click()
         expect(console.page.locator("#running-problem")).to_contain_text("Nothing was charged")
     assert console.charges == 0
+
+
+def test_no_line_is_drawn_across_values_that_were_not_released(console):
+    console.sign_in()
+    console.write("SELECT age, COUNT(*) FROM {} WHERE age <> 30 GROUP BY age")
+    console.spend()
+    assert len(console.table()) == console.page.locator(".bar").count() == 19
 
 
 def test_a_refusal_names_its_cause_and_offers_no_spend(console):
@@ -282,22 +296,48 @@ def test_a_refusal_names_its_cause_and_offers_no_spend(console):
 
 def test_a_table_set_with_subtotals_and_a_sum_past_2_to_the_53(console, servers, dataset):
     tables = {
-        MARKUP: f"SELECT insured, COUNT(*) FROM {dataset.name} GROUP BY ROLLUP(insured)",
-        "sum": f"SELECT SUM(cost) FROM {dataset.name}",
+        MARKUP: dataset.group_by(ODD_NAME, rollup=True).agg(n=count().where(col("age") < 30)),
+        "toString": f"SELECT SUM(cost) FROM {dataset.name}",
     }
     console.sign_in()
     release = servers.connect(console.token).release(tables, epsilon=EXACT)
     console.page.reload()
     console.button("Open").click()
     *counts, total = console.table()
-    assert [row[:2] for row in counts] == [("false", "3,001"), ("true", "6,000"), ("All", "9,001")]
-    assert total[0] == f"{release['sum'].value:,}"
-    assert release["sum"].value > 2**53
+    assert [row[0] for row in counts] == [*KINDS, "NULL", "All"]
+    assert counts[-1][1] == "4,501"
+    expect(console.page.locator("#tables")).to_contain_text('number of rows [where "age" < 30]')
+    assert total[0] == f"{release['toString'].value:,}"
+    assert release["toString"].value > 2**53
     with console.page.expect_download() as download:
         console.button("Download CSV").nth(1).click()
-    assert str(release["sum"].value) in download.value.path().read_text()
+    assert str(release["toString"].value) in download.value.path().read_text()
     whole = servers.analytics.request("GET", f"/v1/queries/{release.id}/csv", token=console.token)
     assert "one of" in problem_of(whole, 422)["detail"]
+
+
+def test_an_answer_from_the_sdk_says_what_it_is(console, servers, dataset):
+    console.sign_in()
+    own = servers.connect(console.token).dataset(dataset.name)
+    young, older = col("age").is_in([20, 21]), ~col("age").is_null() & (col("age") > 30)
+    own.filter(young | col(ODD_NAME).like("=%")).cdf("age", epsilon=1)
+    own.range_tree("age", epsilon=1)
+    own.group_by_count(col("age").bands(30)).noisy_max(epsilon=1)
+    own.pick_quantile("age", epsilon=1)
+    own.agg(x=round(abs(share(older) / col("age").count_distinct())), y=count().total()).laplace(1)
+    console.page.reload()
+    for index, words in enumerate(
+        [
+            'the share of rows where (NOT ("age" IS NULL) AND "age" > 30)',
+            'near the 0.5 quantile of "age"',
+            """'<30' if "age" < 30""",
+            'stretches of 1 steps of "age"',
+            'the running total of the number of rows\namong rows where ("age" IN (20, 21) OR',
+        ]
+    ):
+        console.button("Open").nth(index).click()
+        expect(console.page.locator("#tables")).to_contain_text(words)
+        expect(console.page.locator("#tables")).not_to_contain_text("undefined")
 
 
 def test_an_owner_sees_only_its_own_part_and_is_asked_for_nothing(console):

@@ -3,9 +3,11 @@
 import { call, download } from "./api.js";
 import { chart } from "./chart.js";
 import { $, counted, fill, html, moment, newestOnly, number, paged, quoted } from "./dom.js";
-import { tablesOf } from "./tables.js";
+import { listing } from "./sql.js";
+import { labelOf, tablesOf } from "./tables.js";
 
 const opening = newestOnly($("answer-problem"));
+const saving = newestOnly($("download-problem"));
 let shownId;
 
 export function openAnswer(id, { focus = true } = {}) {
@@ -15,10 +17,16 @@ export function openAnswer(id, { focus = true } = {}) {
   if (focus) $("answer").focus();
   const { value: confidence, selectedOptions } = $("confidence");
   return opening(async (signal) => {
-    const path = `/queries/${id}?evidence=true&confidence=${confidence}`;
+    const path = `/queries/${id}?evidence=true&subtotals=true&confidence=${confidence}`;
     const answer = await call(path, { signal });
     const level = selectedOptions[0].textContent;
-    const price = answer.rho ? `Rho ${number(answer.rho)}` : `Epsilon ${answer.epsilon}`;
+    const price = [
+      `Epsilon ${answer.epsilon}`,
+      answer.delta !== "0" && `delta ${answer.delta}`,
+      answer.rho && `Gaussian noise of rho ${number(answer.rho)}`,
+    ]
+      .filter(Boolean)
+      .join(", ");
     const about = `, ${counted(answer.dataset_rows, "row")} · ${moment(answer.answered)}`;
     fill(
       $("tables"),
@@ -30,26 +38,27 @@ export function openAnswer(id, { focus = true } = {}) {
 }
 
 function shown(table, answer, confidence, level) {
-  const name = [answer.dataset, answer.tables && table.name, answer.id].filter(Boolean).join("-");
-  const parameters = new URLSearchParams({ table: table.name, confidence });
-  const save = () =>
-    opening(() => download(`/queries/${answer.id}/csv?${parameters}`, `${name}.csv`));
+  const parts = [answer.dataset, answer.tables && table.name, answer.id, `ci${parseInt(level)}`];
+  const parameters = new URLSearchParams({ table: table.name, confidence, subtotals: true });
+  const path = `/queries/${answer.id}/csv?${parameters}`;
+  const save = () => saving(() => download(path, `${parts.filter(Boolean).join("-")}.csv`));
   const isSwamped = table.rows.some((row) => row.some((cell) => cell.swamped));
   return html(
     "article",
     {},
     answer.tables && html("h3", {}, quoted(table.name)),
-    table.sql && html("pre", {}, table.sql),
+    listing(table.asked),
     table.rows.length > 0 &&
       table.columns.flatMap((column, index) => (column.noisy ? [chart(table, index, level)] : [])),
     table.rows.length ? grid(table, level) : html("p", {}, "The answer has no rows."),
-    table.columns.some((column) => column.noisy) &&
-      html(
-        "p",
-        { class: "hint" },
-        "An interval covers the noise, not sampling error. A small count can be negative.",
-        isSwamped && " A value is swamped if the noise hides it.",
-      ),
+    html(
+      "p",
+      { class: "hint" },
+      table.columns.some((column) => column.noisy)
+        ? "An interval covers the noise, not sampling error. A small count can be negative."
+        : "Noise went into this answer too, though it has no interval.",
+      isSwamped && " A value is swamped if the noise hides it.",
+    ),
     html("button", { type: "button", click: save }, "Download CSV"),
   );
 }
@@ -66,8 +75,8 @@ function grid({ columns, rows }, level) {
   return html("div", {}, html("div", region, table), more);
 }
 
-function cells({ value, label, low, high, swamped }) {
-  const text = value === null ? html("i", {}, label) : quoted(label);
+function cells(cell) {
+  const [text, { low, high, swamped }] = [labelOf(cell), cell];
   if (swamped === undefined) return [html("td", {}, text)];
   const span = `${low === null ? "-∞" : number(low)} to ${high === null ? "∞" : number(high)}`;
   const flag = swamped && [" ", html("span", { class: "flag" }, "swamped")];

@@ -44,7 +44,9 @@ async function request(path, { method = "GET", body, signal, token = session.get
 /** A sum can be too large for a double, and must keep its digits. */
 function parsed(content) {
   return JSON.parse(new TextDecoder().decode(content) || "null", (_, value, context) =>
-    Math.abs(value) > Number.MAX_SAFE_INTEGER && /^-?\d+$/.test(context?.source)
+    typeof value === "number" &&
+    Math.abs(value) > Number.MAX_SAFE_INTEGER &&
+    /^-?\d+$/.test(context?.source)
       ? BigInt(context.source)
       : value,
   );

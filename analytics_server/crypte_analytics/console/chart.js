@@ -2,6 +2,7 @@
 // Coordinates are percentages, so a chart fits any width and its text keeps its size.
 
 import { html, number, paged, quoted, svg } from "./dom.js";
+import { labelOf } from "./tables.js";
 
 const FEWEST_POINTS = 16;
 const MOST_LINES = 6;
@@ -73,8 +74,7 @@ function bars(points) {
       svg("line", { x1: `${low}%`, x2: `${high}%`, y1: "50%", y2: "50%", class: "whisker" }),
       [low, high].filter((x) => x % 100).map((x) => upright(x, "32%", "68%", "whisker")),
     );
-    const label = point.keys.flatMap((key, n) => [n > 0 && ", ", quoted(key.label)]);
-    return html("div", { class: "bar" }, html("span", {}, label), drawing);
+    return html("div", { class: "bar" }, html("span", {}, labelsOf(point.keys)), drawing);
   };
   const list = html("div", { role: "img", "aria-label": "A bar chart of the table below" });
   const more = paged(list, points, bar, 40);
@@ -84,20 +84,28 @@ function bars(points) {
 const otherKeys = (point, along) => point.keys.filter((_, key) => key !== along);
 
 function seriesOf(points, along) {
-  const name = (point) => JSON.stringify(otherKeys(point, along).map((key) => key.value));
+  const name = (point) =>
+    JSON.stringify(otherKeys(point, along).map((key) => [key.value, key.label]));
   return [...Map.groupBy(points, name).values()];
 }
 
-/** Not if a point has no place on a line, since it would go unseen. */
+/** Only if the grid is whole: a line would hide a lone point, and invent values across a gap. */
 function suitsLines(points, along) {
-  const places = points.map((point) => point.keys[along].value);
+  if (points.some((p) => typeof p.keys[along].value !== "number" || p.value === null)) return false;
+  const placesOf = (some) => new Set(some.map((point) => point.keys[along].value));
+  const [places, all] = [[...placesOf(points)].sort((a, b) => a - b), seriesOf(points, along)];
+  const step = places[1] - places[0];
   return (
-    places.every((place) => typeof place === "number") &&
-    new Set(places).size >= FEWEST_POINTS &&
-    points.every((point) => point.value !== null) &&
-    seriesOf(points, along).length <= MOST_LINES
+    places.length >= FEWEST_POINTS &&
+    places.every((place, n) => Math.abs((place - places[0]) / step - n) < 1e-6) &&
+    all.length <= MOST_LINES &&
+    all.every(
+      (series) => series.length === places.length && placesOf(series).size === series.length,
+    )
   );
 }
+
+const labelsOf = (keys) => keys.map((key, n) => [n > 0 && ", ", labelOf(key)]);
 
 function lines(points, along) {
   const place = (point) => point.keys[along].value;
@@ -118,10 +126,8 @@ function lines(points, along) {
     return svg("line", { x1: 0, x2: 100, y1: y, y2: y, class: tick ? "grid" : "zero" });
   };
   const all = seriesOf(sorted, along);
-  const key = ([first], index) => {
-    const labels = otherKeys(first, along).map((each) => each.label);
-    return html("li", { class: `series-${index}` }, quoted(labels.join(", ")));
-  };
+  const key = ([first], index) =>
+    html("li", { class: `series-${index}` }, labelsOf(otherKeys(first, along)));
   const frame = { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img" };
   const title = svg("title", {}, "A line chart of the table below");
   return html(

@@ -51,11 +51,17 @@ export function moment(text) {
 /** A list that shows its items a page at a time. */
 export function paged(list, items, render, size) {
   let shown = 0;
-  const more = html("button", { type: "button", click: extend });
+  const more = html("button", { type: "button", click: extendAndFocus });
   function extend() {
     list.append(...items.slice(shown, (shown += size)).map(render));
     more.hidden = shown >= items.length;
     more.textContent = `Show more (${number(items.length - shown)} left)`;
+  }
+  function extendAndFocus() {
+    extend();
+    const first = list.children[shown - size];
+    first.tabIndex = -1;
+    if (more.hidden) first.focus();
   }
   extend();
   return more;

@@ -2,6 +2,8 @@
 
 import { call } from "./api.js";
 import { $, fill, html, moment, newestOnly, quoted } from "./dom.js";
+import { inWords } from "./plans.js";
+import { listing } from "./sql.js";
 
 const PAGE = 10;
 const MOST = 1000;
@@ -9,30 +11,28 @@ const MOST = 1000;
 const loading = newestOnly($("history-problem"));
 let past = [];
 
-export function asText({ sql, tables }) {
-  return sql ?? (tables ? `Tables: ${Object.keys(tables).join(", ")}` : "A plan from the SDK");
+export function asListing({ sql, plan, tables }) {
+  return listing(sql ?? (tables ? `Tables: ${Object.keys(tables).join(", ")}` : inWords(plan)));
 }
 
-export function lastAsked(sql) {
-  return past.find((each) => each.answered && each.query.sql === sql)?.asked;
-}
+export const priceOf = ({ epsilon, rho }) => (epsilon ? `epsilon ${epsilon}` : `rho ${rho}`);
+
+export const pastQueries = (sql) => past.filter((each) => each.query.sql === sql);
 
 /** `open` takes an id, and `finish` a query that was interrupted. */
 export function refreshHistory(user, { open, finish }) {
-  const entry = ({ analyst, asked, answered, query }) => {
-    const price = query.epsilon ? `epsilon ${query.epsilon}` : `rho ${query.rho}`;
-    const isOwn = analyst === user.name;
+  const entry = ({ analyst, dataset, asked, answered, query, isOwn }) => {
     const [label, click] = answered
       ? ["Open", () => open(query.id)]
       : ["Finish", () => finish(query)];
-    const about = `${moment(asked)} · ${price}${answered ? "" : " · interrupted"}`;
+    const about = `${moment(asked)} · ${dataset} · ${priceOf(query)}${answered ? "" : " · interrupted"}`;
     return html(
       "li",
       {},
       html(
         "div",
         { id: `past-${query.id}` },
-        html("pre", {}, asText(query)),
+        asListing(query),
         html("p", { class: "hint" }, about, !isOwn && [" · ", quoted(analyst)]),
       ),
       (answered || isOwn) &&
@@ -50,7 +50,8 @@ export function refreshHistory(user, { open, finish }) {
   }
 
   return loading(async (signal) => {
-    past = await call(`/queries?limit=${MOST}`, { signal });
+    const listed = await call(`/queries?limit=${MOST}`, { signal });
+    past = listed.map((each) => ({ ...each, isOwn: each.analyst === user.name }));
     show(Math.max(PAGE, $("past").children.length));
   });
 }

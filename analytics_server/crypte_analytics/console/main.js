@@ -6,7 +6,7 @@ import { showDataset } from "./dataset.js";
 import { $, fill, html, newestOnly, quoted } from "./dom.js";
 import { refreshHistory } from "./history.js";
 import { refreshPreview, resetQuestion } from "./question.js";
-import { resumeSpending, send, spending } from "./spending.js";
+import { offerToFinish, resumeSpending, spending } from "./spending.js";
 
 const loadingDataset = newestOnly($("dataset-problem"));
 let user, questionFor;
@@ -21,6 +21,7 @@ async function signIn(token) {
     $("sign-in-problem").textContent = problem.message;
     return $("token").focus();
   }
+  if (token !== session.get("token")) sessionStorage.clear(); // of whoever had the tab before
   session.set("token", token);
   $("token").value = "";
   fill($("who"), quoted(user.name), user.name !== user.role && ` (${user.role})`);
@@ -33,7 +34,7 @@ async function signIn(token) {
 }
 
 function refresh() {
-  if (user.role !== "owner") refreshHistory(user, { open: openAnswer, finish: send });
+  if (user.role !== "owner") refreshHistory(user, { open: openAnswer, finish: offerToFinish });
   return refreshDataset();
 }
 
@@ -51,6 +52,7 @@ function refreshDataset() {
       questionFor = info.id;
     }
     showDataset(info, await call(`/datasets/${info.name}/contributors`, { signal }), user);
+    $("about").hidden = false;
   });
 }
 
@@ -61,10 +63,13 @@ $("sign-in").addEventListener("submit", (event) => {
 $("sign-out").addEventListener("click", session.end);
 $("dataset").addEventListener("input", () => {
   session.set("dataset", $("dataset").value);
+  $("about").hidden = true; // until it is the chosen one's
   refreshDataset();
 });
 spending.addEventListener("answered", ({ detail: id }) => openAnswer(id));
 spending.addEventListener("spent", refresh);
+// Others spend too.
+document.addEventListener("visibilitychange", () => user && !document.hidden && refresh());
 
 if (session.get("token")) {
   signIn(session.get("token"));

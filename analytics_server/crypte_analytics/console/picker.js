@@ -2,10 +2,7 @@
 
 import { columnsOf } from "./columns.js";
 import { $, fill, html, quoted, setOptions } from "./dom.js";
-
-const identifier = (name) => `"${name.replaceAll('"', '""')}"`;
-const literal = (value) =>
-  typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : String(value).toUpperCase();
+import { identifier, literal } from "./sql.js";
 
 const EQUALITY = [
   ["is", "="],
@@ -21,6 +18,7 @@ const NULLS = [
 ];
 
 let dataset, columns, measures, groups, filters;
+let filtersMade = 0;
 
 export function resetPicker(info) {
   [dataset, columns, groups, filters] = [info.name, columnsOf(info.schema), new Set(), new Set()];
@@ -62,7 +60,8 @@ function addFilter() {
   const comparison = html("select", { "aria-label": "Comparison", input: hideNeedlessValue });
   const remove = html("button", { type: "button", click: removeFilter }, "Remove");
   let value = html("select", {});
-  const row = html("div", { class: "row filter" }, subject, comparison, value, remove);
+  const group = { class: "row filter", role: "group", "aria-label": `Filter ${++filtersMade}` };
+  const row = html("div", group, subject, comparison, value, remove);
   let column, tests;
 
   function offerTests() {

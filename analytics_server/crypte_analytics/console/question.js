@@ -32,7 +32,9 @@ export function refreshPreview() {
     signal.throwIfAborted();
     try {
       const explanation = await call("/explain", { method: "POST", body: query, signal });
-      previewed = explanation.affordable ? { query, explanation } : null;
+      previewed = explanation.affordable
+        ? { query: { ...query, epsilon: explanation.epsilon }, explanation }
+        : null;
       $("review").setAttribute("aria-disabled", !previewed);
       fill($("preview"), described(explanation), problem);
     } catch (error) {
@@ -56,7 +58,10 @@ function update() {
   refreshPreview();
 }
 
-function described({ epsilon, remaining, affordable, errors, source, dataset_rows: rows }) {
+const datasetOf = ({ plans }) => Object.values(plans.tables)[0].plan.dataset;
+
+function described(explanation) {
+  const { epsilon, remaining, affordable, errors, source, dataset_rows: rows } = explanation;
   const fact = (name, ...value) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
   const error = ({ output, error }) =>
     fact(
@@ -74,7 +79,11 @@ function described({ epsilon, remaining, affordable, errors, source, dataset_row
       errors.map(error),
     ),
     !affordable && html("p", { class: "problem" }, "You do not have that much left."),
-    html("p", { class: "hint" }, `From ${SOURCES[source]}, over ${number(rows)} rows. ${forecast}`),
+    html(
+      "p",
+      { class: "hint" },
+      `From ${SOURCES[source]}, over the ${number(rows)} rows of ${datasetOf(explanation)}. ${forecast}`,
+    ),
   ];
 }
 
@@ -86,5 +95,6 @@ $("question").addEventListener("input", ({ target }) => {
 });
 $("question").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (previewed) offerToSpend(previewed.query, previewed.explanation);
+  if (previewed) offerToSpend(previewed.query, datasetOf(previewed.explanation));
+  else refreshPreview();
 });

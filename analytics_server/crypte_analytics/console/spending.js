@@ -2,8 +2,8 @@
 // is known. However often it is then sent, the server charges it once.
 
 import { call, session } from "./api.js";
-import { $, fill, html, moment, quoted } from "./dom.js";
-import { asText, lastAsked } from "./history.js";
+import { $, fill, html, moment } from "./dom.js";
+import { asListing, pastQueries, priceOf } from "./history.js";
 
 const WAIT = "wait=0.5";
 
@@ -14,27 +14,36 @@ let isCancelling = false;
 /** Tells of `answered`, with the id, and of `spent` whenever the budget may have moved. */
 export const spending = new EventTarget();
 
-export function offerToSpend(query, { epsilon, remaining, plans }) {
-  if (isRunning) return $("running").focus();
-  const open = session.get("pending");
-  const isRepeat = open?.sql === query.sql && open.epsilon === query.epsilon;
-  const earlier = lastAsked(query.sql);
-  const dataset = Object.values(plans.tables)[0].plan.dataset;
-  offered = { ...query, id: isRepeat ? open.id : `console-${crypto.randomUUID()}` };
-  fill(
-    $("terms"),
-    html("pre", {}, query.sql),
-    html(
-      "p",
-      {},
-      `This spends ${epsilon} of the ${remaining} you have left on `,
-      quoted(dataset),
-      ".",
-    ),
-    earlier &&
-      html("p", { class: "notice" }, `This was asked on ${moment(earlier)}. That answer is free.`),
+/** Where the id of a query is kept while it may have been charged without an answer. */
+const doubtKey = ({ sql, epsilon }) => JSON.stringify(["doubt", sql, Number(epsilon)]);
+
+export function offerToSpend(query, dataset) {
+  const past = pastQueries(query.sql);
+  const answered = past.find((each) => each.answered);
+  const interrupted = past.find(
+    (each) => each.isOwn && !each.answered && doubtKey(each.query) === doubtKey(query),
   );
-  $("spend").textContent = `Spend ${epsilon}`;
+  const unsettled = session.get(doubtKey(query)) ?? interrupted?.query;
+  if (unsettled) return offerToFinish(unsettled);
+  const notice = answered && `This was asked on ${moment(answered.asked)}. That answer is free.`;
+  askToConfirm(
+    { ...query, id: `console-${crypto.randomUUID()}` },
+    `Spend ${query.epsilon}`,
+    html("p", {}, `This spends ${priceOf(query)} of the budget of ${dataset}, for good.`),
+    notice && html("p", { class: "notice" }, notice),
+  );
+}
+
+export function offerToFinish(query) {
+  const terms = `This query was interrupted. It costs ${priceOf(query)}, unless that is paid already.`;
+  askToConfirm(query, "Finish it", html("p", {}, terms));
+}
+
+function askToConfirm(query, action, ...terms) {
+  if (isRunning) return $("running").focus();
+  offered = query;
+  fill($("terms"), asListing(query), terms);
+  $("spend").textContent = action;
   $("confirmation").showModal();
 }
 
@@ -44,8 +53,7 @@ export function resumeSpending() {
   if (query) follow(query, () => call(`/queries/${query.id}?${WAIT}`), true);
 }
 
-/** For a query that was confirmed before, too. */
-export function send(query) {
+function send(query) {
   const post = () => call(`/queries?${WAIT}`, { method: "POST", body: query });
   return follow(query, post, false);
 }
@@ -54,12 +62,14 @@ async function follow(query, begin, isLookOnly) {
   if (isRunning) return;
   [isRunning, isCancelling] = [true, false];
   session.set("pending", query);
-  $("running-sql").textContent = asText(query);
+  session.set(doubtKey(query), query);
+  fill($("running-query"), asListing(query), html("p", { class: "hint" }, `At ${priceOf(query)}`));
   $("progress").removeAttribute("value");
-  show("", ["progress", "cancel"]);
+  show("", ["progress"]);
   $("running").focus();
   try {
     let reply = await begin();
+    if ("done" in reply) show("", ["progress", "cancel"]); // the server now knows the id
     while ("done" in reply) {
       if (reply.done) $("progress").value = reply.done;
       reply = await call(`/queries/${query.id}?${WAIT}`).catch((problem) => {
@@ -68,6 +78,7 @@ async function follow(query, begin, isLookOnly) {
         return begin();
       });
     }
+    session.set(doubtKey(query), null);
     dismiss();
     spending.dispatchEvent(new CustomEvent("answered", { detail: query.id }));
   } catch (problem) {
@@ -77,6 +88,7 @@ async function follow(query, begin, isLookOnly) {
       show(`${cause} If you try again, it is charged at most once.`, ["retry", "dismiss"]);
     } else {
       session.set("pending", null);
+      session.set(doubtKey(query), null);
       show(problem.message, ["dismiss"]);
     }
     $("running").focus();

@@ -38,9 +38,10 @@ def estimates_of(answer: Released, confidence: float | None) -> Estimates:
     return Estimates(replace(physical, rows=answer.dataset_rows), measured, confidence)
 
 
-def grids_of(answer: Released, confidence: float) -> dict[str, Grid]:
-    """Each table of the answer, with intervals."""
-    return tabulate_all(estimates_of(answer, confidence))
+def grids_of(
+    answer: Released, confidence: float | None, subtotals: bool = False
+) -> dict[str, Grid]:
+    return tabulate_all(estimates_of(answer, confidence), subtotals)
 
 
 def costs_of(physical: PhysicalPlan, cached: Container[Tally] = ()) -> tuple[MeasureCost, ...]:

@@ -11,6 +11,7 @@ from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Level, Series, sorted_rows
 from crypte_common.estimation.selections import selected
+from crypte_common.plan import Output
 from crypte_common.predicates import Mask, Predicate, among, may_hold
 from crypte_common.questions import Grid
 from crypte_common.resolution import (
@@ -21,13 +22,27 @@ from crypte_common.resolution import (
     values_where,
 )
 from crypte_common.tallies import Top
-from crypte_common.terms import Key, is_noisy
+from crypte_common.terms import Key, RolledUp, is_noisy
 
 INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
 
 
-def tabulate_all(estimates: Estimates) -> dict[str, Grid]:
-    return {name: tabulate(each, estimates) for name, each in estimates.physical.bindings.items()}
+def tabulate_all(estimates: Estimates, subtotals: bool = False) -> dict[str, Grid]:
+    """With `subtotals`, each grouping of a rollup gets a last column: 1 where it is summed."""
+    return {
+        name: tabulate(_flagging_subtotals(binding) if subtotals else binding, estimates)
+        for name, binding in estimates.physical.bindings.items()
+    }
+
+
+def _flagging_subtotals(binding: Binding) -> Binding:
+    plan, outputs = binding.plan, list(binding.plan.outputs)
+    for key in plan.key_names[len(plan.by) - plan.rollup :]:
+        name = f"{key}_is_subtotal"
+        while any(name == output.name for output in outputs):
+            name += "_"
+        outputs.append(Output.model_construct(name=name, term=RolledUp(name=key)))
+    return Binding(plan.model_copy(update={"outputs": tuple(outputs)}), binding.schema)
 
 
 def tabulate(binding: Binding, estimates: Estimates) -> Grid:
