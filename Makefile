@@ -7,8 +7,10 @@ INSTALLED := .venv/.installed
 demo: $(INSTALLED)
 	$(BIN)/crypte demo
 
+# The tests start hundreds of processes. None should compile the source, or spin idle threads.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/python -m compileall -q analytics_server client common csp_server
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

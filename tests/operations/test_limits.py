@@ -106,8 +106,8 @@ QUESTIONS = {
     },
 }
 TESTED_APART = {
-    "ROWS", "SCAN_WORK", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES", "REQUESTS_PER_SECOND",
-    "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
+    "ROWS", "SCAN_WORK", "CLUSTER_SCAN_WORK", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES",
+    "REQUESTS_PER_SECOND", "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
 }  # fmt: skip
 STATED = {name: value for name, value in vars(limits).items() if name.isupper()}
 
@@ -180,6 +180,8 @@ def test_too_long_a_scan_is_refused(servers, dataset):
     request = {"order": captured_order(servers, sql), "ciphertexts": ""}
     reply = post_order(servers, as_new_query(request, rows=limits.SCAN_WORK // 40 + 1))
     assert_refused(reply, "SCAN_WORK")
+    spread = as_new_query(request, rows=limits.CLUSTER_SCAN_WORK // 40 + 1, spread=[0])
+    assert_refused(post_order(servers, spread), "CLUSTER_SCAN_WORK")
 
 
 @pytest.mark.parametrize("streamed", [False, True])

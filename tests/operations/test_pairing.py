@@ -21,9 +21,10 @@ DOCKER = """#!/bin/sh -e
 . ./.env
 export {variables}
 case "$2" in
-up) {command} >log 2>&1 &
+up) : >log; {command} >log 2>&1 &
     echo $! >pid
-    until python {health} 2>/dev/null; do kill -0 $!; sleep 0.2; done;;
+    until grep -q https:// log; do kill -0 $!; sleep 0.05; done
+    python {health};;
 exec) shift 4; "$@";;
 run) shift 5; "$@";;
 esac

@@ -11,6 +11,7 @@ from crypte_analytics.settings import ClusterSettings
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
 from crypte_common.server.logs import log_as_json
+from crypte_common.server.start import loading_for_good
 
 _TASKS = "How many tasks to run at once. They share one core, and hide each other's round trips."
 
@@ -38,7 +39,8 @@ def add_cluster_commands(cli: typer.Typer, _: object) -> None:
 @contextmanager
 def needing_dask() -> Iterator[None]:
     try:
-        yield
+        with loading_for_good():
+            yield
     except ImportError:
         raise InvalidInput("A cluster needs Crypte's extra `dask` installed.") from None
 
