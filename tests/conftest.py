@@ -6,6 +6,7 @@ import pytest
 
 import crypte
 from tests.support.data import AMPLE_BUDGET
+from tests.support.deployment import Deployment
 from tests.support.engine import Pair
 from tests.support.postgres import Postgres, installed_programs
 from tests.support.programs import are_required, lacking
@@ -37,6 +38,20 @@ def new_dataset(client):
         return dataset
 
     return create
+
+
+@pytest.fixture(scope="session")
+def shared_servers(tmp_path_factory):
+    """Two more, with a relay on every link, for tests that watch, cut or kill."""
+    with Deployment(tmp_path_factory.mktemp("deployment")) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def servers(shared_servers):
+    """Left running for the next test, even if this one fails while a server is down."""
+    yield shared_servers
+    shared_servers.start()
 
 
 @pytest.fixture(scope="session")

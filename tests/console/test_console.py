@@ -10,7 +10,6 @@ from playwright.sync_api import expect, sync_playwright
 
 from crypte import col, count, share
 from tests.support.data import AMPLE_BUDGET, EXACT
-from tests.support.deployment import Deployment
 from tests.support.problems import problem_of
 from tests.support.programs import lacking
 from tests.support.waiting import PATIENCE
@@ -53,13 +52,8 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def servers(browser, tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("console")) as deployment:
-        yield deployment
-
-
-@pytest.fixture(scope="module")
-def dataset(servers):
+def dataset(browser, shared_servers):
+    servers = shared_servers
     dataset = servers.new_dataset(SCHEMA)
     for owner, rows in ((MARKUP, ROWS[:9000]), ("north", ROWS[9000:])):
         token = servers.client.create_token(owner, "owner", [dataset.name]).token

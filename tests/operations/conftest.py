@@ -5,7 +5,7 @@ from tests.support.deployment import Deployment
 MEMORY_CAP = 2**30
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def capped_servers(tmp_path_factory):
     """A request that is not refused before it allocates ends in a MemoryError."""
     deployment = Deployment(tmp_path_factory.mktemp("operations"))

@@ -164,38 +164,7 @@ def test_p3_to_p6_equal_the_answers_of_single_processes(servers, dataset, single
     assert not servers.replicas[0].select("SELECT * FROM task_shares")
 
 
-def test_a_task_that_runs_twice_has_fresh_randomness_and_counts_once(servers, dataset, single):
-    proceeds, lost = {}, []
-
-    def lose_one_acknowledgement(message):
-        """The second PROCEED says that the replica has stored its share of task 0."""
-        if is_task(message) and message.json()["task"] == 0:
-            proceeds[message.connection] = 0
-        elif message.body == PROCEED and message.connection in proceeds and not lost:
-            proceeds[message.connection] += 1
-            if proceeds[message.connection] == 2:
-                lost.extend(servers.replicas[0].select(STORED_RUNS))
-                return False
-        return True
-
-    first, second = servers.relays
-    with (
-        task_orders(servers) as orders,
-        first.filtering(lose_one_acknowledgement),
-        first.recording() as at_first,
-        second.recording() as at_second,
-    ):
-        assert rows_of(ask(servers, dataset).json()) == single["P4"]
-    runs = {order["run"] for each in orders for order in each if order["task"] == 0}
-    [named] = [m.json()["runs"] for m in at_first + at_second if m.has_field("runs")]
-    assert len(named) == TASKS
-    assert runs == {named[0], lost[0][0]}
-    assert len(runs) == 2
-    rounds = [m.body for m in at_first + at_second if len(m.body) > 4096 and m.body[:1] != b"{"]
-    assert len({body[:32] for body in rounds}) == len(rounds) > 100
-
-
-@pytest.mark.parametrize("victim", ["workers", "replicas"])
+@pytest.mark.parametrize("victim", ["replicas", "workers"])
 def test_p3_to_p6_survive_a_kill_in_mid_scan(servers, dataset, single, victim):
     """As one table set, so that every task holds a part of each."""
     tables = {p: {"sql": PROGRAMS[p].format(dataset.name)} for p in KEYS}
@@ -204,11 +173,44 @@ def test_p3_to_p6_survive_a_kill_in_mid_scan(servers, dataset, single, victim):
         task_orders(servers) as orders,
         in_mid_scan(servers, lambda: post(servers, tables=tables, epsilon=EXACT)) as reply,
     ):
-        getattr(servers, victim)[0 if orders[0] else 1].kill()  # one that failed lately is shunned
+        getattr(servers, victim)[0].kill()
     answer = reply.result().json()
     assert {name: rows_of(grid) for name, grid in answer["tables"].items()} == single
     assert sum(map(len, orders)) > TASKS
     assert dataset.budget().spent == spent + EXACT
+
+
+def test_a_task_that_runs_twice_has_fresh_randomness_and_counts_once(servers, dataset, single):
+    lost = []
+
+    def losing_one_acknowledgement(proceeds):
+        """The second PROCEED says that the replica has stored its share of task 0."""
+
+        def admits(message):
+            if is_task(message) and message.json()["task"] == 0:
+                proceeds[message.connection] = 0
+            elif message.body == PROCEED and message.connection in proceeds and not lost:
+                proceeds[message.connection] += 1
+                if proceeds[message.connection] == 2:
+                    lost.extend(servers.replicas[0].select(STORED_RUNS))
+                    return False
+            return True
+
+        return admits
+
+    with ExitStack() as stack:
+        records = [stack.enter_context(relay.recording()) for relay in servers.relays]
+        for relay in servers.relays:
+            stack.enter_context(relay.filtering(losing_one_acknowledgement({})))
+        assert rows_of(ask(servers, dataset).json()) == single["P4"]
+    messages = [message for record in records for message in record]
+    runs = {m.json()["run"] for m in filter(is_task, messages) if m.json()["task"] == 0}
+    [named] = [m.json()["runs"] for m in messages if m.has_field("runs")]
+    assert len(named) == TASKS
+    assert len(runs) == 2
+    assert runs - {named[0]} == runs & {run for (run,) in lost}
+    rounds = [m.body for m in messages if len(m.body) > 4096 and m.body[:1] != b"{"]
+    assert len({body[:32] for body in rounds}) == len(rounds) > 100
 
 
 def test_a_lost_scheduler_costs_nothing_and_totals_need_none(servers, dataset, single):

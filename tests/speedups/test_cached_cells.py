@@ -1,19 +1,10 @@
-import pytest
-
 from tests.queries.test_against_sqlite import check
 from tests.support.data import EXACT, PEOPLE, people
-from tests.support.deployment import Deployment
 from tests.support.plaintext import add_rows, plaintext
 from tests.support.random_queries import World
 from tests.support.wire import starts_block
 
 BY_COUNTRY = "SELECT age, country, COUNT(*) FROM {} GROUP BY age, country"
-
-
-@pytest.fixture(scope="module")
-def servers(tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("cache")) as deployment:
-        yield deployment
 
 
 def test_any_query_on_a_cached_cross_product_needs_no_scan(client, new_dataset):

@@ -15,7 +15,6 @@ from crypte_common.mpc.shares import pack
 from crypte_common.mpc.shuffle import random_permutation, route, shuffle, strides
 from tests.queries.test_against_sqlite import check
 from tests.support.data import AMPLE_BUDGET, PEOPLE, people
-from tests.support.deployment import Deployment
 from tests.support.laws import FALSE_ALARM, assert_laplace
 from tests.support.plaintext import add_rows, plaintext
 from tests.support.wire import is_release
@@ -94,12 +93,6 @@ def test_blocks_hold_every_row_under_its_label_and_nothing_else(pair, monkeypatc
         assert all((rows[labels == value] == 0).any() for value in range(3))
         found.update(labels[rows > 0].tolist())
     assert found == Counter(values.tolist())
-
-
-@pytest.fixture(scope="module")
-def servers(tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("index")) as deployment:
-        yield deployment
 
 
 def indexable(servers, name, **budget):
