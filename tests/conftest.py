@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 from contextlib import closing
@@ -5,6 +6,7 @@ from contextlib import closing
 import pytest
 
 import crypte
+from crypte_common.server.commands import keep_freed_memory
 from tests.support.data import AMPLE_BUDGET
 from tests.support.deployment import Deployment
 from tests.support.engine import Pair
@@ -82,3 +84,9 @@ def _no_ambient_profile(monkeypatch, tmp_path):
 def pair():
     with closing(Pair()) as pair:
         yield pair
+
+
+def pytest_collection_finish():
+    """The engine runs in this process too, so give it a server's treatment of memory."""
+    gc.freeze()
+    keep_freed_memory()

@@ -157,8 +157,9 @@ def test_cancelling_at_one_process_bars_the_copy_at_the_other(servers, kind):
 
     one, other = servers.analytics
     with servers.to_csp.filtering(hold):
-        to_both(servers, "POST", f"{path}?wait=0", json=query)
-        assert all(copies.acquire(timeout=PATIENCE) for _ in range(2))
+        for process in (one, other):
+            process.request("POST", f"{path}?wait=0", token=process.token, json=query)
+            assert copies.acquire(timeout=PATIENCE)
         assert (
             one.request("DELETE", f"/v1/queries/{kind}-twice", token=one.token).status_code == 204
         )
