@@ -100,7 +100,10 @@ def on_the_cluster(rows):
         else:
             print("PostgreSQL is not installed, so the replicas share SQLite.")
             new_database = type(None)
-        servers = stack.enter_context(ScaledOut(root, new_database))
+        servers = ScaledOut(root, new_database)
+        for server in (servers.analytics, *servers.replicas):
+            server.is_forked = False  # or each would hold the other's modules too
+        stack.enter_context(servers)
         nodes = {"AS": servers.analytics, "scheduler": servers.scheduler}
         nodes |= {f"worker {n}": each for n, each in enumerate(servers.workers, 1)}
         nodes |= {f"CSP {n}": each for n, each in enumerate(servers.replicas, 1)}

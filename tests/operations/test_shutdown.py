@@ -24,6 +24,7 @@ def count(servers, dataset, suffix=""):
 
 def wait_for_exit(server):
     server.process.wait(PATIENCE)
+    assert server.process.returncode is not None
     assert b"Finished server process" in server.logged().splitlines()[-1]
     server.kill()
 

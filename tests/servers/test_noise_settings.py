@@ -48,6 +48,7 @@ def test_two_starts_from_one_state_and_seed_draw_different_noise(servers, tmp_pa
 
     def draws_after_a_start():
         for server in (servers.analytics, servers.csp):
+            monkeypatch.setattr(server, "is_forked", False)  # so that Python starts anew
             server.kill()
             if not (saved := tmp_path / server.name).exists():
                 shutil.copytree(server.folder, saved)

@@ -7,11 +7,13 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from subprocess import PIPE
 
 import httpx
 import psycopg
 
 from crypte_common.tokens import new_token
+from tests.support.forked import Forked
 from tests.support.waiting import PATIENCE
 
 
@@ -21,7 +23,7 @@ class ServerProcess:
         self.folder, self.pairing = root / name, root / "pairing"
         self.database, self._log = self.folder / f"{name}.db", root / f"{name}.log"
         self.secret_file, self.database_url = self.folder / "store.secret", database_url
-        self.settings, self.environment = {}, {}
+        self.settings, self.is_forked = {}, True
         self.process = self.port = self.memory_cap = None
         self._http = httpx.Client(trust_env=False, timeout=PATIENCE)
 
@@ -29,15 +31,16 @@ class ServerProcess:
         """Separate from `configure`, so that two servers can load their modules side by side."""
         # Stray and temporary files land in the state folder, where they are searched too.
         self.folder.mkdir(mode=0o700, exist_ok=True)
+        package, arguments = f"crypte_{self.name}", ["serve", "--attached"]
+        place = {"cwd": self.folder, "env": os.environ | {"TMPDIR": str(self.folder)}}
         with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"crypte_{self.name}", "serve", "--attached"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                cwd=self.folder,
-                env=os.environ | {"TMPDIR": str(self.folder)} | self.environment,
-            )
+            if self.is_forked:
+                self.process = Forked(package, arguments, self._log, **place)
+            else:
+                command = [sys.executable, "-P", "-m", package, *arguments]
+                self.process = subprocess.Popen(
+                    command, stdin=PIPE, stdout=PIPE, stderr=log, **place
+                )
         if self.memory_cap and hasattr(resource, "prlimit"):  # Linux
             resource.prlimit(self.process.pid, resource.RLIMIT_DATA, (self.memory_cap,) * 2)
 
@@ -72,7 +75,7 @@ class ServerProcess:
         }
         return subprocess.run(
             [sys.executable, "-P", "-m", f"crypte_{self.name}", *map(str, arguments)],
-            env=os.environ | variables | self.environment,
+            env=os.environ | variables,
             capture_output=True,
             text=True,
             timeout=PATIENCE,
@@ -83,7 +86,9 @@ class ServerProcess:
         self.port = None
         if self.process and not self.process.stdin.closed:
             self.process.kill()
-            self.process.communicate()
+            self.process.wait()
+            self.process.stdout.close()
+            self.process.stdin.close()
 
     def close(self):
         self.kill()
