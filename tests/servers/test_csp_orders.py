@@ -188,3 +188,11 @@ def test_keys_schema_and_budget_are_fixed_at_creation(servers, dataset):
     with pytest.raises(crypte.Conflict):
         servers.client.create_dataset(dataset.name, PEOPLE, budget=5, key_bits=2048)
     assert dataset.info() == before
+
+
+def test_without_a_cluster_an_order_has_only_fields_that_release_0_1_accepts(answered):
+    known = (
+        "version kind dataset dataset_id query_id attempt analyst epsilon delta snapshot "
+        "generation rows head plans noise renyi_order routes indexes"
+    )
+    assert answered["order"].keys() == set(known.split())

@@ -48,6 +48,24 @@ def test_stores_that_open_together_share_one_secret_and_one_budget(new_database,
         assert sum(pool.map(spend, range(4))) == 40
 
 
+def test_an_erasure_that_a_reader_delays_is_logged_and_made_up_for(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("crypte_common.server.engines._PATIENCE_SECONDS", 0)
+
+    def is_on_disk():
+        return any(b"forget me" in file.read_bytes() for file in tmp_path.glob("csp.db*"))
+
+    with closing(CspStore(tmp_path, None)) as store:
+        store.execute("CREATE TABLE notes AS SELECT 'forget' || ' me' AS note")
+        with store.database.reading() as reader:
+            assert reader.scalar(text("SELECT note FROM notes")) == "forget me"
+            store.execute("DELETE FROM notes")
+            store.database.erase_deleted()
+            assert "keeps deleted rows" in caplog.text
+            assert is_on_disk()
+        store.database.erase_deleted()
+        assert not is_on_disk()
+
+
 def test_a_newer_store_is_refused_and_left_alone(store):
     store.execute("UPDATE alembic_version SET version_num = 'from_the_future'")
     with pytest.raises(crypte.InvalidInput, match="newer release"):
