@@ -1,5 +1,6 @@
 """The code in the README and in docs/ runs, and their links lead somewhere."""
 
+import codeop
 import json
 import re
 import shutil
@@ -91,6 +92,17 @@ def test_python_blocks_run_in_order(page, request, tmp_path, monkeypatch):
         for value in namespace.values():
             if isinstance(value, crypte.Client):
                 value.close()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_python_blocks_can_be_typed_at_the_prompt(page):
+    typed = []
+    for block in blocks(page.read_text(), "python"):
+        for line in [*block.lstrip().splitlines(), ""]:
+            typed.append(line)
+            if codeop.compile_command("\n".join(typed), str(page)):
+                typed = []
+        assert not typed
 
 
 def test_the_tutorial_quotes_the_examples_own_files():

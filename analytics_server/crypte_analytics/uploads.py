@@ -82,7 +82,7 @@ class UploadStore:
             size = len(upload.totals) + len(upload.proof)
             size += self._settle_parts(connection, info, upload_id, upload, planes)
             if upload.replaces is not None:
-                self._withdraw(connection, info, owner, upload.replaces, replacing=True)
+                self._withdraw(connection, info, owner, upload.replaces, replaced_by=upload_id)
             stored = self._change(
                 connection,
                 info,
@@ -236,19 +236,28 @@ class UploadStore:
         info: DatasetInfo,
         principal: Principal,
         upload_id: str,
-        replacing: bool = False,
+        replaced_by: str | None = None,
     ) -> StoredUpload:
         """Its id stays, so that a late retry cannot bring it back."""
         found = self._visible(info, principal).filter_by(id=upload_id)
         if (row := connection.execute(found).first()) is None:
             raise _unknown(upload_id)
-        if replacing and row.state in ("staging", "withdrawn"):
+        if replaced_by and row.state in ("staging", "withdrawn"):
             raise Conflict(f"The upload {upload_id!r} no longer counts, so it cannot be replaced.")
+        latest = row
+        while latest.replaced_by:
+            successor = self._visible(info, None).filter_by(id=latest.replaced_by)
+            latest = connection.execute(successor).one()
+        if latest is not row and latest.state != "withdrawn":
+            raise Conflict(
+                f"The upload {upload_id!r} was replaced by {latest.id!r}. Withdraw that one."
+            )
         if row.state == "counted":
             self._sums.take_out(connection, info, row.batch)
         connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=upload_id))
+        erased = {"totals": None, "proof": None, "size": 0}
         return self._change(
-            connection, info, upload_id, state="withdrawn", totals=None, proof=None, size=0
+            connection, info, upload_id, state="withdrawn", replaced_by=replaced_by, **erased
         )
 
     def _change(

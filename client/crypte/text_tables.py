@@ -25,5 +25,5 @@ def text_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 def _text(cell: object) -> str:
     if isinstance(cell, float):
-        return f"{cell:.2f}" if abs(cell) >= 1000 else f"{cell:.6g}"
+        return f"{cell:.2f}" if abs(cell) >= 1000 else f"{cell:z.6g}"
     return "NULL" if cell is None else printable(str(cell))

@@ -109,3 +109,11 @@ class Unavailable(CrypteError):
     """A server cannot be reached. It is safe to repeat the request under the same id."""
 
     code, status = "unavailable", 503
+
+
+def missing_extra(feature: str, extra: str) -> InvalidInput:
+    """It spells out the command, since the name `crypte` on PyPI is another project's."""
+    return InvalidInput(
+        f"{feature} needs Crypte's extra `{extra}`. In a checkout, run: "
+        f"pip install -c requirements/cluster.txt '.[{extra}]'"
+    )

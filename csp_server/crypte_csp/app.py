@@ -12,7 +12,6 @@ from crypte_common.server import tls
 from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
-from crypte_common.server.engines import store_url
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.row_store import RowStore
 from crypte_common.server.settings import ServerSettings
@@ -35,7 +34,7 @@ class Settings(ServerSettings):
 
 
 def open_database(settings: Settings) -> Database:
-    return Database(store_url(settings), Path(__file__).with_name("migrations"))
+    return Database(settings, Path(__file__).with_name("migrations"))
 
 
 def open_vault(settings: Settings, database: Database) -> Vault:

@@ -80,6 +80,12 @@ def test_quote_receipt_and_ledger_agree_on_the_whole_charge(client, new_staff):
     assert client.sql(query, epsilon=0.5).epsilon == dataset.budget().spent == Decimal("0.5")
 
 
+def test_a_measure_names_the_one_value_that_it_is_filtered_on(client, staff):
+    query = f"SELECT COUNT(*) FROM {staff.name} WHERE age = 30"
+    [cost] = client.explain(query, epsilon=1).measures
+    assert cost.measure == "count, filtered on age = 30"
+
+
 def test_explain_forecasts_the_error_and_finds_the_epsilon_for_one(client, staff):
     query = f"SELECT sex, COUNT(*) n, AVG(age) age FROM {staff.name} GROUP BY sex"
     forecast = {each.output: each.error for each in client.explain(query, epsilon=0.2).errors}

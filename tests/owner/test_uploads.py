@@ -160,6 +160,18 @@ def test_replacing_and_withdrawing_refund_nothing(new_dataset, saved, letters):
     assert letters(dataset) == {"B": 1, "C": 1}
 
 
+def test_withdrawing_a_replaced_upload_names_the_one_that_counts(new_dataset, letters):
+    dataset = new_dataset(LETTERS, [{"x": "C"}])
+    first = dataset.upload([{"x": "A"}])
+    last = dataset.upload([{"x": "B"}], replace=dataset.upload([{"x": "A"}], replace=first))
+    with pytest.raises(crypte.Conflict, match=f"replaced by '{last.id}'"):
+        dataset.withdraw(first)
+    assert letters(dataset) == {"B": 1, "C": 1}
+    for upload in (last, first, last):
+        dataset.withdraw(upload)
+    assert letters(dataset) == {"C": 1}
+
+
 def test_a_file_can_replace_itself_under_other_options(new_dataset, saved, exact):
     dataset, path = new_dataset({"columns": {"n": {"bounds": [0, 9999]}}}), saved("n\n1.234\n")
     wrong = dataset.upload(path, decimal=".")

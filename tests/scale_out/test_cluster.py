@@ -5,13 +5,16 @@ import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import httpx
 import psutil
 import pytest
 from distributed.comm import connect
 
+import crypte
 from benchmarks.harness import PROGRAMS, forget_cells, schema_of, table
+from crypte_analytics.cluster import scans
 from crypte_analytics.cluster.identity import renew, security
 from crypte_analytics.settings import ClusterSettings
 from crypte_common.orders import PROCEED
@@ -223,6 +226,25 @@ def test_a_lost_scheduler_costs_nothing_and_totals_need_none(servers, dataset, s
     assert ask(servers, dataset, "P1").json()["rows"][-1][-1] == len(ROWS)
     servers.start()
     assert rows_of(ask(servers, dataset, id="patient").json()) == single["P4"]
+
+
+def test_without_workers_only_the_first_scan_waits(servers, monkeypatch):
+    clock, polls = itertools.count(1, 10), []
+
+    async def no_slots(_):
+        polls.append(None)
+        return 0
+
+    monkeypatch.setattr(scans, "_slots", no_slots)
+    monkeypatch.setattr(scans, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    settings = ClusterSettings(
+        scheduler=servers.scheduler.address, cluster_dir=servers.root / "cluster"
+    )
+    cluster = scans.Cluster(settings, None, None)
+    for expected in (4, 5):
+        with pytest.raises(crypte.Unavailable, match="no worker"):
+            asyncio.run(cluster._wait_for_slots(None))
+        assert len(polls) == expected
 
 
 def test_a_cancelled_scan_is_free(servers, dataset):

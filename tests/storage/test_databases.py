@@ -115,3 +115,19 @@ def test_a_file_that_is_no_backup_is_not_restored(new_database, tmp_path, conten
     with pytest.raises(crypte.InvalidInput):
         command(settings_for(tmp_path / "csp", new_database()), "restore", backup)
     assert not list(tmp_path.glob("csp/*"))
+
+
+def test_a_backup_names_the_folder_that_is_missing(store, tmp_path):
+    with pytest.raises(crypte.InvalidInput, match="absent does not exist"):
+        command(store.settings, "backup", tmp_path / "absent" / "backup")
+
+
+def test_a_move_that_fails_leaves_postgres_empty(postgres, tmp_path):
+    with closing(CspStore(tmp_path / "old", None)) as store:
+        store.create("people")
+        store.execute("UPDATE datasets SET spent = char(0)")  # only SQLite takes that
+        command(store.settings, "backup", tmp_path / "backup")
+    settings = settings_for(tmp_path / "new", postgres.new_database())
+    for _ in range(2):  # it would otherwise be a conflict
+        with pytest.raises(crypte.InvalidInput, match="NUL"):
+            command(settings, "restore", tmp_path / "backup")

@@ -8,12 +8,13 @@ import typer
 
 from crypte_analytics.csp import CONNECTIONS
 from crypte_analytics.settings import ClusterSettings
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import InvalidInput, missing_extra
 from crypte_common.model import validating
 from crypte_common.server.logs import log_as_json
 from crypte_common.server.start import loading_for_good
 
 _TASKS = "How many tasks to run at once. They share one core, and hide each other's round trips."
+_PORT = "Where the scheduler fetches results. 0 picks a free one."
 
 
 def add_cluster_commands(cli: typer.Typer, _: object) -> None:
@@ -28,12 +29,13 @@ def add_cluster_commands(cli: typer.Typer, _: object) -> None:
     @cli.command()
     def worker(
         tasks: Annotated[int, typer.Option(min=1, max=CONNECTIONS, help=_TASKS)] = 2,
+        port: Annotated[int, typer.Option(min=0, max=65535, help=_PORT)] = 0,
     ) -> None:
         """Run a worker of the cluster. Start one for each core."""
         settings = _start()
         with needing_dask():
             from crypte_analytics.cluster.nodes import run_worker
-        run_worker(settings, tasks)
+        run_worker(settings, tasks, port)
 
 
 @contextmanager
@@ -42,7 +44,7 @@ def needing_dask() -> Iterator[None]:
         with loading_for_good():
             yield
     except ImportError:
-        raise InvalidInput("A cluster needs Crypte's extra `dask` installed.") from None
+        raise missing_extra("A cluster", "dask") from None
 
 
 def _start() -> ClusterSettings:

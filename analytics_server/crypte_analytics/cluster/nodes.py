@@ -37,13 +37,14 @@ def run_scheduler(settings: ClusterSettings) -> None:
     _run(lambda: Scheduler(**place, security=security(settings), **_NO_DASHBOARD))
 
 
-def run_worker(settings: ClusterSettings, tasks: int) -> None:
+def run_worker(settings: ClusterSettings, tasks: int, port: int) -> None:
     keep_freed_memory()
     host = get_ip(urlsplit(settings.scheduler or "").hostname or "")  # or it listens everywhere
     _run(
         lambda: Worker(
             settings.scheduler,
             host=host,
+            port=port,
             nthreads=tasks,
             security=security(settings),
             memory_limit=0,  # so that no share is ever spilled to disk

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
 
@@ -36,6 +36,7 @@ class Cluster:
     def __init__(self, settings: ClusterSettings, pairing: Pairing, rows_url: str | None) -> None:
         self._settings, self._task = settings, partial(Task, pairing, rows_url)
         self._turns = asyncio.Semaphore(CONNECTIONS)
+        self._deserted_at: float | None = None
         security(settings)  # a missing key should stop the start, not a query
 
     async def slots(self) -> int:
@@ -60,8 +61,8 @@ class Cluster:
         runs: dict[int, str] = {}
         total, counted = np.zeros(sum(tally.cells for tally in tallies), np.uint64), 0
         async with self._turns, self._client() as client:
-            slots = await _wait_for_slots(client)
-            stretches = _stretches(blocks, rows, len(total), slots)
+            slots = partial(self._wait_for_slots, client)
+            stretches = _stretches(blocks, rows, len(total), await slots())
             tasks = (task(position, stretch) async for position, stretch in stretches)
             async with _results(client, tasks, f"scan-{order.attempt}-{number}", slots) as results:
                 async for position, run in results:
@@ -72,7 +73,18 @@ class Cluster:
                     runs[position], total, counted = run.id, total + run.share, counted + run.rows
                     advance(run.rows)
         assert counted == rows
+        _log.info("The cluster scanned %d rows in %d tasks.", rows, len(runs))
         return Runs(runs=tuple(runs[position] for position in range(len(runs))), rows=rows), total
+
+    async def _wait_for_slots(self, client: Client) -> int:
+        """One wait serves all scans, or each of a client's retries would sit through another."""
+        while not (slots := await _slots(client)):
+            self._deserted_at = self._deserted_at or time.monotonic()
+            if time.monotonic() > self._deserted_at + _NO_WORKER_SECONDS:
+                raise Unavailable("The cluster has no worker. This attempt was not charged.")
+            await asyncio.sleep(_POLL_SECONDS / 10)
+        self._deserted_at = None
+        return slots
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator[Client]:
@@ -112,7 +124,7 @@ async def _stretches(
 
 @asynccontextmanager
 async def _results(
-    client: Client, tasks: AsyncIterator[Task], name: str, slots: int
+    client: Client, tasks: AsyncIterator[Task], name: str, slots: Callable[[], Awaitable[int]]
 ) -> AsyncIterator[AsyncIterator[tuple[int, Run]]]:
     """Each task's result once. Few are under way at a time, so memory does not grow with rows."""
     running: dict[asyncio.Task[tuple[int, Run]], int] = {}
@@ -125,7 +137,7 @@ async def _results(
         return task.number, result
 
     async def results() -> AsyncIterator[tuple[int, Run]]:
-        window, asked = 2 * slots, time.monotonic()
+        window, asked = 2 * await slots(), time.monotonic()
         while True:
             while (
                 len(running) < window
@@ -142,7 +154,7 @@ async def _results(
                 del running[each]
                 yield each.result()
             if time.monotonic() - asked >= _POLL_SECONDS:  # workers come and go
-                window, asked = 2 * await _wait_for_slots(client), time.monotonic()
+                window, asked = 2 * await slots(), time.monotonic()
 
     try:
         yield results()
@@ -156,15 +168,6 @@ async def _slots(client: Client) -> int:
     with _reaching_the_cluster():
         threads: dict[str, int] = await asyncio.wait_for(client.nthreads(), _STALL_SECONDS)
     return sum(threads.values())
-
-
-async def _wait_for_slots(client: Client) -> int:
-    deadline = time.monotonic() + _NO_WORKER_SECONDS
-    while not (slots := await _slots(client)):
-        if time.monotonic() > deadline:
-            raise Unavailable("The cluster has no worker. This attempt was not charged.")
-        await asyncio.sleep(_POLL_SECONDS / 10)
-    return slots
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Blocks in a row store, and cancellations that every process heeds."""
+"""Blocks in a row store, what replaced an upload, and cancellations that every process heeds."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,6 +11,7 @@ down_revision = "analytics_1"
 
 def upgrade() -> None:
     let_blocks_be_objects("parts", "index_blocks")
+    op.add_column("uploads", sa.Column("replaced_by", sa.Text))
     op.create_table(
         "cancellations",
         sa.Column("query_id", sa.Text, nullable=False, index=True),

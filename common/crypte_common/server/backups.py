@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
-from sqlalchemy import URL, inspect
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import URL
 
 from crypte_common.errors import Conflict, InvalidInput
-from crypte_common.server.database import Database
+from crypte_common.server.database import Database, require_empty
 from crypte_common.server.durable_files import move_durably
-from crypte_common.server.engines import connect, file_of, store_url, title_of
+from crypte_common.server.engines import file_of, store_url
 from crypte_common.server.settings import ServerSettings
 
 Settings = TypeVar("Settings", bound=ServerSettings)
 File = Annotated[Path, typer.Argument(help="The backup.", show_default=False)]
+
+_SQLITE_HEADER = b"SQLite format 3\0"
 
 
 def add_backup_commands(
@@ -40,16 +41,24 @@ def add_backup_commands(
 
     @cli.command()
     def restore(file: File) -> None:
-        """Fill an empty store from a backup. The server must be stopped."""
-        url = store_url(settings := load())
-        if path := file_of(url):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        """Fill an empty store from a backup, even PostgreSQL from SQLite. Stop the server first."""
+        url, path = store_url(settings := load()), settings.sqlite_file
+
+        def opened_copy(draft: Path) -> closing[Database]:
+            _copy_sqlite(file, draft)
+            apart = {"state_dir": draft.parent, "database_url": None}
+            return closing(open_database(settings.model_copy(update=apart)))
+
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if file_of(url):
             _require_absent(Path(f"{path}-wal"))  # SQLite would replay it into the restored file
-            with _new_file(path) as draft:
-                _copy_sqlite(file, draft)
-                open_database(settings.model_copy(update={"state_dir": draft.parent})).close()
+            with _new_file(path) as draft, opened_copy(draft):
+                return
+        require_empty(url)
+        if _is_sqlite(file):
+            with _draft_of(path) as draft, opened_copy(draft) as copy:
+                copy.copy_to(url)
         else:
-            _require_no_tables(url)
             options = "--single-transaction", "--no-owner", "--no-privileges"
             _run_postgres_tool("pg_restore", url, *options, str(file.absolute()))
             open_database(settings).close()
@@ -58,11 +67,19 @@ def add_backup_commands(
 @contextmanager
 def _new_file(path: Path) -> Iterator[Path]:
     """A draft of the same name, which becomes `path` only once it is whole."""
-    _require_absent(path)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
-        yield (draft := Path(folder, path.name))
+    with _draft_of(path) as draft:
+        yield draft
         draft.chmod(0o600)
         move_durably(draft, path)
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    _require_absent(path)
+    if not path.parent.is_dir():
+        raise InvalidInput(f"The folder {path.parent} does not exist.")
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
+        yield Path(folder, path.name)
 
 
 def _require_absent(path: Path) -> None:
@@ -70,12 +87,9 @@ def _require_absent(path: Path) -> None:
         raise Conflict(f"{path} exists already. Move it away first.")
 
 
-def _require_no_tables(url: URL) -> None:
-    try:
-        if inspect(connect(url).engine).get_table_names():
-            raise Conflict(f"{title_of(url)} has tables already. Restore into an empty database.")
-    except DatabaseError as error:
-        raise InvalidInput(f"Cannot open the store {title_of(url)}: {error.orig}.") from None
+def _is_sqlite(backup: Path) -> bool:
+    with backup.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
 def _copy_sqlite(source: Path, target: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from crypte_common.errors import InvalidInput
+from crypte_common.errors import InvalidInput, missing_extra
 from crypte_common.server.settings import ServerSettings
 
 _PATIENCE_SECONDS = 60  # for another process's write
@@ -27,7 +27,7 @@ class Backend:
 
 def store_url(settings: ServerSettings) -> URL:
     if settings.database_url is None:
-        return URL.create("sqlite", database=str(settings.state_dir / f"{settings.server}.db"))
+        return URL.create("sqlite", database=str(settings.sqlite_file))
     with suppress(ArgumentError, ValueError):  # their messages may quote the password
         url = make_url(settings.database_url.get_secret_value())
         if url.get_backend_name() in ("postgres", "postgresql") and url.database:
@@ -84,7 +84,7 @@ def _postgres(url: URL) -> Backend:
             pool_timeout=_PATIENCE_SECONDS,
         )
     except ImportError:
-        raise InvalidInput("PostgreSQL needs Crypte's extra `postgres` installed.") from None
+        raise missing_extra("PostgreSQL", "postgres") from None
     event.listen(engine, "connect", _configure_postgres)
     return Backend(
         engine,

@@ -15,7 +15,7 @@ from pathlib import Path
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from crypte_common.errors import InvalidInput, Unavailable
+from crypte_common.errors import InvalidInput, Unavailable, missing_extra
 from crypte_common.server.durable_files import flush
 
 MARKER = "crypte-rows"
@@ -44,7 +44,7 @@ class Objects:
             from fsspec import url_to_fs
             from fsspec.implementations.local import LocalFileSystem
         except ImportError:
-            raise InvalidInput("ROWS_URL needs Crypte's extra `dask` installed.") from None
+            raise missing_extra("ROWS_URL", "dask") from None
         try:
             self._files, self._root = url_to_fs(url)
         except (ImportError, ValueError) as error:

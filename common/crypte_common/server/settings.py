@@ -35,6 +35,10 @@ class ServerSettings(BaseSettings):
         return self.model_config["env_prefix"].split("_")[1].lower()
 
     @property
+    def sqlite_file(self) -> Path:
+        return self.state_dir / f"{self.server}.db"
+
+    @property
     def operator_secret(self) -> str | None:
         return self.operator_token.get_secret_value() if self.operator_token else None
 
