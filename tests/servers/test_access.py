@@ -189,3 +189,10 @@ def test_tokens_are_stored_as_hashes_and_never_listed(servers, callers):
         for token in (callers[caller].encode() for caller in known):
             assert not places_of(token, places)
             assert "dump" in places_of(hashlib.sha256(token).digest(), places)
+
+
+def test_a_token_from_the_command_reads_at_the_csp_at_once(servers):
+    dataset = servers.new_dataset(PEOPLE, budget=3)
+    token = servers.analytics.run("token").stdout.strip()
+    assert not servers.analytics.select("SELECT 1 FROM tokens WHERE NOT published")
+    assert servers.connect(token).dataset(dataset.name).budget().remaining == 3

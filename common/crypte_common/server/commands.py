@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -30,6 +31,7 @@ from crypte_common.tokens import new_token
 
 Settings = TypeVar("Settings", bound=ServerSettings)
 
+_PUBLISHING_SECONDS = 3
 _ATTACHED = "Read settings as a JSON line from stdin, print the URL, and stop when stdin closes."
 
 
@@ -61,8 +63,14 @@ def run_commands(
     @cli.command()
     def token() -> None:
         """Print a new operator token, and revoke the one that this command printed before."""
-        secret = new_token()
-        TokenStore(open_database(load())).install("command", "operator", secret)
+        secret, tokens = new_token(), TokenStore(open_database(settings := load()))
+        tokens.install("command", "operator", secret)
+        # A running AS soon tells the CSP of it, and until then it could read no schema or budget.
+        deadline = time.monotonic() + _PUBLISHING_SECONDS
+        while (
+            settings.server == "analytics" and tokens.unpublished() and time.monotonic() < deadline
+        ):
+            time.sleep(0.05)
         print(secret)
 
     @cli.command()
