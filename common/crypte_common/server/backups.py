@@ -53,7 +53,7 @@ def add_backup_commands(
         if file_of(url):
             _require_absent(Path(f"{path}-wal"))  # SQLite would replay it into the restored file
             with _new_file(path) as draft, opened_copy(draft):
-                return
+                return  # opening it has checked and migrated it
         require_empty(url)
         if _is_sqlite(file):
             with _draft_of(path) as draft, opened_copy(draft) as copy:
