@@ -1,6 +1,7 @@
 """Keeps the CSP told which tokens may read its public facts."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from crypte_analytics.csp import Csp
@@ -22,3 +23,10 @@ async def keep_publishing(tokens: TokenStore, csp: Csp) -> None:
     while True:
         await publish_passes(tokens, csp)
         await asyncio.sleep(_PAUSE_SECONDS)
+
+
+def wait_until_published(tokens: TokenStore) -> None:
+    """For a command: its new token can read at the CSP only once a running AS has passed it on."""
+    deadline = time.monotonic() + 3 * _PAUSE_SECONDS
+    while tokens.unpublished() and time.monotonic() < deadline:
+        time.sleep(0.05)

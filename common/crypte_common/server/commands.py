@@ -5,7 +5,6 @@ import os
 import socket
 import sys
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -31,7 +30,6 @@ from crypte_common.tokens import new_token
 
 Settings = TypeVar("Settings", bound=ServerSettings)
 
-_PUBLISHING_SECONDS = 3
 _ATTACHED = "Read settings as a JSON line from stdin, print the URL, and stop when stdin closes."
 
 
@@ -41,6 +39,7 @@ def run_commands(
     open_database: Callable[[Settings], Database],
     create_app: Callable[[Settings], FastAPI],
     *own_commands: Callable[[typer.Typer, Callable[[], Settings]], None],
+    after_new_token: Callable[[TokenStore], None] = lambda _: None,
 ) -> None:
     prefix = settings_type.model_config["env_prefix"]
     cli = typer.Typer(
@@ -63,14 +62,9 @@ def run_commands(
     @cli.command()
     def token() -> None:
         """Print a new operator token, and revoke the one that this command printed before."""
-        secret, tokens = new_token(), TokenStore(open_database(settings := load()))
+        secret, tokens = new_token(), TokenStore(open_database(load()))
         tokens.install("command", "operator", secret)
-        # A running AS soon tells the CSP of it, and until then it could read no schema or budget.
-        deadline = time.monotonic() + _PUBLISHING_SECONDS
-        while (
-            settings.server == "analytics" and tokens.unpublished() and time.monotonic() < deadline
-        ):
-            time.sleep(0.05)
+        after_new_token(tokens)
         print(secret)
 
     @cli.command()
