@@ -28,9 +28,8 @@ def priced(query: Query, plans: TableSet, info: DatasetInfo) -> PhysicalPlan:
 
 def _error(physical: PhysicalPlan) -> float:
     """The mean variance of a measured cell, with sums counted in units of their largest term."""
-    draws = 1 + (physical.noise == "independent")
     total = 0.0
     for step in physical.steps:
         scale = float(step.scale) / max(1, *map(abs, step.tallies[0].bounds))
-        total += step.results * draws * scale**2 * (1 if step.renyi_order else 2)
+        total += step.results * physical.draws * scale**2 * (1 if step.renyi_order else 2)
     return total / sum(step.results for step in physical.steps)

@@ -1,6 +1,7 @@
 """The uploads of a dataset at one moment, as a query reads them."""
 
 import asyncio
+import math
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -117,17 +118,16 @@ class Snapshots:
                 block = self._repacked[plan.numbers] = await found.read(self.rows.url)
             yield StoredParts(plan.message, (Stored(block.planes.tobytes()),), (block.rows,))
 
-    def forget(self, dataset_id: str) -> None:
+    def forget(self, dataset_id: str, before: float = math.inf) -> None:
         """After a withdrawal: let no copy of the upload linger in memory."""
         self._repacked.clear()
-        self.cells.forget(dataset_id, before=float("inf"))
+        self.cells.forget(dataset_id, before)
 
     def note_generation(self, dataset_id: str, generation: int) -> None:
         """Another process may have taken the withdrawal."""
         if self._generations.setdefault(dataset_id, generation) < generation:
             self._generations[dataset_id] = generation
-            self._repacked.clear()
-            self.cells.forget(dataset_id, before=generation)
+            self.forget(dataset_id, before=generation)
 
     @cached(LRUCache(16), key=lambda _, snapshot, *__: snapshot, lock=threading.Lock())
     def _plan(self, snapshot: str, connection: Connection, info: DatasetInfo) -> list[BlockPlan]:

@@ -93,7 +93,7 @@ class Client(Handle[Mode]):
         self, query: Query, *, epsilon: Number | None = None, **options: Unpack[AskOptions]
     ) -> Result:
         """Spend `epsilon`, the whole charge, on a noisy answer."""
-        return Result.model_validate_json(await self._session.ask(form_of(query), epsilon, options))
+        return await self._session.result(query, epsilon, options)
 
     @operation
     async def release(

@@ -122,9 +122,7 @@ class Session(Generic[Mode]):
                 await self.once(self.analytics, "DELETE", f"/queries/{request.id}")
             raise
 
-    async def result(
-        self, query: str | Plan, epsilon: Number | None, options: AskOptions
-    ) -> Result:
+    async def result(self, query: object, epsilon: Number | None, options: AskOptions) -> Result:
         return Result.model_validate_json(await self.ask(form_of(query), epsilon, options))
 
     async def _submit(

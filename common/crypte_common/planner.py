@@ -90,6 +90,11 @@ class PhysicalPlan:
         return reduce(added, deltas, Decimal())
 
     @property
+    def draws(self) -> int:
+        """Of noise, on each cell."""
+        return 2 if self.noise == "independent" else 1
+
+    @property
     def renyi_order(self) -> int | None:
         return self.steps[0].renyi_order
 

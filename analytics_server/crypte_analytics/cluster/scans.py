@@ -58,6 +58,7 @@ class Cluster:
         task = partial(
             self._task, order.model_dump_json(), physical.schema.model_dump_json(), number
         )
+        expected = fingerprint(tallies)
         runs: dict[int, str] = {}
         total, counted = np.zeros(sum(tally.cells for tally in tallies), np.uint64), 0
         async with self._turns, self._client() as client:
@@ -66,7 +67,7 @@ class Cluster:
             tasks = (task(position, stretch) async for position, stretch in stretches)
             async with _results(client, tasks, f"scan-{order.attempt}-{number}", slots) as results:
                 async for position, run in results:
-                    if run.tallies != fingerprint(tallies):
+                    if run.tallies != expected:
                         raise Unavailable(
                             "A worker runs another release. This attempt was not charged."
                         )

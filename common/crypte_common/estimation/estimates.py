@@ -38,7 +38,7 @@ class Estimates:
         for step, values in zip(physical.steps, np.split(measured, ends[:-1]), strict=True):
             self.measured[step.measure] = values.reshape(result_shape(step.measure))
             self._laws[step.measure] = Law(
-                float(step.scale), 1 + (physical.noise == "independent"), bool(step.renyi_order)
+                float(step.scale), physical.draws, bool(step.renyi_order)
             )
         self._cells = len(measured)
         self._random = np.random.default_rng(0)  # the same answer always gets the same intervals
