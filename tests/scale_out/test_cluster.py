@@ -11,6 +11,7 @@ import httpx
 import psutil
 import pytest
 from distributed.comm import connect
+from tornado.iostream import IOStream
 
 import crypte
 from benchmarks.harness import PROGRAMS, forget_cells, schema_of, table
@@ -152,6 +153,11 @@ def ask(servers, dataset, program="P4", **more):
     return post(servers, sql=PROGRAMS[program].format(dataset.name), epsilon=EXACT, **more)
 
 
+def cluster_of(servers):
+    address, folder = servers.scheduler.address, servers.root / "cluster"
+    return scans.Cluster(ClusterSettings(scheduler=address, cluster_dir=folder), None, None)
+
+
 def rows_of(grid):
     return tuple(map(tuple, grid["rows"]))
 
@@ -228,6 +234,24 @@ def test_a_lost_scheduler_costs_nothing_and_totals_need_none(servers, dataset, s
     assert rows_of(ask(servers, dataset, id="patient").json()) == single["P4"]
 
 
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_a_failed_reconnection_does_not_hide_why_the_scan_ended(servers, monkeypatch):
+    """Dask reconnects by itself. Tornado raises this if a dying scheduler takes the call."""
+
+    def reset_at_once(*_, **__):
+        raise ValueError("IOStream is not idle; cannot convert to SSL")
+
+    async def lose_the_link():
+        async with cluster_of(servers)._client() as client:
+            monkeypatch.setattr(IOStream, "start_tls", reset_at_once)
+            client.scheduler_comm.comm.abort()
+            await asyncio.wait([client._handle_report_task])
+            raise crypte.Unavailable("The link is lost.")
+
+    with pytest.raises(crypte.Unavailable, match="link is lost"):
+        asyncio.run(lose_the_link())
+
+
 def test_without_workers_only_the_first_scan_waits(servers, monkeypatch):
     clock, polls = itertools.count(1, 10), []
 
@@ -237,10 +261,7 @@ def test_without_workers_only_the_first_scan_waits(servers, monkeypatch):
 
     monkeypatch.setattr(scans, "_slots", no_slots)
     monkeypatch.setattr(scans, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    settings = ClusterSettings(
-        scheduler=servers.scheduler.address, cluster_dir=servers.root / "cluster"
-    )
-    cluster = scans.Cluster(settings, None, None)
+    cluster = cluster_of(servers)
     for expected in (4, 5):
         with pytest.raises(crypte.Unavailable, match="no worker"):
             asyncio.run(cluster._wait_for_slots(None))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 import numpy as np
@@ -104,7 +104,9 @@ class Cluster:
                     await client
             yield client
         finally:
-            await client.close()
+            # Closing raises whatever Dask's own attempt to reconnect raised. The outcome stands.
+            with suppress(Unavailable), _reaching_the_cluster():
+                await client.close()
 
 
 async def _stretches(
