@@ -10,6 +10,7 @@ from crypte_common.server.commands import keep_freed_memory
 from tests.support.data import AMPLE_BUDGET
 from tests.support.deployment import Deployment
 from tests.support.engine import Pair
+from tests.support.logs import last_errors
 from tests.support.postgres import Postgres, installed_programs
 from tests.support.programs import are_required, lacking
 
@@ -84,6 +85,17 @@ def _no_ambient_profile(monkeypatch, tmp_path):
 def pair():
     with closing(Pair()) as pair:
         yield pair
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A server tells its client only that it failed, so a failed test shows the logged cause."""
+    report = yield
+    if report.failed and (folders := item.funcargs.get("tmp_path_factory")):
+        for log in folders.getbasetemp().glob("*/*.log"):
+            if log.stat().st_mtime >= call.start and (errors := last_errors(log)):
+                report.sections.append((f"Errors in {log.name}", errors))
+    return report
 
 
 def pytest_collection_finish():
