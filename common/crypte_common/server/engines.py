@@ -1,5 +1,6 @@
 """Where a store is, and all that differs between SQLite and PostgreSQL."""
 
+import os
 import sqlite3
 import time
 from contextlib import suppress
@@ -12,9 +13,11 @@ from sqlalchemy.exc import ArgumentError
 
 from crypte_common.errors import InvalidInput, missing_extra
 from crypte_common.server.settings import ServerSettings
+from crypte_common.transport import is_loopback
 
 _PATIENCE_SECONDS = 60  # for another process's write
 _POSTGRES_CONNECTIONS = 10  # of one process; PostgreSQL allows 100 in all by default
+_TLS_MODES = "require", "verify-ca", "verify-full"
 _WRITER_LOCK = int.from_bytes(b"crypte")
 
 
@@ -31,8 +34,27 @@ def store_url(settings: ServerSettings) -> URL:
     with suppress(ArgumentError, ValueError):  # their messages may quote the password
         url = make_url(settings.database_url.get_secret_value())
         if url.get_backend_name() in ("postgres", "postgresql") and url.database:
-            return url.set(drivername="postgresql+psycopg")
+            return _with_tls(url.set(drivername="postgresql+psycopg"))
     raise InvalidInput("DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/DATABASE.")
+
+
+def _with_tls(url: URL) -> URL:
+    """Left to itself, libpq checks no certificate, and goes on in plain text if TLS is refused."""
+
+    def option(name: str, otherwise: str | None = None) -> str:
+        given = ",".join(url.normalized_query.get(name, ()))
+        return given or otherwise or os.environ.get(f"PG{name.upper()}", "")
+
+    hosts = filter(None, f"{option('host', url.host)},{option('hostaddr')}".split(","))
+    is_local = all(host.startswith("/") or is_loopback(host) for host in hosts)
+    if is_local and not option("service"):  # a service's file can name any host
+        return url
+    if (mode := option("sslmode") or "verify-full") not in _TLS_MODES:
+        raise InvalidInput(
+            f"A database off loopback needs TLS, which sslmode={mode} does not ensure. "
+            "Use sslmode=verify-full in DATABASE_URL."
+        )
+    return url.update_query_dict({"sslmode": mode})
 
 
 def file_of(url: URL) -> Path | None:
