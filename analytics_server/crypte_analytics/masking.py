@@ -5,7 +5,6 @@ from [2^62, 2^63), which hides a count from the CSP and, unlike noise taken modu
 carries into a neighbour.
 """
 
-import secrets
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from gmpy2 import mpz
 
 from crypte_analytics.randomisers import Randomisers
 from crypte_common.paillier import PublicKey, Slots
+from crypte_common.randomness import words
 from crypte_common.tallies import Tally
 from crypte_common.totals import Gather
 
@@ -51,5 +51,5 @@ def mask_every_slot(
 
 
 def _draw_masks(shape: tuple[int, ...]) -> Slots:
-    random = np.frombuffer(secrets.token_bytes(8 * int(np.prod(shape))), np.uint64)
+    random = words(int(np.prod(shape)))
     return (_MASK_FLOOR + random % _MASK_FLOOR).reshape(shape)

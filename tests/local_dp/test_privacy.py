@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from crypte.local_dp import RandomizedResponse, Rappor, randomness
+from crypte.local_dp import RandomizedResponse, Rappor
+from crypte_common import randomness
 from tests.support.laws import FALSE_ALARM
 
 RUNS = 30_000

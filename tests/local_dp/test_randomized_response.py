@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import crypte
-from crypte.local_dp import RandomizedResponse, randomness
+from crypte.local_dp import RandomizedResponse
+from crypte_common import randomness
 from tests.support.laws import FALSE_ALARM
 
 

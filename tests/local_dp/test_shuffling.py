@@ -5,7 +5,8 @@ import pytest
 from scipy import stats
 
 import crypte
-from crypte.local_dp import RandomizedResponse, Shuffler, central_epsilon, randomness
+from crypte.local_dp import RandomizedResponse, Shuffler, central_epsilon
+from crypte_common import randomness
 from tests.support.laws import FALSE_ALARM
 
 

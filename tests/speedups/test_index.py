@@ -12,7 +12,8 @@ from crypte_common.mpc import index
 from crypte_common.mpc.index import IndexDesign, index_blocks
 from crypte_common.mpc.row_blocks import Block
 from crypte_common.mpc.shares import pack
-from crypte_common.mpc.shuffle import random_permutation, route, shuffle, strides
+from crypte_common.mpc.shuffle import route, shuffle, strides
+from crypte_common.randomness import permutation
 from tests.queries.test_against_sqlite import check
 from tests.support.data import AMPLE_BUDGET, PEOPLE, people
 from tests.support.laws import FALSE_ALARM, assert_laplace
@@ -38,7 +39,7 @@ def test_the_network_routes_any_permutation():
 
 
 def test_permutations_are_uniform():
-    seen = Counter(tuple(random_permutation(4)) for _ in range(4800))
+    seen = Counter(tuple(permutation(4)) for _ in range(4800))
     assert len(seen) == 24
     assert stats.chisquare(list(seen.values())).pvalue > FALSE_ALARM
 

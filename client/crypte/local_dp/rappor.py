@@ -25,8 +25,9 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crypte.local_dp import checks, randomness
+from crypte.local_dp import checks
 from crypte.local_dp.estimates import Estimate
+from crypte_common import randomness
 from crypte_common.errors import InvalidInput
 
 SECRET_BYTES = 32

@@ -14,7 +14,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from crypte.local_dp import checks, randomness
+from crypte.local_dp import checks
+from crypte_common import randomness
 from crypte_common.errors import InvalidInput
 
 MOST_PEOPLE = 2**63

@@ -5,13 +5,13 @@ OT (Mohassel and Sadeghian, EUROCRYPT 2013). Neither server knows the two permut
 """
 
 import asyncio
-import secrets
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crypte_common.mpc.blocks import Pads, Words
 from crypte_common.mpc.extension import OtExtension
+from crypte_common.randomness import permutation
 
 Switches = NDArray[np.bool_]
 
@@ -19,18 +19,13 @@ Switches = NDArray[np.bool_]
 async def shuffle(ot: OtExtension, rows: Words) -> None:
     """In place. `rows` holds XOR shares, with a column for each row, a power of two of them."""
     count = rows.shape[1]
-    settings = await asyncio.to_thread(lambda: route(random_permutation(count)))
+    settings = await asyncio.to_thread(lambda: route(permutation(count)))
     for sets in (ot.first, not ot.first):
         for stride, switches in zip(strides(count), settings, strict=True):
             pairs = rows.reshape(len(rows), -1, 2, stride)
             differences = (pairs[:, :, 0] ^ pairs[:, :, 1]).reshape(len(rows), -1)
             swaps = await (_set(ot, differences, switches) if sets else _follow(ot, differences))
             pairs ^= swaps.reshape(len(rows), -1, 1, stride)
-
-
-def random_permutation(count: int) -> NDArray[np.intp]:
-    keys = np.frombuffer(secrets.token_bytes(16 * count), np.uint64).reshape(2, count)
-    return np.lexsort(keys)
 
 
 def strides(count: int) -> list[int]:
