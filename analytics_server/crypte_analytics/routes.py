@@ -118,11 +118,21 @@ def upload_routes(services: Services) -> APIRouter:
         return await asyncio.to_thread(uploads.find, await csp.dataset(dataset), owner, upload_id)
 
     @router.delete("/{upload_id}")
-    async def withdraw(dataset: DatasetName, upload_id: Identifier, owner: Owner) -> StoredUpload:
-        """Take an upload out of all later answers. No budget is refunded."""
+    async def withdraw(
+        dataset: DatasetName,
+        upload_id: Identifier,
+        owner: Owner,
+        replaced_by: Identifier | None = None,
+    ) -> StoredUpload:
+        """Take an upload out of all later answers. No budget is refunded.
+
+        `replaced_by` names a stored upload that counts in its place.
+        """
         info = await csp.dataset(dataset)
         with services.busy():
-            withdrawn = await asyncio.to_thread(uploads.withdraw, info, owner, upload_id)
+            withdrawn = await asyncio.to_thread(
+                uploads.withdraw, info, owner, upload_id, replaced_by
+            )
         services.checks.note_upload(info)
         services.snapshots.forget(info.id)
         return withdrawn

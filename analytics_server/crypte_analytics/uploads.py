@@ -32,6 +32,7 @@ from crypte_common.server.row_store import RowStore
 
 _STAGING_LIFETIME = timedelta(days=1)
 _LISTED_OWNERS = 1000
+_COUNTING = "pending", "counted"
 _CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed"}
 
 
@@ -82,7 +83,12 @@ class UploadStore:
             size = len(upload.totals) + len(upload.proof)
             size += self._settle_parts(connection, info, upload_id, upload, planes)
             if upload.replaces is not None:
-                self._withdraw(connection, info, owner, upload.replaces, replaced_by=upload_id)
+                replaced = self._own(connection, info, owner, upload.replaces)
+                if replaced.state in ("staging", "withdrawn"):
+                    raise Conflict(
+                        f"The upload {replaced.id!r} no longer counts, so it cannot be replaced."
+                    )
+                self._erase(connection, info, replaced, replaced_by=upload_id)
             stored = self._change(
                 connection,
                 info,
@@ -105,17 +111,31 @@ class UploadStore:
         with self._database.writing() as connection:
             connection.execute(delete(self._uploads).filter_by(**own))
 
-    def withdraw(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
+    def withdraw(
+        self, info: DatasetInfo, principal: Principal, upload_id: str, replaced_by: str | None
+    ) -> StoredUpload:
+        """`replaced_by` is a stored upload that takes its place. A repeat does no harm."""
         with self._database.writing() as connection:
             self._sums.locked(connection, info)
-            withdrawn = self._withdraw(connection, info, principal, upload_id)
+            row = self._own(connection, info, principal, upload_id)
+            if replaced_by:
+                successor = self._own(connection, info, principal, replaced_by)
+                if successor.id == row.id or successor.state not in _COUNTING:
+                    raise Conflict(f"The upload {replaced_by!r} cannot replace {upload_id!r}.")
+            if row.state == "withdrawn":
+                latest = self._counting_for(connection, info, row)
+                if latest and latest.id != replaced_by:
+                    raise _still_counts(row, latest, principal)
+                withdrawn = _described(info, row)
+            else:
+                withdrawn = self._erase(connection, info, row, replaced_by)
         self._rows.erase_deleted()
         return withdrawn
 
     def find(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
         with self._database.reading() as connection:
-            row = connection.execute(self._visible(info, principal).filter_by(id=upload_id)).first()
-        if row is None or row.state == "staging":
+            row = self._own(connection, info, principal, upload_id)
+        if row.state == "staging":
             raise _unknown(upload_id)
         return _described(info, row)
 
@@ -128,7 +148,7 @@ class UploadStore:
         uploads = self._uploads.c
         each = (
             select(uploads.owner, func.sum(uploads.rows).label("rows"))
-            .where(uploads.dataset_id == info.id, uploads.state.in_(("pending", "counted")))
+            .where(uploads.dataset_id == info.id, uploads.state.in_(_COUNTING))
             .where(uploads.owner == principal.name if principal.role == "owner" else true())
             .group_by(uploads.owner)
             .subquery()
@@ -161,6 +181,14 @@ class UploadStore:
         if principal is None or principal.role == "operator":
             return rows
         return rows.filter_by(owner=principal.name)
+
+    def _own(
+        self, connection: Connection, info: DatasetInfo, principal: Principal | None, upload_id: str
+    ) -> Row[Any]:
+        found = self._visible(info, principal).filter_by(id=upload_id)
+        if (row := connection.execute(found).first()) is None:
+            raise _unknown(upload_id)
+        return row
 
     def _claim(
         self, connection: Connection, info: DatasetInfo, owner: Principal, upload_id: str
@@ -230,34 +258,24 @@ class UploadStore:
         planes = RowLayout(info.definition).planes
         return sum(len(part.sealed_seed) + planes * plane_bytes(part.rows) for part in stored)
 
-    def _withdraw(
-        self,
-        connection: Connection,
-        info: DatasetInfo,
-        principal: Principal,
-        upload_id: str,
-        replaced_by: str | None = None,
+    def _counting_for(
+        self, connection: Connection, info: DatasetInfo, row: Row[Any]
+    ) -> Row[Any] | None:
+        """The last of its replacements, unless that is withdrawn or set aside too."""
+        while row.replaced_by:
+            row = self._own(connection, info, None, row.replaced_by)
+        return row if row.state in _COUNTING else None
+
+    def _erase(
+        self, connection: Connection, info: DatasetInfo, row: Row[Any], replaced_by: str | None
     ) -> StoredUpload:
         """Its id stays, so that a late retry cannot bring it back."""
-        found = self._visible(info, principal).filter_by(id=upload_id)
-        if (row := connection.execute(found).first()) is None:
-            raise _unknown(upload_id)
-        if replaced_by and row.state in ("staging", "withdrawn"):
-            raise Conflict(f"The upload {upload_id!r} no longer counts, so it cannot be replaced.")
-        latest = row
-        while latest.replaced_by:
-            successor = self._visible(info, None).filter_by(id=latest.replaced_by)
-            latest = connection.execute(successor).one()
-        if latest is not row and latest.state != "withdrawn":
-            raise Conflict(
-                f"The upload {upload_id!r} was replaced by {latest.id!r}. Withdraw that one."
-            )
         if row.state == "counted":
             self._sums.take_out(connection, info, row.batch)
-        connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=upload_id))
+        connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=row.id))
         erased = {"totals": None, "proof": None, "size": 0}
         return self._change(
-            connection, info, upload_id, state="withdrawn", replaced_by=replaced_by, **erased
+            connection, info, row.id, state="withdrawn", replaced_by=replaced_by, **erased
         )
 
     def _change(
@@ -274,6 +292,18 @@ def _require_open(dataset: Row[Any]) -> None:
 
 def _unknown(upload_id: str) -> NotFound:
     return NotFound(f"You have no upload {upload_id!r} in this dataset.")
+
+
+def _still_counts(row: Row[Any], latest: Row[Any], caller: Principal) -> Conflict:
+    if caller.role != "operator" and latest.owner != caller.name:
+        return Conflict(
+            f"The operator has replaced the upload {row.id!r}, and alone can withdraw what counts "
+            "in its place."
+        )
+    return Conflict(
+        f"The upload {row.id!r} was already replaced by {latest.id!r}, which counts in its place. "
+        "Withdraw that one only if neither should count."
+    )
 
 
 def _described(info: DatasetInfo, row: Row[Any]) -> StoredUpload:

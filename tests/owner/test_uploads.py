@@ -172,6 +172,40 @@ def test_withdrawing_a_replaced_upload_names_the_one_that_counts(new_dataset, le
     assert letters(dataset) == {"C": 1}
 
 
+def test_a_replacement_can_be_repeated(new_dataset, saved, letters):
+    """As after a lost reply."""
+    dataset, path = new_dataset(LETTERS), saved("x\nB\n")
+    wrong = dataset.upload([{"x": "A"}])
+    right = dataset.upload(path, replace=wrong)
+    with pytest.warns(UserWarning, match="not counted twice"):
+        assert dataset.upload(path, replace=wrong).id == right.id
+    assert letters(dataset) == {"B": 1}
+
+
+def test_a_file_that_is_stored_already_can_replace_one_upload(new_dataset, saved, letters):
+    dataset, path = new_dataset(LETTERS), saved("x\nB\n")
+    stored, first, second = map(dataset.upload, (path, [{"x": "A"}], [{"x": "A"}]))
+    with pytest.warns(UserWarning, match="not counted twice"):
+        dataset.upload(path, replace=first)
+    with pytest.raises(crypte.Conflict, match=f"replaced by '{stored.id}'"):
+        dataset.withdraw(first)
+    other = dataset.upload([{"x": "C"}], replace=second)
+    with pytest.raises(crypte.Conflict, match=f"replaced by '{other.id}'"):
+        dataset.upload(path, replace=second)
+    assert letters(dataset) == {"B": 1, "C": 1}
+
+
+def test_an_owner_is_not_told_the_id_of_the_operators_replacement(new_dataset, owner_of, letters):
+    dataset = new_dataset(LETTERS)
+    ada = owner_of(dataset, "ada")
+    hers = ada.upload({"x": "A"})
+    theirs = dataset.upload({"x": "B"}, replace=hers)
+    with pytest.raises(crypte.Conflict, match="operator has replaced") as refusal:
+        ada.withdraw(hers)
+    assert theirs.id not in str(refusal.value)
+    assert letters(dataset) == {"B": 1}
+
+
 def test_a_file_can_replace_itself_under_other_options(new_dataset, saved, exact):
     dataset, path = new_dataset({"columns": {"n": {"bounds": [0, 9999]}}}), saved("n\n1.234\n")
     wrong = dataset.upload(path, decimal=".")

@@ -151,6 +151,14 @@ def test_a_seed_that_does_not_open_is_set_aside(servers):
     assert "not sealed for" in faults(dataset)[forger.id]
 
 
+def test_a_replacement_that_is_set_aside_is_not_said_to_count(servers):
+    dataset = servers.new_dataset(SCHEMA, HONEST[:1])
+    replaced = dataset.upload(HONEST[1])
+    Forger(servers, dataset).send(sealed_for="another", replaces=replaced.id)
+    assert counts(dataset) == {20: 1}
+    dataset.withdraw(replaced)
+
+
 @pytest.mark.parametrize("rows", [True, False])
 @pytest.mark.parametrize("multiple", [1, 10**6])
 def test_a_multiple_of_anothers_ciphertext_moves_no_count_and_asks_the_csp_nothing(

@@ -90,6 +90,18 @@ def test_a_late_retry_does_not_bring_back_a_withdrawn_upload(servers, dataset, u
     assert added() == 0
 
 
+def test_only_another_upload_that_counts_can_take_the_place_of_one(servers, dataset, upload, added):
+    path, server = upload[0], servers.analytics
+    own = put(servers, *upload).json()["id"]
+    dataset.withdraw(gone := dataset.upload(people(1)))
+    for successor, status in {own: 409, gone.id: 409, "absent": 404, "a b": 422}.items():
+        reply = server.request(
+            "DELETE", path, token=server.token, params={"replaced_by": successor}
+        )
+        problem_of(reply, status)
+    assert added() == MEN_IN_THREE
+
+
 def test_an_owner_cannot_touch_anothers_upload(servers, dataset, upload, added):
     mine, theirs = (servers.client.create_token(n, "owner", [dataset.name]).token for n in "ab")
     path, body = upload

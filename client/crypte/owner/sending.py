@@ -84,7 +84,7 @@ class Sender(Generic[Mode]):
                         raise
             if not (earlier.withdrawn or earlier.fault or again or earlier.id == replaces):
                 if replaces:
-                    await self._call("DELETE", replaces)
+                    await self._call("DELETE", f"{replaces}?replaced_by={earlier.id}")
                 return earlier, False
 
     async def _send(self, encoded: Encoded, upload_id: str, replaces: str | None) -> StoredUpload:
