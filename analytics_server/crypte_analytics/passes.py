@@ -1,6 +1,7 @@
 """Keeps the CSP told which tokens may read its public facts."""
 
 import asyncio
+import sys
 import time
 from contextlib import suppress
 
@@ -28,5 +29,12 @@ async def keep_publishing(tokens: TokenStore, csp: Csp) -> None:
 def wait_until_published(tokens: TokenStore) -> None:
     """For a command: its new token can read at the CSP only once a running AS has passed it on."""
     deadline = time.monotonic() + 3 * _PAUSE_SECONDS
-    while tokens.unpublished() and time.monotonic() < deadline:
+    while tokens.unpublished():
+        if time.monotonic() > deadline:
+            print(
+                "The CSP has not heard of this token, or that the last one is revoked. "
+                "It will once both servers are running.",
+                file=sys.stderr,
+            )
+            return
         time.sleep(0.05)

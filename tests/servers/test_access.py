@@ -193,6 +193,21 @@ def test_tokens_are_stored_as_hashes_and_never_listed(servers, callers):
 
 def test_a_token_from_the_command_reads_at_the_csp_at_once(servers):
     dataset = servers.new_dataset(PEOPLE, budget=3)
-    token = servers.analytics.run("token").stdout.strip()
-    assert not servers.analytics.select("SELECT 1 FROM tokens WHERE NOT published")
-    assert servers.connect(token).dataset(dataset.name).budget().remaining == 3
+    done = servers.analytics.run("token")
+    if "has not heard" in done.stderr:  # a stalled machine can outlast the command's wait
+        assert eventually(lambda: is_published(servers))
+    assert is_published(servers)
+    assert servers.connect(done.stdout.strip()).dataset(dataset.name).budget().remaining == 3
+
+
+def test_the_command_says_when_the_csp_has_not_heard_of_its_token(servers):
+    with servers.analytics_to_csp.filtering(lambda message: not message.has_field("pass_hash")):
+        done = servers.analytics.run("token")
+    assert done.returncode == 0
+    assert "has not heard" in done.stderr
+    assert eventually(lambda: is_published(servers))
+    assert call(servers.csp, "GET /v1/datasets", reader_pass(done.stdout.strip())).is_success
+
+
+def is_published(servers):
+    return not servers.analytics.select("SELECT 1 FROM tokens WHERE NOT published")

@@ -7,6 +7,6 @@ PATIENCE = 120  # seconds; only so that a broken test ends
 
 def eventually(holds):
     deadline = time.monotonic() + PATIENCE
-    while not holds() and time.monotonic() < deadline:
+    while not (outcome := holds()) and time.monotonic() < deadline:
         time.sleep(0.02)
-    return holds()
+    return outcome

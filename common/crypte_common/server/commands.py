@@ -64,8 +64,8 @@ def run_commands(
         """Print a new operator token, and revoke the one that this command printed before."""
         secret, tokens = new_token(), TokenStore(open_database(load()))
         tokens.install("command", "operator", secret)
+        print(secret, flush=True)  # first, since the old one is gone whatever happens next
         after_new_token(tokens)
-        print(secret)
 
     @cli.command()
     def certificate() -> None:
