@@ -234,22 +234,47 @@ def test_a_lost_scheduler_costs_nothing_and_totals_need_none(servers, dataset, s
     assert rows_of(ask(servers, dataset, id="patient").json()) == single["P4"]
 
 
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
-def test_a_failed_reconnection_does_not_hide_why_the_scan_ended(servers, monkeypatch):
+@pytest.fixture
+def fail_to_reconnect(monkeypatch):
     """Dask reconnects by itself. Tornado raises this if a dying scheduler takes the call."""
+    clients = []
 
     def reset_at_once(*_, **__):
         raise ValueError("IOStream is not idle; cannot convert to SSL")
 
-    async def lose_the_link():
-        async with cluster_of(servers)._client() as client:
-            monkeypatch.setattr(IOStream, "start_tls", reset_at_once)
+    async def fail(client):
+        clients.append(client)
+        with monkeypatch.context() as patch:
+            patch.setattr(IOStream, "start_tls", reset_at_once)
             client.scheduler_comm.comm.abort()
             await asyncio.wait([client._handle_report_task])
+
+    yield fail
+    for client in clients:
+        client.status = "closed"  # or its finaliser would call a loop that has ended
+
+
+def test_a_failed_reconnection_does_not_hide_why_the_scan_ended(servers, fail_to_reconnect):
+    async def lose_the_link():
+        async with cluster_of(servers)._client() as client:
+            await fail_to_reconnect(client)
             raise crypte.Unavailable("The link is lost.")
 
     with pytest.raises(crypte.Unavailable, match="link is lost"):
         asyncio.run(lose_the_link())
+
+
+def test_a_scan_does_not_wait_on_a_client_that_failed_to_reconnect(servers, fail_to_reconnect):
+    """Its calls are answered again, but it would never submit a task."""
+
+    async def ask_after_losing_the_link():
+        async with cluster_of(servers)._client() as client:
+            assert await scans._slots(client)
+            await fail_to_reconnect(client)
+            await scans._slots(client)
+
+    with pytest.raises(crypte.Unavailable, match="cluster failed"):
+        asyncio.run(ask_after_losing_the_link())
 
 
 def test_without_workers_only_the_first_scan_waits(servers, monkeypatch):
@@ -329,8 +354,8 @@ def test_the_cluster_admits_only_its_own_key(servers, tmp_path):
     def settings(folder):
         return ClusterSettings(scheduler=servers.scheduler.address, cluster_dir=folder)
 
-    async def identity(address, **arguments):
-        link = await connect(address, timeout=1, **arguments)
+    async def identity(address, timeout=1, **arguments):
+        link = await connect(address, timeout=timeout, **arguments)
         await link.write({"op": "identity"})
         try:
             return await link.read()
@@ -346,7 +371,7 @@ def test_the_cluster_admits_only_its_own_key(servers, tmp_path):
 
     async def try_each(address):
         return await asyncio.gather(
-            identity(address, **own),
+            identity(address, PATIENCE, **own),
             identity(address, **stranger),
             identity(address.replace("tls", "tcp")),
             return_exceptions=True,

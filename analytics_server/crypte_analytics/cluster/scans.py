@@ -169,6 +169,8 @@ async def _results(
 
 async def _slots(client: Client) -> int:
     with _reaching_the_cluster():
+        if client.status != "running":  # it would hold new tasks back, perhaps for good
+            raise ConnectionError("The link to the scheduler is lost.")
         threads: dict[str, int] = await asyncio.wait_for(client.nthreads(), _STALL_SECONDS)
     return sum(threads.values())
 
