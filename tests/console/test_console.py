@@ -224,8 +224,11 @@ def test_a_double_click_charges_once(console):
     console.sign_in()
     console.button("Review the spend").dblclick()
     assert console.charges == 0
+    preview = console.page.locator("#preview")
+    before = preview.text_content()
     console.page.locator("#spend").dblclick()
-    console.table()
+    expect(console.button("Open")).to_have_count(1)
+    expect(preview).not_to_have_text(before)  # its refresh would swallow the next click
     console.button("Review the spend").click()
     expect(console.page.locator("#terms")).to_contain_text("That answer is free")
     console.page.locator("#spend").evaluate("button => [button.click(), button.click()]")
