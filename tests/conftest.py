@@ -81,10 +81,16 @@ def _no_ambient_profile(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
-@pytest.fixture
-def pair():
+@pytest.fixture(scope="session")
+def shared_pair():
     with closing(Pair()) as pair:
         yield pair
+
+
+@pytest.fixture
+def pair(shared_pair):
+    shared_pair.empty_the_stock()
+    return shared_pair
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,7 +15,7 @@ from crypte_common.terms import Winner
 from tests.support.data import EXACT, PEOPLE, people
 from tests.support.engine import physical_plan, public, share_numbers
 from tests.support.laws import FALSE_ALARM
-from tests.support.privacy import outcomes, privacy_loss_shown
+from tests.support.privacy import outcomes, outcomes_on_each, privacy_loss_shown
 
 SCHEMA = {"columns": {"g": {"range": [0, 1]}, "x": {"range": [0, 3]}}}
 
@@ -55,7 +55,7 @@ def test_no_more_loss_than_epsilon_unless_the_scale_is_cut(pair, pick, neighbour
     step = step_of(pick, epsilon=2)
 
     def loss(step):
-        return privacy_loss_shown(*(outcomes(pair, step, "joint", cells) for cells in neighbours))
+        return privacy_loss_shown(*outcomes_on_each(pair, step, "joint", neighbours))
 
     assert 0 < loss(step) <= 2 < loss(replace(step, sensitivity=Fraction(step.sensitivity, 4)))
 

@@ -15,7 +15,7 @@ from crypte_common.terms import Winner
 from tests.support.data import EXACT, people
 from tests.support.engine import physical_plan
 from tests.support.laws import assert_laplace
-from tests.support.privacy import outcomes, privacy_loss_shown
+from tests.support.privacy import outcomes, outcomes_on_each, privacy_loss_shown
 
 
 def step_of(epsilon, delta):
@@ -39,7 +39,7 @@ def test_an_empty_group_never_shows_and_a_large_one_has_its_noise(pair):
 
 def test_large_groups_lose_no_more_than_epsilon_unless_the_scale_is_halved(pair):
     def loss(step):
-        runs = (outcomes(pair, step, "joint", counts) for counts in ([20, 21], [21, 20]))
+        runs = outcomes_on_each(pair, step, "joint", ([20, 21], [21, 20]))
         return privacy_loss_shown(*runs, delta=0.05)
 
     step = step_of(2, 0.05)
@@ -48,7 +48,7 @@ def test_large_groups_lose_no_more_than_epsilon_unless_the_scale_is_halved(pair)
 
 def test_a_group_of_one_row_shows_only_within_delta_unless_the_threshold_is_cut(pair, monkeypatch):
     def loss():
-        runs = (outcomes(pair, step_of(2, 0.05), "joint", n) for n in ([1, 20], [0, 21]))
+        runs = outcomes_on_each(pair, step_of(2, 0.05), "joint", ([1, 20], [0, 21]))
         return privacy_loss_shown(*(1 * (run[:, :1] != 0) for run in runs), delta=0.05)
 
     assert loss() == 0

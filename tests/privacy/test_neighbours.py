@@ -14,7 +14,7 @@ from crypte_common.plan import Output, Plan
 from crypte_common.terms import Winner
 from tests.support.engine import answer, physical_plan
 from tests.support.laws import FALSE_ALARM
-from tests.support.privacy import outcomes, privacy_loss_shown
+from tests.support.privacy import outcomes, outcomes_on_each, privacy_loss_shown
 
 SCHEMA = {"columns": {"g": {"range": [0, 1]}, "x": {"range": [0, 1]}, "y": {"range": [-1, 2]}}}
 EPSILON = 2
@@ -56,7 +56,7 @@ def test_no_measurement_loses_more_than_epsilon_unless_its_scale_is_halved(pair,
     [step] = physical_plan(query, SCHEMA, rows=4, epsilon=EPSILON).steps
 
     def loss(step, noise):
-        return privacy_loss_shown(*(outcomes(pair, step, noise, cells) for cells in neighbours))
+        return privacy_loss_shown(*outcomes_on_each(pair, step, noise, neighbours))
 
     assert 0 < loss(step, "joint") <= EPSILON
     assert 0 < loss(step, "independent") <= EPSILON

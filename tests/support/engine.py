@@ -18,6 +18,7 @@ from crypte_common.mpc.program import measure
 from crypte_common.mpc.row_blocks import Block
 from crypte_common.mpc.scan import scan
 from crypte_common.mpc.shares import Bits, Numbers
+from crypte_common.mpc.stock import Stock
 from crypte_common.plan import TableSet
 from crypte_common.planner import plan_tables
 from crypte_common.totals import layout_of
@@ -29,7 +30,11 @@ class Pair:
     """`sent[i]` lists the frames that server i has sent during the last run."""
 
     def __init__(self):
-        self._runner, self.sent = asyncio.Runner(), ([], [])
+        self.sent = [], []
+        self._connect()
+
+    def _connect(self):
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         queues = asyncio.Queue(1), asyncio.Queue(1)
 
         def channel(side):
@@ -45,13 +50,22 @@ class Pair:
         """Each argument is a pair, with one element for each server."""
         for frames in self.sent:
             frames.clear()
-        return self._both(
-            lambda side: protocol(Party(self._ots[side]), *(each[side] for each in arguments))
-        )
+        try:
+            return self._both(
+                lambda side: protocol(Party(self._ots[side]), *(each[side] for each in arguments))
+            )
+        except BaseException:  # as between the servers, an error ends the connection
+            self.close()
+            self._connect()
+            raise
 
     def opened(self, protocol, *arguments):
         a, b = self.run(protocol, *arguments)
         return a.mine ^ b.mine if isinstance(a, Bits) else (a.mine + b.mine).view(np.int64)
+
+    def empty_the_stock(self):
+        for ot in self._ots:
+            ot.stock = Stock()
 
     def close(self):
         self._runner.close()
