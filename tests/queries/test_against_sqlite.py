@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
+
 import pytest
 
 import crypte
@@ -57,14 +60,19 @@ def test_many_small_uploads_and_withdrawals(client, new_dataset):
         new_dataset(world.schema(with_view=False)),
         plaintext("t", world.columns, []),
     )
+
+    def send(rows, is_kept):
+        receipt = dataset.upload(rows)
+        if not is_kept:
+            dataset.withdraw(receipt)
+
     for batch in range(3):
-        for _ in range(95):
-            rows = world.rows(world.random.choice([1, 1, 1, 2, 9]))
-            receipt = dataset.upload(rows)
-            if world.random.random() < 0.05:
-                dataset.withdraw(receipt)
-            else:
-                add_rows(database, "t", world.columns, rows)
+        tables = [world.rows(world.random.choice([1, 1, 1, 2, 9])) for _ in range(95)]
+        kept = [world.random.random() > 0.05 for _ in tables]
+        with ThreadPoolExecutor(4) as owners:  # in any pause, the AS would check them one by one
+            list(owners.map(send, tables, kept))
+        for rows in compress(tables, kept):
+            add_rows(database, "t", world.columns, rows)
         scan = "SELECT c0, c3, COUNT(*) FROM {} GROUP BY c0, c3"
         assert check(client, dataset, database, scan, 2) == "scan", batch
         assert (
