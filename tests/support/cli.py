@@ -1,8 +1,8 @@
 """Runs the `crypte` command as a process."""
 
 import os
-import subprocess
-import sys
+
+from tests.support.forked import run_forked
 
 
 def environment(profile):
@@ -11,12 +11,6 @@ def environment(profile):
 
 
 def run_cli(profile, *arguments, status=0):
-    done = subprocess.run(
-        [sys.executable, "-m", "crypte", *map(str, arguments)],
-        env=environment(profile),
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
+    done = run_forked("crypte", arguments, environment(profile))
     assert done.returncode == status, done.stderr
     return done

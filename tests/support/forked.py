@@ -1,14 +1,20 @@
-"""A server's command as a process of its own, forked from one that has its modules loaded.
+"""A command as a process of its own, forked from one that has its modules loaded.
 
 Loading them takes a second, and the tests start servers by the dozen. This offers as much of
-`subprocess.Popen` as they use.
+`subprocess` as they use.
 """
 
 import multiprocessing
 import os
 import runpy
+import subprocess
 import sys
 import tempfile
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+from tests.support.waiting import PATIENCE
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -40,6 +46,31 @@ class Forked:
     @property
     def returncode(self):
         return self._process.exitcode
+
+    def communicate(self, timeout=PATIENCE):
+        (watchdog := threading.Timer(timeout, self.kill)).start()
+        self.stdin.close()
+        with self.stdout:
+            printed = self.stdout.read()
+        self.wait()
+        watchdog.cancel()
+        return printed, None
+
+
+def run_forked(package, arguments, env):
+    with tempfile.NamedTemporaryFile("r") as log:
+        process = Forked(package, list(map(str, arguments)), Path(log.name), Path.cwd(), env)
+        printed = process.communicate()[0].decode()
+        return subprocess.CompletedProcess(arguments, process.returncode, printed, log.read())
+
+
+def fork_local_servers(monkeypatch):
+    def popen(command, stderr, **_):
+        package, *arguments = command[command.index("-m") + 1 :]
+        return Forked(package, arguments, Path(stderr.name), Path.cwd(), dict(os.environ))
+
+    forking = SimpleNamespace(**vars(subprocess) | {"Popen": popen})
+    monkeypatch.setattr("crypte.local_servers.subprocess", forking)
 
 
 def _run(package, arguments, stdin, stdout, log, cwd, env):

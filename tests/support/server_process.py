@@ -13,7 +13,7 @@ import httpx
 import psycopg
 
 from crypte_common.tokens import new_token
-from tests.support.forked import Forked
+from tests.support.forked import Forked, run_forked
 from tests.support.waiting import PATIENCE
 
 
@@ -66,21 +66,14 @@ class ServerProcess:
         twin.token, twin.settings = self.token, dict(self.settings)
         return twin
 
-    def run(self, *arguments, **options):
+    def run(self, *arguments):
         """One of the server's other commands, under its settings."""
         variables = {
             f"CRYPTE_{self.name}_{key}".upper(): str(value)
             for key, value in self._all_settings().items()
             if value is not None
         }
-        return subprocess.run(
-            [sys.executable, "-P", "-m", f"crypte_{self.name}", *map(str, arguments)],
-            env=os.environ | variables,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-            **options,
-        )
+        return run_forked(f"crypte_{self.name}", arguments, os.environ | variables)
 
     def kill(self):
         self.port = None
