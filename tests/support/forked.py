@@ -48,7 +48,9 @@ class Forked:
         return self._process.exitcode
 
     def communicate(self, timeout=PATIENCE):
-        (watchdog := threading.Timer(timeout, self.kill)).start()
+        watchdog = threading.Timer(timeout, self.kill)
+        watchdog.daemon = True  # or Ctrl-C would wait for it
+        watchdog.start()
         self.stdin.close()
         with self.stdout:
             printed = self.stdout.read()
