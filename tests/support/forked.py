@@ -32,10 +32,13 @@ _CONTEXT.set_forkserver_preload(
 
 
 class Forked:
-    def __init__(self, package, arguments, log, cwd, env):
+    """In place of `Popen`, for `python -m` with piped stdin and stdout, and stderr in a file."""
+
+    def __init__(self, command, stderr, cwd=None, env=None, **_):
+        package, *arguments = map(str, command[command.index("-m") + 1 :])
         (its_stdin, stdin), (stdout, its_stdout) = (_CONTEXT.Pipe(duplex=False) for _ in range(2))
         with its_stdin, stdin, stdout, its_stdout:
-            where = its_stdin, its_stdout, log, cwd, env
+            where = its_stdin, its_stdout, stderr.name, cwd or Path.cwd(), env or dict(os.environ)
             self._process = _CONTEXT.Process(target=_run, args=(package, arguments, *where))
             self._process.start()
             self.stdin = os.fdopen(os.dup(stdin.fileno()), "wb")
@@ -61,22 +64,18 @@ class Forked:
 
 def run_forked(package, arguments, env):
     with tempfile.NamedTemporaryFile("r") as log:
-        process = Forked(package, list(map(str, arguments)), Path(log.name), Path.cwd(), env)
+        process = Forked(["-m", package, *arguments], stderr=log, env=env)
         printed = process.communicate()[0].decode()
         return subprocess.CompletedProcess(arguments, process.returncode, printed, log.read())
 
 
 def fork_local_servers(monkeypatch):
-    def popen(command, stderr, **_):
-        package, *arguments = command[command.index("-m") + 1 :]
-        return Forked(package, arguments, Path(stderr.name), Path.cwd(), dict(os.environ))
-
-    forking = SimpleNamespace(**vars(subprocess) | {"Popen": popen})
+    forking = SimpleNamespace(**vars(subprocess) | {"Popen": Forked})
     monkeypatch.setattr("crypte.local_servers.subprocess", forking)
 
 
 def _run(package, arguments, stdin, stdout, log, cwd, env):
-    with stdin, stdout, log.open("ab") as stderr:
+    with stdin, stdout, Path(log).open("ab") as stderr:
         for number, source in enumerate((stdin, stdout, stderr)):
             os.dup2(source.fileno(), number)
     os.chdir(cwd)

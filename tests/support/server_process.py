@@ -31,16 +31,11 @@ class ServerProcess:
         """Separate from `configure`, so that two servers can load their modules side by side."""
         # Stray and temporary files land in the state folder, where they are searched too.
         self.folder.mkdir(mode=0o700, exist_ok=True)
-        package, arguments = f"crypte_{self.name}", ["serve", "--attached"]
+        command = [sys.executable, "-P", "-m", f"crypte_{self.name}", "serve", "--attached"]
         place = {"cwd": self.folder, "env": os.environ | {"TMPDIR": str(self.folder)}}
+        start = Forked if self.is_forked else subprocess.Popen
         with self._log.open("ab") as log:
-            if self.is_forked:
-                self.process = Forked(package, arguments, self._log, **place)
-            else:
-                command = [sys.executable, "-P", "-m", package, *arguments]
-                self.process = subprocess.Popen(
-                    command, stdin=PIPE, stdout=PIPE, stderr=log, **place
-                )
+            self.process = start(command, stdin=PIPE, stdout=PIPE, stderr=log, **place)
         if self.memory_cap and hasattr(resource, "prlimit"):  # Linux
             resource.prlimit(self.process.pid, resource.RLIMIT_DATA, (self.memory_cap,) * 2)
 
