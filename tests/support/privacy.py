@@ -14,15 +14,12 @@ from tests.support.laws import FALSE_ALARM
 RUNS = 3000
 
 
-def outcomes(pair, step, noise, cells, stops=(None, None)):
-    async def measure(party, shares, stops):
-        if stops is not None:
-            party.ot.stock.stops.add(stops.mine)
+def outcomes(pair, step, noise, cells):
+    async def measure(party, shares):
         return await Measurement(party, step, noise, rows=50).of(shares)
 
-    pair.empty_the_stock()
     shares = share_numbers(np.tile(np.ravel(cells), (RUNS, 1)))
-    return pair.opened(measure, shares, stops).reshape(RUNS, -1)
+    return pair.opened(measure, shares).reshape(RUNS, -1)
 
 
 def outcomes_on_each(pair, step, noise, neighbours):
@@ -30,7 +27,16 @@ def outcomes_on_each(pair, step, noise, neighbours):
 
     So runs on different tables may draw from the same stock, which is most of joint noise's cost.
     """
-    return [outcomes(pair, step, noise, cells, _stops(pair)) for cells in neighbours]
+    found = []
+    for cells in neighbours:
+        pair.run(_add_to_stock, _stops(pair))
+        found.append(outcomes(pair, step, noise, cells))
+        pair.empty_the_stock()
+    return found
+
+
+async def _add_to_stock(party, stops):
+    party.ot.stock.stops.add(stops.mine)
 
 
 @cache
