@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from crypte_common.mpc.blocks import Pads, Words
-from crypte_common.mpc.channel import Channel
-from crypte_common.mpc.extension import Chosen, Offered
-from crypte_common.predicates import Mask
+from crypte_common.mpc.blocks import Words
 
 PRIME = 2**61 - 1
 _P = np.uint64(PRIME)
@@ -31,17 +28,3 @@ def total(x: Words) -> int:
     return (
         int(halves[:, 0].sum(dtype=np.uint64)) + (int(halves[:, 1].sum(dtype=np.uint64)) << 32)
     ) % PRIME
-
-
-async def times_bit(
-    channel: Channel, x: Words, bit: Mask, chosen: Chosen, offered: Offered
-) -> Words:
-    """Additive shares of x times an XOR-shared bit, by one correlated OT each way."""
-
-    def element(pads: Pads) -> Words:
-        return pads.blocks(0, 1)[0, :, 0] & _P
-
-    zero, one = map(element, offered.pads())
-    own = x * bit
-    theirs = await channel.exchange(reduced(zero + (_P - one) + x + 2 * (_P - own)))
-    return reduced(own + (_P - zero) + element(chosen.pads()) + theirs * bit)

@@ -1,6 +1,6 @@
 """Blocks of shared rows, which both servers repack alike from small uploads."""
 
-from collections.abc import AsyncIterator, Hashable, Sequence
+from collections.abc import AsyncIterator, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,12 @@ class Block:
             return blocks[0]
         bits = np.concatenate([unpack(block.planes, block.rows) for block in blocks], axis=1)
         return cls(pack(bits), bits.shape[1])
+
+    def chunks(self, rows: int) -> Iterator["Block"]:
+        """`rows` at a time, which must be a multiple of 8."""
+        for start in range(0, self.rows, rows):
+            planes = self.planes[:, start // 8 : (start + rows) // 8]
+            yield Block(planes, min(rows, self.rows - start))
 
 
 def block_cache() -> LRUCache[Hashable, Block]:

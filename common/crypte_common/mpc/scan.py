@@ -1,8 +1,4 @@
-"""The scan: shares of tallies from shares of rows, a bounded chunk of rows at a time.
-
-A test on a one-hot column is the XOR of some of its planes, and so is each bit of a group's code.
-Those are local. Only the gates between columns and the adding up need the other server.
-"""
+"""The scan: shares of tallies from shares of rows, a bounded chunk of rows at a time."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from itertools import chain
@@ -11,21 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crypte_common.axes import Axis
-from crypte_common.mpc.convert import NARROW_CEILING, weighted_sum
+from crypte_common.mpc.convert import weighted_sum
 from crypte_common.mpc.gmw import Party
 from crypte_common.mpc.group_by import count_cells, sum_cells, times_bits, vector_bytes
 from crypte_common.mpc.row_blocks import Block, rechunk
-from crypte_common.mpc.shares import Bits, Numbers, unpack
+from crypte_common.mpc.row_circuit import Circuit, Facts
+from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.paillier import Slots
-from crypte_common.predicates import Among, Digit, Junction, Predicate, join, layers
-from crypte_common.rows import REAL_ROW, RowLayout
+from crypte_common.predicates import Predicate, join
+from crypte_common.rows import REAL_ROW
 from crypte_common.schema import Schema
 from crypte_common.tallies import Summand, Tally
 
-Facts = Mapping[Predicate, Bits]
-
-_CHUNK_BYTES = 2**23
-_CHUNK_ROWS = 2**15
 _OT_BYTES = 32  # of keys, both ways
 
 
@@ -84,67 +77,23 @@ async def scan(
 ) -> Slots:
     """This server's share of the cells of one tally after another."""
     batches = batches_of(tallies, schema)
-    predicates = [each for batch in batches for each in batch.predicates]
-    row_bytes = max(b.vector_bytes + _OT_BYTES * len(b.predicates) // 4 for b in batches)
+    circuit = Circuit([each for batch in batches for each in batch.predicates], schema)
+    size = circuit.chunk_rows(
+        max(b.vector_bytes + _OT_BYTES * len(b.predicates) // 4 for b in batches)
+    )
+
+    async def leaves() -> AsyncIterator[NDArray[np.bool_]]:
+        async for block in blocks:
+            yield circuit.leaves(block, party.first)
+
     totals = {tally: Numbers(np.zeros(tally.cells, np.uint64), party.first) for tally in tallies}
-    async for facts in facts_by_chunk(party, schema, predicates, blocks, row_bytes):
+    async for chunk in rechunk(leaves(), size):
+        facts = await circuit.facts(party, chunk)
         for batch in batches:
             cells = await batch.add_up(party, facts)
             for index, tally in enumerate(batch.tallies):
                 totals[tally] += cells[index]
     return Numbers.concatenate(list(totals.values())).mine
-
-
-async def facts_by_chunk(
-    party: Party,
-    schema: Schema,
-    predicates: Sequence[Predicate],
-    blocks: AsyncIterator[Block],
-    row_bytes: int,
-) -> AsyncIterator[Facts]:
-    """Shares of each predicate for a chunk of rows, of which the caller needs `row_bytes` each."""
-    leaves, *junctions = layers(predicates)
-    row_bytes += len(leaves) + sum(map(len, junctions))
-    size = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING)
-    async for chunk in rechunk(_read(blocks, leaves, RowLayout(schema), party.first), size):
-        facts = {leaf: Bits(bits, party.first) for leaf, bits in zip(leaves, chunk, strict=True)}
-        for layer in junctions:
-            inner = [each for each in layer if isinstance(each, Junction)]
-            facts |= await _evaluate(party, inner, facts, chunk.shape[1])
-        yield facts
-
-
-async def _read(
-    blocks: AsyncIterator[Block], leaves: Sequence[Predicate], layout: RowLayout, first: bool
-) -> AsyncIterator[NDArray[np.bool_]]:
-    """This server's share of each leaf, for each row of each block."""
-    async for block in blocks:
-        results = np.empty((len(leaves), block.planes.shape[1]), np.uint8)
-        for result, leaf in zip(results, leaves, strict=True):
-            if isinstance(leaf, Among):
-                planes = block.planes[layout.columns[leaf.column]]
-                np.bitwise_xor.reduce(planes[leaf.slots], out=result)
-            elif isinstance(leaf, Digit):
-                plane = block.planes[layout.columns[leaf.column]][leaf.plane]
-                result[:] = ~plane if first and not leaf.value else plane
-        yield unpack(results, block.rows)
-
-
-async def _evaluate(party: Party, junctions: Sequence[Junction], facts: Facts, rows: int) -> Facts:
-    """A layer of junctions in lockstep, so that rounds do not grow with their number."""
-    true = Bits.public(np.ones(rows), party.first)
-    # De Morgan turns each OR into an AND.
-    factors = [
-        [facts[term] if junction.conjunctive else ~facts[term] for term in junction.terms] or [true]
-        for junction in junctions
-    ]
-    while pairs := [pair for each in factors for pair in zip(each[::2], each[1::2], strict=False)]:
-        products = await party.and_(*(Bits.stack(side) for side in zip(*pairs, strict=True)))
-        paired = (products[index] for index in range(len(pairs)))
-        factors = [
-            [next(paired) for _ in each[1::2]] + each[len(each) // 2 * 2 :] for each in factors
-        ]
-    return {j: f[0] if j.conjunctive else ~f[0] for j, f in zip(junctions, factors, strict=True)}
 
 
 async def _summands(

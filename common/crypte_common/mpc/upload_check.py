@@ -1,4 +1,4 @@
-"""The upload check: do the totals that owners claim agree with their masked rows?
+"""The upload check: is every row well formed, and do the claimed totals agree with the rows?
 
 Each table's cells are taken as the coefficients of a polynomial in the bits of a row's code, and
 both sides are evaluated at a random point. That costs two OTs for each bit of a row, however large
@@ -7,7 +7,7 @@ for honest uploads it is always 1. A forgery passes with probability below 2^-40
 """
 
 import hashlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,21 +16,25 @@ from crypte_common.axes import axis_of
 from crypte_common.columns import WideColumn
 from crypte_common.mpc import field
 from crypte_common.mpc.blocks import Generators, Words
+from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.compare import is_zero
 from crypte_common.mpc.convert import to_bits, to_numbers
+from crypte_common.mpc.extension import Chosen, Offered
 from crypte_common.mpc.gmw import Party
+from crypte_common.mpc.one_hot import OneHotTest
 from crypte_common.mpc.row_blocks import Block
-from crypte_common.mpc.scan import Facts, facts_by_chunk
+from crypte_common.mpc.row_circuit import Circuit, Facts
 from crypte_common.mpc.shares import Bits, Numbers, binary_digits, pack
 from crypte_common.paillier import Slots
-from crypte_common.predicates import FALSE, TRUE, Among, Predicate, join
+from crypte_common.predicates import FALSE, TRUE, Among, Mask, Predicate, join
 from crypte_common.resolution import digits_reach
-from crypte_common.rows import REAL_ROW
+from crypte_common.rows import REAL_ROW, RowLayout
 from crypte_common.totals import Layout
 
 _SUBSETS = 48
 _SMALL_BITS = 58  # above any honest sum of slots, and far below the prime
 _ROW_BYTES = 256
+_P = np.uint64(field.PRIME)
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class _Polynomial:
     lead: np.uint64
     bits: list[Predicate]
     factors: Words
+    one_hot: OneHotTest | None  # for a single column, whose test shares the OTs on `bits`
 
 
 async def check_uploads(
@@ -61,16 +66,21 @@ async def check_uploads(
         Among(name, b"\1" * schema.slotted(name).size) for name, *more in schema.tables if not more
     ]
     beyond = join(False, list(_beyond_bounds(layout)))
-    needed = [real, beyond, *parities, *(bit for each in polynomials for bit in each.bits)]
+    bits = (bit for each in polynomials for bit in each.bits)
+    circuit = Circuit([real, beyond, *parities, *bits], schema)
+    # Shares of zero are equal, so the servers compare one hash of all that should be zero.
     agreed, outside = hashlib.sha256(spare.tobytes()), 0
-    async for facts in facts_by_chunk(party, schema, needed, blocks, _ROW_BYTES):
-        for polynomial in polynomials:
-            balance += sign * await _evaluate(party, polynomial, facts, bool(schema.person))
-        # A real row sets an odd number of each column's planes. Shares of zero are equal.
-        for parity in parities:
-            agreed.update(pack((facts[parity] ^ facts[real]).mine).tobytes())
-        if beyond != FALSE:
-            outside += sign * int((await to_numbers(party, facts[beyond])).mine.sum())
+    async for block in blocks:
+        for chunk in block.chunks(circuit.chunk_rows(_ROW_BYTES)):
+            facts = await circuit.facts(party, circuit.leaves(chunk, party.first))
+            for polynomial in polynomials:
+                value = await _evaluate(party, polynomial, facts, chunk, real, agreed.update)
+                balance += sign * value
+            # At most one plane is set. An odd number makes it one, as a real row needs.
+            for parity in parities:
+                agreed.update(pack((facts[parity] ^ facts[real]).mine).tobytes())
+            if beyond != FALSE:
+                outside += sign * int((await to_numbers(party, facts[beyond])).mine.sum())
     agreed.update(f"{balance % field.PRIME} {outside % 2**64}".encode())
 
     hashed = np.frombuffer(agreed.digest(), np.uint64)[:1]
@@ -92,6 +102,7 @@ def _random_point(layout: Layout, random: Generators) -> tuple[Words, list[_Poly
         return field.reduced(random.next_words(count + 1)[0])
 
     weights, polynomials = draw(layout.ciphertexts * layout.slots)[:-1], []
+    planes = RowLayout(layout.schema).columns
     for table, positions in layout.positions.items():
         axes = [axis_of(name, layout.schema, TRUE) for name in table]
         bits = [bit for axis in axes for bit in axis.code_bits()]
@@ -104,27 +115,60 @@ def _random_point(layout: Layout, random: Generators) -> tuple[Words, list[_Poly
         for is_set, factor in zip(digits, factors, strict=True):
             products = np.where(is_set, field.times(products, factor), products)
         weights[positions] = products
-        polynomials.append(_Polynomial(lead, bits, np.array(factors, np.uint64)))
+        one_hot = None
+        if len(table) == 1:
+            one_hot = OneHotTest(planes[table[0]], random.next_words(len(positions))[0])
+        polynomials.append(_Polynomial(lead, bits, np.array(factors, np.uint64), one_hot))
     return weights, polynomials
 
 
-async def _evaluate(party: Party, polynomial: _Polynomial, facts: Facts, has_blanks: bool) -> int:
+async def _evaluate(
+    party: Party,
+    polynomial: _Polynomial,
+    facts: Facts,
+    chunk: Block,
+    real: Predicate,
+    expect_zero: Callable[[bytes], None],
+) -> int:
     """This server's share of the polynomial's sum over a chunk of rows."""
-    bits = [facts[each].mine for each in ([REAL_ROW] if has_blanks else []) + polynomial.bits]
-    rows = len(next(iter(facts.values())))
+    has_blanks, rows = real != TRUE, chunk.rows
+    bits = [facts[each].mine for each in [real] * has_blanks + polynomial.bits]
     chosen, offered = await party.ot.extend(np.array(bits, np.bool_).ravel(), len(bits) * rows)
 
-    async def times_bit(x: Words, level: int) -> Words:
+    async def times_bit(level: int, x: Words, word: Words | None = None) -> list[Words]:
         transfers = chosen.run(level * rows, rows), offered.run(level * rows, rows)
-        return await field.times_bit(party.ot.channel, x, bits[level], *transfers)
+        return await _times_bit(party.ot.channel, bits[level], x, word, *transfers)
 
     values = np.full(rows, polynomial.lead if party.first else 0, np.uint64)
     if has_blanks:
-        values = await times_bit(values, 0)
-    for level, factor in enumerate(polynomial.factors.tolist(), has_blanks):
+        [values] = await times_bit(0, values)
+    whole, by_bit = polynomial.one_hot.sums(chunk) if polynomial.one_hot else (None, [])
+    for bit, factor in enumerate(polynomial.factors.tolist()):
         growth = field.times(values, np.uint64((factor - 1) % field.PRIME))
-        values = field.reduced(values + await times_bit(growth, level))
+        added, *tested = await times_bit(bit + has_blanks, growth, whole)
+        values = field.reduced(values + added)
+        for product in tested:
+            expect_zero((product ^ by_bit[bit]).tobytes())
     return field.total(values)
+
+
+async def _times_bit(
+    channel: Channel, bit: Mask, x: Words, word: Words | None, chosen: Chosen, offered: Offered
+) -> list[Words]:
+    """An XOR-shared bit times `x` in the field, and times an XOR-shared `word` if there is one.
+
+    That takes one correlated OT each way: each product uses one half of its pad.
+    """
+    zero, one, taken = (pads.blocks(0, 1)[0].T for pads in (*offered.pads(), chosen.pads()))
+    own, negated = x * bit, ~zero[0] & _P
+    corrections = [field.reduced((_P - negated) + (~one[0] & _P) + x + 2 * (_P - own))]
+    if word is not None:
+        corrections.append(zero[1] ^ one[1] ^ word)
+    theirs = await channel.exchange(np.stack(corrections))
+    products = [field.reduced(own + negated + (taken[0] & _P) + theirs[0] * bit)]
+    if word is not None:
+        products.append(zero[1] ^ taken[1] ^ (theirs[1] ^ word) * bit)
+    return products
 
 
 def _beyond_bounds(layout: Layout) -> Iterator[Predicate]:
