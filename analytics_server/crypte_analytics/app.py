@@ -13,14 +13,13 @@ from crypte_analytics.cluster.commands import needing_dask
 from crypte_analytics.console_routes import console_routes
 from crypte_analytics.csp import Csp, Pairing
 from crypte_analytics.metrics import Metrics
-from crypte_analytics.passes import keep_publishing
+from crypte_analytics.passes import Passes
 from crypte_analytics.queries import Queries
 from crypte_analytics.query_routes import query_routes
 from crypte_analytics.services import Services
 from crypte_analytics.settings import Settings
 from crypte_common.certificates import as_text
 from crypte_common.errors import InvalidInput
-from crypte_common.server.access import TokenStore
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
 from crypte_common.server.monitor import Monitor
@@ -33,14 +32,14 @@ def open_database(settings: Settings) -> Database:
 
 def create_app(settings: Settings) -> FastAPI:
     csp, database = Csp(_pairing(settings)), open_database(settings)
-    tokens, rows = TokenStore(database), RowStore(database, settings)
+    passes, rows = Passes(database, csp), RowStore(database, settings)
     cluster = None
     if settings.scheduler:
         with needing_dask():
             from crypte_analytics.cluster.scans import Cluster
         cluster = Cluster(settings, csp.pairing, rows.url)
     services = Services(database, rows, csp, cluster)
-    tokens.install("settings", "operator", settings.operator_secret)
+    passes.tokens.install("settings", "operator", settings.operator_secret)
     monitor = Monitor(database)
     queries = Queries(services, Metrics(monitor, database, services))
     monitor.probes["CSP"] = csp.probe
@@ -48,9 +47,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        chores = list(
-            map(asyncio.create_task, (keep_publishing(tokens, csp), rows.keep_sweeping()))
-        )
+        chores = list(map(asyncio.create_task, (passes.keep_publishing(), rows.keep_sweeping())))
         if settings.precompute:
             chores.append(asyncio.create_task(services.work_when_idle()))
         yield
@@ -60,12 +57,16 @@ def create_app(settings: Settings) -> FastAPI:
         database.close()
 
     app = create_api(
-        "Crypte Analytics Server", tokens, lifespan, monitor, settings.requests_per_second
+        "Crypte Analytics Server",
+        passes.authenticate,
+        lifespan,
+        monitor,
+        settings.requests_per_second,
     )
     app.include_router(routes.dataset_routes(services))
     app.include_router(routes.upload_routes(services))
-    app.include_router(query_routes(queries, services.answers))
-    app.include_router(routes.token_routes(tokens, csp))
+    app.include_router(query_routes(queries))
+    app.include_router(routes.token_routes(passes, csp))
     app.include_router(console_routes())
     return app
 

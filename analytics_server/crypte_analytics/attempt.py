@@ -25,13 +25,13 @@ class Attempt:
     ) -> None:
         """`rows` is how many it will read, for the progress."""
         self._job, self._services, self._info, self._snapshot = job, services, info, snapshot
-        self._rows, job.done = rows, 0
+        self._rows, job.done, job.dataset_id = rows, 0, info.id
         self._heading: dict[str, Any] = {
             "dataset": info.name,
             "dataset_id": info.id,
-            "query_id": job.id,
+            "query_id": job.key.id,
             "attempt": secrets.token_hex(16),
-            "analyst": job.claim.analyst,
+            "analyst": job.key.analyst,
             "snapshot": snapshot.id,
             "generation": snapshot.generation,
             "rows": snapshot.rows,

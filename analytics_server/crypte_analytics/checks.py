@@ -68,6 +68,7 @@ class Checks:
         async with self._turns[info.id]:
             self._waiting.pop(info.id, None)
             self._backlog.pop(info.id, None)
+            await self._check_again(info)
             for batch in await asyncio.to_thread(self._sums.pending_batches, info):
                 # If a withdrawal or another process changes the batch, go on with what is left.
                 while claims := await asyncio.to_thread(self._sums.claims, info, batch):
@@ -75,8 +76,28 @@ class Checks:
                         await self._sort_out(info, claims)
                         break
 
+    async def _check_again(self, info: DatasetInfo) -> None:
+        """Batches that pass stay where they are, and so do the indexes that hold them."""
+        if await asyncio.to_thread(self._sums.has_doubts, info):
+            for batches in await asyncio.to_thread(self._sums.doubted_batches, info):
+                await self._send_back_faulty(info, batches)
+                await asyncio.to_thread(self._sums.trust_from, info, min(batches))
+            await asyncio.to_thread(self._sums.trust_from, info, 0)
+
+    async def _send_back_faulty(self, info: DatasetInfo, batches: Sequence[int]) -> None:
+        while claims := await asyncio.to_thread(self._sums.claims_of_batches, info, batches):
+            with suppress(SnapshotGone), restarting_if_withdrawn(self._snapshots.rows):
+                if await self._fault(info, claims) is None:
+                    return
+                break
+        if len(batches) == 1:
+            await asyncio.to_thread(self._sums.send_back, info, batches[0])
+        else:
+            await self._send_back_faulty(info, batches[: len(batches) // 2])
+            await self._send_back_faulty(info, batches[len(batches) // 2 :])
+
     async def _sort_out(self, info: DatasetInfo, claims: Sequence[Claimed]) -> None:
-        ids = [claim.upload_id for claim in claims]
+        ids = [claim.provenance.upload_id for claim in claims]
         if (fault := await self._fault(info, claims)) is None:
             await asyncio.to_thread(self._sums.admit, info, claims)
         elif len(claims) == 1:
@@ -89,8 +110,8 @@ class Checks:
     async def _fault(self, info: DatasetInfo, claims: Sequence[Claimed]) -> str | None:
         # The proofs come first: without them the verdict could tell of another owner's rows.
         key = info.paillier_key
-        if not await asyncio.to_thread(all_proofs_hold, key, info.id, claims):
-            return "Its proof does not hold for these ciphertexts, this dataset and this id."
+        if not await asyncio.to_thread(all_proofs_hold, key, claims):
+            return "Its proof does not hold for these ciphertexts, this dataset, this id and this sender."
         try:
             if not info.definition.rows or await self._agree_with_rows(info, claims):
                 return None
@@ -99,7 +120,7 @@ class Checks:
         return "Its totals disagree with its rows, or a row is malformed."
 
     async def _agree_with_rows(self, info: DatasetInfo, claims: Sequence[Claimed]) -> bool:
-        key, ids = info.paillier_key, [claim.upload_id for claim in claims]
+        key, ids = info.paillier_key, [claim.provenance.upload_id for claim in claims]
         plans = await asyncio.to_thread(self._snapshots.blocks_of_uploads, info, ids)
         masked, masks = await asyncio.to_thread(
             mask_every_slot, key, [claim.totals for claim in claims], self._randomisers

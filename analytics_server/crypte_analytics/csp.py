@@ -11,13 +11,14 @@ from cachetools import LRUCache
 from pydantic import TypeAdapter
 
 from crypte_analytics.replica import Replica
-from crypte_common.errors import Unavailable
+from crypte_common.errors import NotFound, Unavailable
 from crypte_common.ledger import Ledger
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import Model
 from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.precompute import add_to_stock
-from crypte_common.orders import PRECOMPUTE, Reader, Release, TotalsOrder
+from crypte_common.orders import PRECOMPUTE, Reader, Release, Scope, TotalsOrder
+from crypte_common.server.access import Principal
 from crypte_common.transport import Endpoint
 
 T = TypeVar("T")
@@ -47,11 +48,19 @@ class Csp:
         self._expects_rounds = False  # until then the link stays plain HTTP
         self._turns = asyncio.Semaphore(CONNECTIONS)
 
-    async def dataset(self, name: str) -> DatasetInfo:
-        self.recent.pop(name, None)
-        info = DatasetInfo.model_validate_json(await self._call("GET", f"/v1/datasets/{name}"))
-        self.recent[name] = info
+    async def dataset(self, name: str, caller: Principal, fresh: bool = True) -> DatasetInfo:
+        """Unless `fresh`, it spares a request by trusting what the CSP last said."""
+        caller.require_name(name)
+        info = self.recent.get(name)
+        if fresh or info is None or not caller.may_use(name, info.id):
+            info = await self._fetch(name)
+        caller.require_dataset(name, info.id)
         return info
+
+    async def find(self, name: str) -> DatasetInfo | None:
+        with suppress(NotFound):
+            return await self._fetch(name)
+        return None
 
     async def datasets(self) -> list[DatasetInfo]:
         return TypeAdapter(list[DatasetInfo]).validate_json(await self._call("GET", "/v1/datasets"))
@@ -64,8 +73,8 @@ class Csp:
         path = f"/v1/datasets/{name}/ledger?after={after}"
         return Ledger.model_validate_json(await self._call("GET", path))
 
-    async def admit(self, reader: Reader) -> None:
-        await self._call("POST", "/v1/readers", reader)
+    async def admit(self, reader: Reader) -> Scope:
+        return Scope.model_validate_json(await self._call("POST", "/v1/readers", reader))
 
     async def release(self, request: TotalsOrder) -> Release:
         return Release.model_validate_json(await self._call("POST", "/v1/releases", request))
@@ -97,6 +106,12 @@ class Csp:
             yield await _on_any(
                 self._ranked(turn), lambda replica: stack.enter_async_context(replica.connection())
             )
+
+    async def _fetch(self, name: str) -> DatasetInfo:
+        self.recent.pop(name, None)
+        info = DatasetInfo.model_validate_json(await self._call("GET", f"/v1/datasets/{name}"))
+        self.recent[name] = info
+        return info
 
     async def _call(self, method: str, path: str, message: Model | None = None) -> bytes:
         return await _on_any(self._ranked(), lambda replica: replica.call(method, path, message))

@@ -13,8 +13,13 @@ from crypte_common.orders import PROCEED, IndexOrder, Release
 class IndexAttempt(Attempt):
     async def run(self, design: IndexDesign) -> Release:
         services, store = self._services, self._services.indexes
+        kept = await asyncio.to_thread(store.ids, dataset_id=self._info.id)
         order = IndexOrder(
-            **self._heading, column=design.column, epsilon=design.epsilon, delta=design.delta
+            **self._heading,
+            kept=kept,
+            column=design.column,
+            epsilon=design.epsilon,
+            delta=design.delta,
         )
         may_be_charged = False
         try:
@@ -31,7 +36,7 @@ class IndexAttempt(Attempt):
                     number += 1
                 self._job.uncharged = False
                 await asyncio.to_thread(
-                    services.cancellations.forbid, order.query_id, self._job.started
+                    services.cancellations.forbid, self._job.key, self._job.started
                 )
                 may_be_charged = True
                 return await self._ask_for_release(channel)

@@ -27,7 +27,7 @@ from crypte_common.server.row_store import RowStore
 class Index:
     id: str
     column: str
-    rows: int  # it holds the first so many of its generation
+    rows: int  # it holds the first so many
     sizes: NDArray[np.int64]  # of each bin, blanks included
 
 
@@ -37,25 +37,23 @@ class IndexStore:
         self._indexes, self._blocks = database.tables["indexes"], database.tables["index_blocks"]
 
     def usable(self, dataset_id: str, generation: int) -> list[Index]:
-        found = select(self._indexes).filter_by(dataset_id=dataset_id, generation=generation)
+        """For a snapshot that was taken before this call. A withdrawal deletes those it touches."""
+        found = select(self._indexes).where(
+            self._indexes.c.dataset_id == dataset_id, self._indexes.c.generation <= generation
+        )
         with self._database.reading() as connection:
             rows = connection.execute(found.where(self._indexes.c.sizes.is_not(None))).all()
         return [
             Index(row.id, row.column, row.rows, np.frombuffer(row.sizes, "<i8")) for row in rows
         ]
 
-    def was_begun(self, dataset_id: str, query_id: str) -> bool:
+    def ids(self, **which: str) -> tuple[str, ...]:
         with self._database.reading() as connection:
-            return (
-                connection.scalar(
-                    select(self._indexes.c.id).filter_by(dataset_id=dataset_id, query_id=query_id)
-                )
-                is not None
-            )
+            return tuple(connection.scalars(select(self._indexes.c.id).filter_by(**which)))
 
     def begin(self, order: IndexOrder) -> None:
         fields = order.model_dump(
-            include={"dataset_id", "query_id", "column", "generation", "rows"}
+            include={"dataset_id", "analyst", "query_id", "column", "generation", "rows"}
         )
         datasets = self._database.tables["datasets"]
         current = select(datasets.c.generation).filter_by(id=order.dataset_id)
@@ -74,7 +72,7 @@ class IndexStore:
             fields = {"labels": covered.tobytes(), "share": stored.value, "object": stored.name}
             connection.execute(block.values(fields))
 
-    def open(self, query_id: str, release: Release, bins: int) -> int:
+    def open(self, release: Release, bins: int) -> int:
         """Uncover the labels of the attempt that was charged. Returns how many rows it holds."""
         indexes, blocks = self._indexes, self._blocks
         with self._database.writing() as connection:
@@ -101,7 +99,9 @@ class IndexStore:
                 )
             connection.execute(
                 delete(indexes)
-                .filter_by(dataset_id=index.dataset_id, query_id=query_id)
+                .filter_by(
+                    dataset_id=index.dataset_id, analyst=index.analyst, query_id=index.query_id
+                )
                 .where(indexes.c.id != index.id)
             )
         return int(index.rows)

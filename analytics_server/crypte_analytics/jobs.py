@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 
-from crypte_analytics.answers import Claim, id_in_use
-from crypte_analytics.cancellations import Cancellations, cancelled
+from crypte_analytics.answers import id_in_use
+from crypte_analytics.cancellations import Cancellations, QueryKey, cancelled
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.stored_blocks import SnapshotGone
 from crypte_common import limits
@@ -25,11 +25,12 @@ _RELEASE_SECONDS = 10  # at shutdown, for jobs that may have been charged
 
 @dataclass
 class Job:
-    id: str
-    claim: Claim
+    key: QueryKey
+    request: str
     token_id: str
     task: asyncio.Task[Outcome] = field(init=False)
     done: float = 0
+    dataset_id: str = ""  # once it is known
     uncharged: bool = False  # known for sure, which is what makes it safe to cancel
     if_cancelled: CrypteError = field(default_factory=cancelled)
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -44,39 +45,41 @@ class Job:
     async def outcome(self, caller: Principal, wait: float | None) -> Outcome | Progress:
         await asyncio.wait([self.task], timeout=wait)
         if not self.task.done():
-            return Progress(id=self.id, done=self.done)
+            return Progress(id=self.key.id, done=self.done)
         if self.task.cancelled():
             raise self.if_cancelled
-        caller.require_dataset((outcome := self.task.result()).dataset)
+        caller.require_dataset((outcome := self.task.result()).dataset, self.dataset_id)
         return outcome
 
 
 class Jobs:
     def __init__(self, metrics: Metrics, cancellations: Cancellations) -> None:
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[QueryKey, Job] = {}
         self._running: dict[asyncio.Task[Outcome], Job] = {}
         self._metrics, self._cancellations, self._draining = metrics, cancellations, False
 
     def start_or_join(self, job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Job:
-        if (running := self._jobs.get(job.id)) and not running.task.done():
-            if running.claim != job.claim:
-                raise id_in_use(job.id)
+        if (running := self._jobs.get(job.key)) and not running.task.done():
+            if running.request != job.request:
+                raise id_in_use(job.key.id)
             return running
         self._require_room(job.token_id)
         job.task = asyncio.create_task(self._run(job, work))
-        self._jobs[job.id] = self._running[job.task] = job
+        self._jobs[job.key] = self._running[job.task] = job
         job.task.add_done_callback(partial(self._retire, job))
         return job
 
-    def find(self, job_id: str, caller: Principal) -> Job | None:
-        job = self._jobs.get(job_id)
-        return job if job and job.claim.is_open_to(caller) else None
+    def find(self, key: QueryKey) -> Job | None:
+        return self._jobs.get(key)
 
-    async def cancel(self, job_id: str, caller: Principal) -> None:
-        if (job := self.find(job_id, caller)) is None or job.task.done():
-            raise NotFound(f"You have no running query {job_id!r}.")
+    def analysts_of(self, query_id: str) -> set[str]:
+        return {key.analyst for key in self._jobs if key.id == query_id}
+
+    async def cancel(self, key: QueryKey) -> None:
+        if (job := self.find(key)) is None or job.task.done():
+            raise NotFound(f"You have no running query {key.id!r}.")
         await job.looked_up.wait()
-        barred = job.uncharged and await asyncio.to_thread(self._cancellations.grant, job_id)
+        barred = job.uncharged and await asyncio.to_thread(self._cancellations.grant, key)
         if not (barred and job.uncharged) or job.task.done():
             raise Conflict("It is too late to cancel: the answer is being released.")
         job.task.cancel()
@@ -111,8 +114,8 @@ class Jobs:
 
     def _retire(self, job: Job, _: object) -> None:
         def forget() -> None:
-            if self._jobs.get(job.id) is job:
-                del self._jobs[job.id]
+            if self._jobs.get(job.key) is job:
+                del self._jobs[job.key]
 
         del self._running[job.task]
         job.looked_up.set()

@@ -52,8 +52,9 @@ async def prepare(
     dataset, *others = {form.dataset for form in forms.values()}
     if others:
         raise InvalidInput("The tables of a set must all be of one dataset.")
-    analyst.require_dataset(dataset)
-    info = (not fresh and services.csp.recent.get(dataset)) or await services.csp.dataset(dataset)
+    info = await services.csp.dataset(dataset, analyst, fresh)
+    if not fresh and question.tables and info.unopened:  # it may have been opened since
+        info = await services.csp.dataset(dataset, analyst)
     cached = services.snapshots.cells.entries()
 
     def plan() -> Prepared:
@@ -119,7 +120,7 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
 
 def _is_affordable(physical: PhysicalPlan, info: DatasetInfo, analyst: str) -> bool:
     try:
-        info.require_budget(analyst, physical.epsilon, physical.delta, bool(physical.rho))
+        info.accounts.after(physical.charge_to(analyst))
     except BudgetExceeded:
         return False
     return True

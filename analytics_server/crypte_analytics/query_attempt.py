@@ -38,12 +38,15 @@ class QueryAttempt(Attempt):
         services: Services,
         prepared: Prepared,
         kind: Literal["query", "cache"] = "query",
+        threshold_id: str | None = None,
     ) -> None:
         routing = prepared.routing
         super().__init__(
             job, services, prepared.info, prepared.snapshot, sum(p.rows for p in routing.passes)
         )
         self._prepared = prepared
+        if (question := prepared.plans.question) and not question.question:
+            threshold_id = self._heading["attempt"]
         self._order = Order(
             **self._heading,
             kind=kind,
@@ -55,6 +58,7 @@ class QueryAttempt(Attempt):
             routes=routing.routes,
             indexes=tuple(routing.indexes),
             spread=routing.spread if services.cluster else None,
+            threshold_id=threshold_id,
         )
 
     async def run(self) -> Release | None:
@@ -166,7 +170,7 @@ class QueryAttempt(Attempt):
         await asyncio.to_thread(
             self._services.answers.keep_share,
             self._order,
-            self._job.claim,
+            self._job.request,
             self._job.started,
             share,
         )

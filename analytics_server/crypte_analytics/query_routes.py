@@ -2,12 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Response
 from fastapi import Query as Parameter
 
-from crypte_analytics.answers import AnswerStore
+from crypte_analytics.cancellations import QueryKey
 from crypte_analytics.jobs import Outcome
 from crypte_analytics.queries import Queries
 from crypte_common.errors import Conflict, InvalidInput
@@ -32,6 +32,10 @@ from crypte_common.spreadsheets import csv_file
 
 Analyst = Annotated[Principal, caller("analyst", "operator")]
 Operator = Annotated[Principal, caller("operator")]
+Whose = Annotated[
+    Name | Literal[""] | None,
+    Parameter(description="For an operator: whose id it is. Empty for the caller's own."),
+]
 Wait = Annotated[
     float | None,
     Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
@@ -90,8 +94,13 @@ def _as_it_is(outcome: Outcome | Progress) -> Response:
     return Response(outcome.model_dump_json(), status, media_type="application/json")
 
 
-def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
+def query_routes(queries: Queries) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["queries"])
+
+    async def key_of(query_id: Identifier, caller: Analyst, analyst: Whose = None) -> QueryKey:
+        return await queries.key_of(query_id, caller, analyst)
+
+    Key = Annotated[QueryKey, Depends(key_of)]
 
     @router.post("/explain")
     async def explain(preview: Preview, analyst: Analyst) -> Explanation:
@@ -110,32 +119,32 @@ def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
         return await _reply(await queries.ask(query, analyst, wait), columns, evidence)
 
     @router.get("/queries")
-    def history(
+    async def history(
         analyst: Analyst,
         limit: Annotated[int, Parameter(ge=1, le=1000)] = 100,
         offset: Annotated[int, Parameter(ge=0, le=2**40)] = 0,
     ) -> list[PastQuery]:
         """Your past queries, newest first, or everyone's for an operator."""
-        return answers.history(analyst, limit, offset)
+        return await queries.history(analyst, limit, offset)
 
     @router.get("/queries/{query_id}", responses=_OUTCOMES)
     async def watch(
-        query_id: Identifier,
+        key: Key,
         analyst: Analyst,
         columns: Columns,
         evidence: Evidence = False,
         wait: Wait = 0,
     ) -> Response:
         """The answer to one of your queries, or its progress. Free."""
-        return await _reply(await queries.watch(query_id, analyst, wait), columns, evidence)
+        return await _reply(await queries.watch(key, analyst, wait), columns, evidence)
 
     @router.get("/queries/{query_id}/csv", responses=_CSV, response_class=Response)
     async def download(
-        query_id: Identifier, analyst: Analyst, columns: Columns, table: Name = SINGLE
+        key: Key, analyst: Analyst, columns: Columns, table: Name = SINGLE
     ) -> Response:
         """An answer, or one table of a set, as a file in which no text is a formula. Free."""
-        if not isinstance(answer := await queries.watch(query_id, analyst, 0), SetAnswer):
-            raise Conflict(f"The query {query_id!r} has no answer yet.")
+        if not isinstance(answer := await queries.watch(key, analyst, 0), SetAnswer):
+            raise Conflict(f"The query {key.id!r} has no answer yet.")
         if table not in answer.tables:
             raise InvalidInput(f"Give `table`, one of: {', '.join(answer.tables)}.")
         grid = (await columns.tables_of(answer))[table]
@@ -143,9 +152,9 @@ def query_routes(queries: Queries, answers: AnswerStore) -> APIRouter:
         return Response(content, media_type="text/csv")
 
     @router.delete("/queries/{query_id}", status_code=204)
-    async def cancel(query_id: Identifier, analyst: Analyst) -> None:
+    async def cancel(key: Key) -> None:
         """Stop a running query, which then costs nothing."""
-        await queries.jobs.cancel(query_id, analyst)
+        await queries.jobs.cancel(key)
 
     @router.post("/datasets/{dataset}/cache", responses=_OUTCOMES | {200: {"model": Ready}})
     async def cache(

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 
 import httpx
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.protocol import State
 
 from crypte_common.errors import CrypteError, Forbidden, OutOfStep, Unauthenticated, Unavailable
@@ -17,14 +17,21 @@ from crypte_common.model import Model
 from crypte_common.mpc.channel import FRAME_LIMIT, Channel
 from crypte_common.mpc.extension import OtExtension
 from crypte_common.mpc.precompute import is_stocked
-from crypte_common.transport import Endpoint, json_body
+from crypte_common.transport import (
+    PROBLEM_MEDIA_TYPE,
+    PROTOCOL,
+    PROTOCOL_HEADER,
+    Endpoint,
+    json_body,
+    require_same_protocol,
+)
 
 _KEEP_ALIVE_SECONDS = 60
 
 
 class Replica:
     def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+        self._endpoint, endpoint.headers[PROTOCOL_HEADER] = endpoint, PROTOCOL
         self._http = httpx.AsyncClient(**endpoint.client_options())
         self._idle: list[tuple[ClientConnection, OtExtension]] = []
         self.failed_at = -math.inf
@@ -36,6 +43,8 @@ class Replica:
     async def call(self, method: str, path: str, message: Model | None) -> bytes:
         try:
             response = await self._http.request(method, path, content=json_body(message))
+            if response.is_success or response.headers.get("content-type") == PROBLEM_MEDIA_TYPE:
+                require_same_protocol(response.headers.get(PROTOCOL_HEADER), "CSP")
             return self._endpoint.checked(response).content
         except httpx.TransportError as error:
             raise self._unreachable(error) from None
@@ -50,6 +59,8 @@ class Replica:
         websocket, ot = self._idle.pop() if self._idle else (None, None)
         try:
             websocket = websocket or await self._connect()
+            assert websocket.response
+            require_same_protocol(websocket.response.headers.get(PROTOCOL_HEADER), "CSP")
             ot = ot or await OtExtension.start(_channel(websocket), first=True)
             yield ot
         except BaseException as error:
@@ -59,6 +70,8 @@ class Replica:
                 with suppress(ConnectionClosed):  # its reason may still be waiting to be read
                     while True:
                         await _channel(websocket).receive_message()
+            if isinstance(error, InvalidStatus) and PROTOCOL_HEADER in error.response.headers:
+                require_same_protocol(error.response.headers[PROTOCOL_HEADER], "CSP")
             if isinstance(error, WebSocketException | OSError | OutOfStep):
                 raise self._unreachable(error) from None
             raise

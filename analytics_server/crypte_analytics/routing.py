@@ -44,7 +44,7 @@ class Routing:
         cached: Mapping[str, Cached],
         indexes: Sequence[Index],
     ) -> None:
-        """`cached` and `indexes` are of the snapshot's generation."""
+        """`cached` and `indexes` hold no row that has been withdrawn."""
         self._schema, self._rows, self._cached = physical.schema, snapshot.rows, cached
         self._indexes = {index.id: index for index in indexes if index.rows <= snapshot.rows}
         self._has_cluster = physical.on_cluster

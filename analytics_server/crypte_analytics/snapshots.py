@@ -54,7 +54,7 @@ class Snapshot:
     totals: list[mpz]
     blocks: list[BlockPlan]
     head: Head  # of the ledger's mirror
-    unchecked: bool = False  # some acknowledged upload is not in it yet
+    unchecked: bool = False  # some acknowledged upload awaits its check
     secret: bytes = field(default=b"", repr=False)  # the AS's own, from the first upload on
 
     def blocks_after(self, rows: int) -> Iterator[BlockPlan]:
@@ -78,7 +78,8 @@ class Snapshots:
         pending = exists().where(
             self._uploads.c.dataset_id == own, self._uploads.c.state == "pending"
         )
-        self._dataset = select(self._datasets, pending.label("unchecked")).where(
+        unchecked = pending | (self._datasets.c.doubted > 0)
+        self._dataset = select(self._datasets, unchecked.label("unchecked")).where(
             self._datasets.c.id == own
         )
         self._repacked = block_cache()
@@ -139,18 +140,31 @@ class Snapshots:
         """Fill blocks in order of arrival, so that a new upload changes only the last."""
         parts, capacity = self._parts.c, RowLayout(info.definition).part_rows
         stored = (
-            select(parts.number, parts.upload_id, parts.position, parts.rows, parts.sealed_seed)
+            select(
+                parts.number,
+                parts.upload_id,
+                parts.position,
+                parts.rows,
+                parts.sealed_seed,
+                self._uploads.c.sender,
+            )
             .join(self._uploads)
             .where(parts.dataset_id == info.id, which)
             .order_by(self._uploads.c.batch, parts.upload_id, parts.position)
         )
         blocks: list[dict[int, Seal]] = []
         room = 0
-        for number, upload_id, position, rows, sealed_seed in connection.execute(stored):
+        for number, upload_id, position, rows, sealed_seed, sender in connection.execute(stored):
             if rows > room or len(blocks[-1]) == _PARTS_PER_BLOCK:
                 blocks.append({})
                 room = capacity
-            seal = Seal(upload_id=upload_id, index=position, rows=rows, sealed_seed=sealed_seed)
+            seal = Seal(
+                upload_id=upload_id,
+                sender=sender,
+                index=position,
+                rows=rows,
+                sealed_seed=sealed_seed,
+            )
             blocks[-1][number] = seal
             room -= rows
         return [BlockPlan(tuple(block), tuple(block.values())) for block in blocks]

@@ -29,14 +29,18 @@ async def cache_cells(
     question = Query(plan=plan, epsilon=Decimal(1))  # nothing is released, so none is spent
     prepared = await prepare(question, caller, services)
     prepared.physical.check_rows()
+    job.dataset_id = prepared.info.id
     if prepared.routing.passes:
         await QueryAttempt(job, services, prepared, kind="cache").run()
-    return Ready(id=job.id, dataset=dataset, rows=prepared.snapshot.rows)
+    return Ready(id=job.key.id, dataset=dataset, rows=prepared.snapshot.rows)
 
 
-async def build_index(services: Services, dataset: str, request: NewIndex, job: Job) -> Ready:
-    info = await services.csp.dataset(dataset)
-    job.begins(is_first=not await asyncio.to_thread(services.indexes.was_begun, info.id, job.id))
+async def build_index(
+    services: Services, dataset: str, request: NewIndex, caller: Principal, job: Job
+) -> Ready:
+    info = await services.csp.dataset(dataset, caller)
+    own = {"dataset_id": info.id, "analyst": job.key.analyst, "query_id": job.key.id}
+    job.begins(is_first=not await asyncio.to_thread(services.indexes.ids, **own))
     design = IndexDesign(info.definition, request.column, request.epsilon, request.delta)
     snapshot = await services.once_checked(
         info, partial(services.snapshots.take, info, True), lambda found: found
@@ -46,5 +50,5 @@ async def build_index(services: Services, dataset: str, request: NewIndex, job: 
     release = await IndexAttempt(job, services, info, snapshot, snapshot.rows).run(design)
     job.uncharged = False
     await services.catch_up(info, release)
-    rows = await asyncio.to_thread(services.indexes.open, job.id, release, design.bins)
-    return Ready(id=job.id, dataset=dataset, rows=rows)
+    rows = await asyncio.to_thread(services.indexes.open, release, design.bins)
+    return Ready(id=job.key.id, dataset=dataset, rows=rows)

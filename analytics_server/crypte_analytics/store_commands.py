@@ -7,8 +7,8 @@ import typer
 
 from crypte_analytics.app import open_database
 from crypte_analytics.mirror import Mirror
+from crypte_analytics.passes import PassStore
 from crypte_analytics.settings import Settings
-from crypte_common.server.access import TokenStore
 
 
 def add_store_commands(cli: typer.Typer, load: Callable[[], Settings]) -> None:
@@ -16,6 +16,6 @@ def add_store_commands(cli: typer.Typer, load: Callable[[], Settings]) -> None:
     def mirror() -> None:
         """For a restored CSP: print the mirror of its ledgers, and send it every pass again."""
         with closing(open_database(load())) as database:
-            TokenStore(database).publish_again()
+            PassStore(database).publish_again()
             for chain in Mirror(database).chains():
                 print(chain.model_dump_json())

@@ -3,16 +3,31 @@
 import secrets
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from gmpy2 import mpz
-from sqlalchemy import Connection, Row, Update, delete, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    Update,
+    delete,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
 
 from crypte_analytics.stored_blocks import SnapshotGone
 from crypte_common.messages import DatasetInfo
 from crypte_common.model import digest
 from crypte_common.proofs import Claimed
+from crypte_common.rows import Provenance
 from crypte_common.server.database import Database
+
+T = TypeVar("T")
 
 # A withdrawal sends the rest of its batch back to be checked, so batches stay small.
 _BATCH_UPLOADS, _BATCH_ROWS, _BATCH_BYTES = 256, 2**16, 2**26
@@ -45,36 +60,47 @@ class Sums:
 
     def pending_batches(self, info: DatasetInfo) -> list[list[str]]:
         uploads = self._uploads.c
-        pending = select(uploads.id, uploads.rows).filter_by(dataset_id=info.id, state="pending")
-        most = min(
-            _BATCH_UPLOADS,
-            _BATCH_BYTES // max(1, info.layout.ciphertexts * info.paillier_key.width),
+        pending = select(uploads.id, uploads.rows, literal(1)).filter_by(
+            dataset_id=info.id, state="pending"
         )
-        batches: list[list[str]] = []
-        room = 0
-        with self._database.reading() as connection:
-            for upload_id, rows in connection.execute(pending.order_by(uploads.received)):
-                if rows > room or len(batches[-1]) >= most:
-                    batches.append([])
-                    room = _BATCH_ROWS
-                batches[-1].append(upload_id)
-                room -= rows
-        return batches
+        return self._grouped(info, pending.order_by(uploads.received))
 
     def claims(self, info: DatasetInfo, ids: Sequence[str]) -> list[Claimed]:
         """Of those that are still pending."""
         uploads = self._uploads.c
-        found = select(uploads.id, uploads.totals, uploads.proof).where(uploads.id.in_(ids))
+        return self._claims(info, uploads.id.in_(ids), uploads.state == "pending")
+
+    def has_doubts(self, info: DatasetInfo) -> bool:
         with self._database.reading() as connection:
-            rows = connection.execute(found.filter_by(dataset_id=info.id, state="pending")).all()
-        return [Claimed(*row) for row in rows]
+            return bool(connection.scalar(select(self._datasets.c.doubted).filter_by(id=info.id)))
+
+    def doubted_batches(self, info: DatasetInfo) -> list[list[int]]:
+        """Those that passed only an earlier release's check, newest first, a few at a time."""
+        uploads = self._uploads.c
+        doubted = select(self._datasets.c.doubted).filter_by(id=info.id).scalar_subquery()
+        sizes = select(uploads.batch, func.sum(uploads.rows), func.count()).where(
+            uploads.dataset_id == info.id, uploads.state == "counted", uploads.batch < doubted
+        )
+        return self._grouped(info, sizes.group_by(uploads.batch).order_by(uploads.batch.desc()))
+
+    def claims_of_batches(self, info: DatasetInfo, batches: Sequence[int]) -> list[Claimed]:
+        return self._claims(info, self._uploads.c.batch.in_(batches))
+
+    def trust_from(self, info: DatasetInfo, batch: int) -> None:
+        lowered = update(self._datasets).where(self._datasets.c.doubted > batch)
+        with self._database.writing() as connection:
+            connection.execute(lowered.filter_by(id=info.id).values(doubted=batch))
+
+    def send_back(self, info: DatasetInfo, batch: int) -> None:
+        with self._database.writing() as connection:
+            self.take_out(connection, info, batch)
 
     def admit(self, info: DatasetInfo, claims: Sequence[Claimed]) -> None:
         """All of a batch or none: its check says nothing about a part of it."""
         added = info.paillier_key.add_each(claim.totals for claim in claims)
         with self._database.writing() as connection:
             dataset = self.locked(connection, info)
-            change = self._pending(info, [claim.upload_id for claim in claims])
+            change = self._pending(info, [claim.provenance.upload_id for claim in claims])
             change = change.values(state="counted", batch=dataset.batches)
             if len(rows := connection.scalars(change.returning(self._uploads.c.rows)).all()) < len(
                 claims
@@ -99,10 +125,40 @@ class Sums:
         taken = connection.execute(
             members.values(state="pending", batch=None).returning(uploads.c.rows, uploads.c.totals)
         ).all()
+        if not taken:  # another process came first
+            return
         inverses = map(key.negate, key.add_each(upload.totals for upload in taken))
         rows = dataset.rows - sum(upload.rows for upload in taken)
         self._multiply(connection, info, inverses, rows=rows, generation=dataset.generation + 1)
-        connection.execute(delete(self._database.tables["indexes"]).filter_by(dataset_id=info.id))
+        # An index holds the first so many rows. It stays if those all come before the batch.
+        earlier = select(func.coalesce(func.sum(uploads.c.rows), 0)).where(
+            uploads.c.dataset_id == info.id, uploads.c.state == "counted", uploads.c.batch < batch
+        )
+        indexes = self._database.tables["indexes"]
+        holding = delete(indexes).where(indexes.c.rows > earlier.scalar_subquery())
+        connection.execute(holding.filter_by(dataset_id=info.id))
+
+    def _grouped(self, info: DatasetInfo, found: Select[T, Any, Any]) -> list[list[T]]:
+        """`found` gives keys, each with its rows and uploads. A group is checked at once."""
+        upload_bytes = max(1, info.layout.ciphertexts * info.paillier_key.width)
+        most = min(_BATCH_UPLOADS, _BATCH_BYTES // upload_bytes)
+        groups: list[list[T]] = []
+        free_rows = free_uploads = 0
+        with self._database.reading() as connection:
+            for key, rows, uploads in connection.execute(found):
+                if rows > free_rows or uploads > free_uploads:
+                    groups.append([])
+                    free_rows, free_uploads = _BATCH_ROWS, most
+                groups[-1].append(key)
+                free_rows, free_uploads = free_rows - rows, free_uploads - uploads
+        return groups
+
+    def _claims(self, info: DatasetInfo, *which: ColumnElement[bool]) -> list[Claimed]:
+        uploads = self._uploads.c
+        found = select(*uploads["id", "sender", "totals", "proof"]).where(*which)
+        with self._database.reading() as connection:
+            rows = connection.execute(found.filter_by(dataset_id=info.id)).all()
+        return [Claimed(Provenance(info.id, r.id, r.sender), r.totals, r.proof) for r in rows]
 
     def _pending(self, info: DatasetInfo, ids: Sequence[str]) -> Update:
         own = update(self._uploads).filter_by(dataset_id=info.id, state="pending")

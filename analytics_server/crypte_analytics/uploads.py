@@ -4,7 +4,7 @@ Its parts may be staged ahead of it. It is acknowledged in one transaction, and 
 passed its check.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -24,7 +24,7 @@ from crypte_common.messages import (
     Upload,
 )
 from crypte_common.model import digest
-from crypte_common.rows import RowLayout, plane_bytes
+from crypte_common.rows import RowLayout, plane_bytes, sender_tag
 from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
 from crypte_common.server.objects import Stored
@@ -100,6 +100,7 @@ class UploadStore:
                 digest=content,
                 totals=upload.totals,
                 proof=upload.proof,
+                sender=sender_tag(owner.name, upload.salt),
             )
         if upload.replaces is not None:
             self._rows.erase_deleted()
@@ -158,7 +159,8 @@ class UploadStore:
         with self._database.reading() as connection:
             found = connection.execute(ranked.limit(_LISTED_OWNERS)).all()
         owners, rows = found[0][2:] if found else (0, 0)
-        largest = tuple(Contributor(owner=row.owner, rows=int(row.rows)) for row in found)
+        named = () if principal.role == "analyst" else found  # an owner may be one person
+        largest = tuple(Contributor(owner=row.owner, rows=int(row.rows)) for row in named)
         return Contributors(owners=owners, rows=int(rows), largest=largest)
 
     def set_open(self, info: DatasetInfo, is_open: bool) -> None:
@@ -166,13 +168,18 @@ class UploadStore:
             self._sums.locked(connection, info)
             connection.execute(update(self._datasets).filter_by(id=info.id).values(open=is_open))
 
-    def delete_dataset(self, name: str) -> Sequence[str]:
+    def ids_under(self, name: str) -> set[str]:
+        """Of the datasets that have had the name, and left uploads or answers here."""
+        filled = select(self._datasets.c.id).filter_by(name=name)
+        asked = select(self._queries.c.dataset_id).filter_by(dataset=name)
+        with self._database.reading() as connection:
+            return set(connection.scalars(filled.union(asked)))
+
+    def delete_datasets(self, ids: Collection[str]) -> None:
         with self._database.writing() as connection:
-            erased = delete(self._datasets).filter_by(name=name).returning(self._datasets.c.id)
-            ids = connection.scalars(erased).all()
-            connection.execute(delete(self._queries).filter_by(dataset=name))
+            connection.execute(delete(self._datasets).where(self._datasets.c.id.in_(ids)))
+            connection.execute(delete(self._queries).where(self._queries.c.dataset_id.in_(ids)))
         self._rows.erase_deleted()
-        return ids
 
     def _visible(self, info: DatasetInfo, principal: Principal | None) -> Select[Any]:
         """An owner sees its own uploads, and an operator everyone's."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, TypedDict, Unpack
+from urllib.parse import urlencode
 
 from pydantic import TypeAdapter
 
@@ -73,15 +74,21 @@ class Client(Handle[Mode]):
         *,
         budget: Number,
         delta: Number | None = None,
+        gaussian: bool = False,
         key_bits: KeyBits = 3072,
     ) -> Dataset[Mode]:
-        """For the CSP's operator. The schema and the budget can never be changed."""
-        dataset, session = self.dataset(name), self._session
-        fields = {"schema": load_schema(schema), "budget": budget, "key_bits": key_bits}
+        """For the CSP's operator. The schema and the budget can never be changed.
+
+        With `gaussian`, part of the budget pays at once for opening Gaussian noise.
+        """
+        session = self._session
+        fields = {"name": checked_dataset(name), "schema": load_schema(schema), "budget": budget}
         with validating("dataset"):
-            request = NewDataset.model_validate({"name": name, "delta": delta, **fields})
-        await session.once(session.csp_as_operator, "POST", "/datasets", request)
-        return dataset
+            request = NewDataset.model_validate(
+                fields | {"delta": delta, "gaussian": gaussian, "key_bits": key_bits}
+            )
+        reply = await session.once(session.csp_as_operator, "POST", "/datasets", request)
+        return Dataset(session, name, DatasetInfo.model_validate_json(reply.content).id)
 
     @operation
     async def datasets(self) -> list[DatasetInfo]:
@@ -121,9 +128,9 @@ class Client(Handle[Mode]):
         return TypeAdapter(list[PastQuery]).validate_json(reply)
 
     @operation
-    async def answer(self, query_id: str) -> Result | TableRelease:
-        """A past answer, free."""
-        path = f"/queries/{checked_id(query_id)}?evidence=true&wait=100"
+    async def answer(self, query_id: str, *, analyst: str | None = None) -> Result | TableRelease:
+        """A past answer, free. An operator names the `analyst` if several have the id."""
+        path = _query_path(query_id, analyst, evidence="true", wait="100")
         response = await self._session.once(self._session.analytics, "GET", path)
         if "done" in (fields := response.json()):
             raise Conflict(f"The query {query_id!r} is still running.")
@@ -138,19 +145,27 @@ class Client(Handle[Mode]):
         return start_rehearsal(self, datasets, rows)
 
     @operation
-    async def cancel(self, query_id: str) -> None:
+    async def cancel(self, query_id: str, *, analyst: str | None = None) -> None:
         """Stop a running query, which then costs nothing."""
-        await self._session.once(
-            self._session.analytics, "DELETE", f"/queries/{checked_id(query_id)}"
-        )
+        await self._session.once(self._session.analytics, "DELETE", _query_path(query_id, analyst))
 
     @operation
     async def create_token(
-        self, name: str, role: UserRole, datasets: Sequence[str] | None = None
+        self,
+        name: str,
+        role: UserRole,
+        datasets: Sequence[str] | None = None,
+        *,
+        ahead: bool = False,
     ) -> IssuedToken:
-        """For the AS's operator. Uploads and queries belong to `name`, so tokens can rotate."""
+        """For the AS's operator. Uploads and queries belong to `name`, so tokens can rotate.
+
+        With `ahead`, a dataset need not exist yet: the token is for the next one of that name.
+        """
         with validating("token"):
-            request = NewToken.model_validate({"name": name, "role": role, "datasets": datasets})
+            request = NewToken.model_validate(
+                {"name": name, "role": role, "datasets": datasets, "ahead": ahead}
+            )
         reply = await self._session.once(self._session.analytics, "POST", "/tokens", request)
         return IssuedToken.model_validate_json(reply.content)
 
@@ -182,6 +197,11 @@ class Client(Handle[Mode]):
 
     async def __aexit__(self: "Client[Async]", *_: object) -> None:
         await self.close()
+
+
+def _query_path(query_id: str, analyst: str | None, **parameters: str) -> str:
+    whose = {} if analyst is None else {"analyst": analyst}
+    return f"/queries/{checked_id(query_id)}?{urlencode(parameters | whose)}"
 
 
 def _set_of(tables: Tables) -> Asked:

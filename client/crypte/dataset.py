@@ -23,6 +23,7 @@ from crypte_common.messages import (
     Collection,
     CrossProduct,
     DatasetInfo,
+    DeltaGrant,
     NewIndex,
     StoredUpload,
 )
@@ -30,9 +31,10 @@ from crypte_common.model import validating
 
 
 class Dataset(Rows[Mode]):
-    def __init__(self, session: Session[Mode], name: str) -> None:
+    def __init__(self, session: Session[Mode], name: str, created_id: str | None = None) -> None:
         super().__init__(session, Scope(name))
         self.name, self._path = name, f"/datasets/{name}"
+        self._created_id = created_id
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name}>"
@@ -52,13 +54,33 @@ class Dataset(Rows[Mode]):
         return await verified_ledger(self._session, self.name)
 
     @operation
-    async def set_allowance(self, analyst: str, epsilon: Number | None) -> None:
-        """For the CSP's operator: cap what one analyst may spend in all. None lifts the cap."""
+    async def set_allowance(
+        self, analyst: str, epsilon: Number | None, *, ahead: bool = False
+    ) -> None:
+        """For the CSP's operator: cap what one analyst may spend in all. None lifts the cap.
+
+        The name must be on a token for the dataset, unless `ahead` is set.
+        """
         with validating("allowance"):
-            allowance = Allowance.model_validate({"analyst": analyst, "epsilon": epsilon})
+            allowance = Allowance.model_validate(
+                {"analyst": analyst, "epsilon": epsilon, "ahead": ahead}
+            )
         await self._session.call(
             self._session.csp_as_operator, "PUT", f"{self._path}/allowance", allowance
         )
+
+    @operation
+    async def allow_delta(self, analyst: str, query_id: str, delta: Number) -> None:
+        """For the CSP's operator: let one query or index take more than its part of delta."""
+        with validating("grant"):
+            grant = DeltaGrant(analyst=analyst, query_id=query_id, delta=delta)
+        session = self._session
+        await session.call(session.csp_as_operator, "PUT", f"{self._path}/delta-grant", grant)
+
+    @operation
+    async def open_gaussian(self) -> None:
+        """For the CSP's operator: pay the one-time price that `info().gaussian` states."""
+        await self._session.call(self._session.csp_as_operator, "PUT", f"{self._path}/gaussian")
 
     @operation
     async def cache(self, *columns: str, progress: OnProgress | None = None) -> None:
@@ -84,6 +106,7 @@ class Dataset(Rows[Mode]):
         fields = {"id": query_id or secrets.token_hex(16), "epsilon": epsilon, "delta": delta}
         with validating("index"):
             request = NewIndex.model_validate({"column": column, **fields})
+        await self._session.grant_own_delta(self.name, request.id, request.delta)
         await self._session.run_job(f"{self._path}/indexes", request, progress)
 
     @operation
@@ -136,18 +159,21 @@ class Dataset(Rows[Mode]):
         await self._session.call(self._session.analytics, "PUT", path, state)
 
     @operation
-    async def delete(self) -> None:
+    async def delete(self, id: str | None = None) -> None:
         """For operators: destroy the keys at the CSP, and erase the uploads at the AS.
 
         Each half needs that server's operator token, and is left out if the profile has none.
+        Once a name has served twice, the AS's operator alone needs the `id` of the newer dataset.
         """
-        session = self._session
-        if session.profile.token or not session.profile.csp_token:
-            if session.profile.csp_token:
-                await session.dataset_info(self.name)  # fail before anything is erased
-            await session.call(session.analytics, "DELETE", self._path)
-        if session.profile.csp_token:
-            await session.once(session.csp, "DELETE", self._path)
+        session, profile, id = self._session, self._session.profile, id or self._created_id
+        if profile.csp_token:
+            live = await session.dataset_info(self.name)  # fail before anything is erased
+            id = id or live.id
+        path = self._path + (f"?id={checked_id(id)}" if id else "")
+        if profile.token or not profile.csp_token:
+            await (session.call if id else session.once)(session.analytics, "DELETE", path)
+        if profile.csp_token:
+            await session.call(session.csp, "DELETE", path)
 
 
 def _id_of(upload: StoredUpload | str) -> str:

@@ -4,16 +4,20 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from crypte.client import Client
+from crypte.dataset import Dataset
 from crypte.local_servers import local
 from crypte.modes import Blocking
+from crypte_common.budget import added
 from crypte_common.columns import BinnedColumn, Column, WideColumn
 from crypte_common.errors import BudgetExceeded
+from crypte_common.messages import DatasetInfo
 from crypte_common.schema import Schema
 
 _MOST_ROWS = 1_000_000  # unless more are asked for
@@ -30,16 +34,20 @@ def start_rehearsal(
             if not preview.remaining:
                 raise BudgetExceeded(f"No budget is left on {info.name!r} to rehearse for.")
             count = rows if rows is not None else min(preview.dataset_rows, _MOST_ROWS) or 1000
-            dataset = stage.create_dataset(
-                info.name,
-                info.definition,
-                budget=preview.remaining,
-                delta=info.delta.remaining or None,
-                key_bits=2048,
-            )
-            dataset.upload(made_up_table(info.definition, count))
+            _stand_in(stage, info, preview.remaining).upload(made_up_table(info.definition, count))
         stack.pop_all()
     return stage
+
+
+def _stand_in(stage: Client[Blocking], info: DatasetInfo, left: Decimal) -> Dataset[Blocking]:
+    create = partial(stage.create_dataset, info.name, info.definition, key_bits=2048)
+    if not info.accounts.is_gaussian_open:
+        return create(budget=left, delta=info.delta.remaining or None)
+    # The price of rho follows from the whole budget, so take all of it and spend the difference.
+    dataset = create(budget=info.budget.total, delta=info.delta.total, gaussian=True)
+    if spent := added(dataset.budget().remaining, left.copy_negate()):
+        dataset.count().laplace(spent)
+    return dataset
 
 
 def made_up_table(schema: Schema, rows: int) -> Any:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Generic, TypedDict, TypeVar
 
 import httpx
@@ -14,9 +14,11 @@ from pydantic import TypeAdapter
 from crypte.modes import InMode, Mode
 from crypte.profile import Profile
 from crypte.result import Result
+from crypte_common.budget import added
 from crypte_common.errors import CrypteError, InvalidInput, NotFound, TooManyRequests, Unavailable
-from crypte_common.messages import CrossProduct, DatasetInfo, NewIndex
+from crypte_common.messages import CrossProduct, DatasetInfo, DeltaGrant, NewIndex, TokenInfo
 from crypte_common.model import DatasetName, Identifier, Model, validating
+from crypte_common.picks import StableCounts
 from crypte_common.plan import Noise, Plan
 from crypte_common.questions import Explanation, Preview, Progress, Query
 from crypte_common.tokens import reader_pass
@@ -51,6 +53,7 @@ class ExplainOptions(TypedDict, total=False):
 class Session(Generic[Mode]):
     def __init__(self, profile: Profile, mode: Mode) -> None:
         self.profile, self.mode = profile, mode
+        self._name: str | None = None
 
     @cached_property
     def analytics(self) -> Endpoint:
@@ -93,6 +96,19 @@ class Session(Generic[Mode]):
             await self.call(self.csp, "GET", f"/datasets/{name}")
         )
 
+    async def own_name(self) -> str:
+        """The name on the profile's token, to which uploads and queries belong."""
+        if self._name is None:
+            reply = await self.call(self.analytics, "GET", "/tokens/own")
+            self._name = TokenInfo.model_validate_json(reply).name
+        return self._name
+
+    async def grant_own_delta(self, dataset: str, query_id: str | None, delta: Decimal) -> None:
+        """If the CSP's operator is the one who asks, the query gets the delta that it names."""
+        if delta and self.profile.csp_token:
+            grant = DeltaGrant(analyst=await self.own_name(), query_id=query_id, delta=delta)
+            await self.call(self.csp, "PUT", f"/datasets/{dataset}/delta-grant", grant)
+
     async def explain(self, asked: Asked, goal: Mapping[str, object]) -> Explanation:
         with validating("query"):
             preview = Preview.model_validate({**asked, **goal})
@@ -105,6 +121,11 @@ class Session(Generic[Mode]):
         progress, query_id = fields.pop("progress", None), fields.pop("query_id", None)
         with validating("query"):
             request = Query.model_validate(fields | {"id": query_id or secrets.token_hex(16)})
+        if plans := [table.plan for table in request.each_table.values() if table.plan]:
+            deltas = (plan.pick.delta for plan in plans if isinstance(plan.pick, StableCounts))
+            await self.grant_own_delta(
+                plans[0].dataset, request.id, reduce(added, deltas, Decimal())
+            )
         return await self.run_job("/queries", request, progress)
 
     async def run_job(
@@ -119,7 +140,7 @@ class Session(Generic[Mode]):
             ) from None
         except (KeyboardInterrupt, asyncio.CancelledError):
             with suppress(CrypteError):
-                await self.once(self.analytics, "DELETE", f"/queries/{request.id}")
+                await self.once(self.analytics, "DELETE", f"/queries/{request.id}?analyst=")
             raise
 
     async def result(self, query: object, epsilon: Number | None, options: AskOptions) -> Result:
@@ -134,7 +155,9 @@ class Session(Generic[Mode]):
             if progress:
                 progress(Progress.model_validate_json(response.content).done)
             try:
-                response = await self.once(self.analytics, "GET", f"/queries/{request.id}{wait}")
+                response = await self.once(
+                    self.analytics, "GET", f"/queries/{request.id}{wait}&analyst="
+                )
             except NotFound:  # the AS has restarted, or the job leaves nothing to fetch
                 response = await self.once(self.analytics, "POST", path + wait, request)
         return response.content

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, PlainSerializer, WithJsonSchema
 
-from crypte_common.errors import BudgetExceeded, InvalidInput
+from crypte_common.errors import InvalidInput
 from crypte_common.model import Model
 
 PLACES = 12
@@ -61,15 +61,7 @@ class Budget(Model):
     def of(cls, total: Decimal, spent: Decimal) -> "Budget":
         return cls(total=total, spent=spent, remaining=max(_EXACT.subtract(total, spent), 0))
 
-    def after(self, cost: Decimal, whose: str = "", unit: str = "epsilon") -> "Budget":
-        """What a charge would leave, or `BudgetExceeded`."""
-        if cost and not (self.total or whose):
-            raise BudgetExceeded(f"This needs {unit}, and the dataset was created without any.")
-        if cost > self.remaining:
-            raise BudgetExceeded(
-                f"The query costs {unit} {plain(cost)}, but only {plain(self.remaining)} "
-                f"of {whose}{plain(self.total)} is left. Nothing was charged."
-            )
+    def plus(self, cost: Decimal) -> "Budget":
         return Budget.of(self.total, added(self.spent, cost))
 
 

@@ -1,20 +1,19 @@
-"""What clients and servers send each other about datasets, uploads and tokens, version 1."""
+"""What clients and servers send each other about datasets, uploads and tokens."""
 
 from datetime import datetime
 from decimal import Decimal
-from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from crypte_common import limits
-from crypte_common.budget import Amount, Budget, Delta, Epsilon, plain
-from crypte_common.errors import BudgetExceeded
+from crypte_common.accounts import Accounts
+from crypte_common.budget import Amount, Budget, Delta, Epsilon
 from crypte_common.model import DatasetName, Identifier, Model, Name, digest, of_bytes
 from crypte_common.paillier import KeyBits, PublicKey
 from crypte_common.renyi import GaussianTerms
-from crypte_common.rows import SEALED_SEED_BYTES
+from crypte_common.rows import SALT_BYTES, SEALED_SEED_BYTES
 from crypte_common.schema import Schema
 from crypte_common.totals import Layout, layout_of
 
@@ -27,6 +26,7 @@ class NewDataset(Model):
     definition: Schema = Field(alias="schema")
     budget: Epsilon
     delta: Delta | None = None  # for Gaussian noise, stable histograms and indexes
+    gaussian: bool = False  # pay for opening Gaussian noise at once
     key_bits: KeyBits = 3072
 
 
@@ -43,6 +43,7 @@ class DatasetInfo(Model):
     delta: Budget
     gaussian: GaussianTerms | None = None
     allowances: dict[str, Budget] = {}  # for the analysts who have one
+    reuses_name: bool = False  # a dataset that was deleted had the same name
 
     @property
     def unopened(self) -> GaussianTerms | None:
@@ -52,30 +53,16 @@ class DatasetInfo(Model):
     def remaining_for(self, analyst: str) -> Decimal:
         return min(self.budget.remaining, self.allowances.get(analyst, self.budget).remaining)
 
-    def require_budget(
-        self, analyst: str, epsilon: Decimal, delta: Decimal = Decimal(), gaussian: bool = False
-    ) -> None:
-        """A check that spares useless work. The ledger decides."""
-        budget, deltas = self.budget, self.delta
-        if gaussian and (terms := self.unopened):
-            if analyst in self.allowances:
-                raise BudgetExceeded(
-                    "Opening Gaussian noise spends a large part of the dataset's budget, so an "
-                    "analyst without an allowance must make the first release with `rho`."
-                )
-            budget = budget.after(terms.opening_epsilon, unit="to open Gaussian noise, epsilon")
-            deltas = deltas.after(terms.opening_delta, unit="to open Gaussian noise, delta")
-        budget.after(epsilon)
-        deltas.after(delta, unit="delta")
-        if analyst in self.allowances:
-            self.allowances[analyst].after(epsilon, whose="your allowance of ")
-            # So an analyst's part of delta is never above their part of epsilon.
-            fair = Fraction(self.delta.total) * Fraction(epsilon) / Fraction(self.budget.total)
-            if Fraction(delta) > fair:
-                raise BudgetExceeded(
-                    f"Under an allowance, epsilon {plain(epsilon)} goes with a delta of at most "
-                    f"about {float(fair):.3g}: the same part of the dataset's. Nothing was charged."
-                )
+    @property
+    def accounts(self) -> Accounts:
+        """Of the analysts, it knows only those who have an allowance."""
+        return Accounts(
+            self.budget,
+            self.delta,
+            bool(self.gaussian and self.gaussian.opened),
+            {name: each.spent for name, each in self.allowances.items()},
+            {name: each.total for name, each in self.allowances.items()},
+        )
 
     @cached_property
     def key_fingerprint(self) -> str:
@@ -92,6 +79,15 @@ class Allowance(Model):
 
     analyst: Name
     epsilon: Amount | None
+    ahead: bool = False  # the analyst need not have a token yet
+
+
+class DeltaGrant(Model):
+    """Lets one query or index take a larger part of the dataset's delta than of its epsilon."""
+
+    analyst: Name
+    query_id: Identifier
+    delta: Delta
 
 
 class NewIndex(Model):
@@ -129,7 +125,8 @@ class Part(Model):
 class Upload(Model):
     """A whole upload, except for the parts that were staged ahead of it."""
 
-    version: Literal[1] = 1
+    version: Literal[2] = 2
+    salt: bytes = of_bytes(SALT_BYTES)  # of the sender's tag
     key_fingerprint: Identifier
     schema_fingerprint: Identifier
     rows: Annotated[RowCount, Field(ge=1)]
@@ -164,7 +161,7 @@ class Contributors(Model):
 
     owners: int
     rows: RowCount
-    largest: tuple[Contributor, ...]
+    largest: tuple[Contributor, ...]  # empty for an analyst
 
 
 class Collection(Model):
@@ -177,6 +174,7 @@ class NewToken(Model):
     name: Name
     role: UserRole
     datasets: tuple[DatasetName, ...] | None = Field(None, min_length=1)
+    ahead: bool = False  # a dataset need not exist yet: the token is for the next of that name
 
     @model_validator(mode="after")
     def _check_scope(self) -> Self:

@@ -1,4 +1,4 @@
-"""What the AS asks of the CSP, version 1."""
+"""What the AS asks of the CSP. The ledger stores charged orders, so old ones must still parse."""
 
 from dataclasses import replace
 from decimal import Decimal
@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from crypte_common.accounts import Charge
 from crypte_common.budget import Amount, Delta, Epsilon
 from crypte_common.ledger import Entry, Head
 from crypte_common.messages import RowCount
@@ -37,6 +38,10 @@ class Charged(Model):
     rows: RowCount
     head: Head  # of the AS's mirror; a ledger that lacks it has been rolled back
 
+    @property
+    def charge(self) -> Charge:
+        return Charge(self.analyst, self.epsilon, self.delta)
+
 
 class Route(Model):
     """Where the cells of one tally that the totals do not cover come from."""
@@ -53,9 +58,13 @@ class Order(Charged):
     renyi_order: int | None = None
     routes: tuple[Route, ...] = ()
     indexes: tuple[Identifier, ...] = ()
-    # The passes that run as tasks. An AS without a cluster leaves the field out, so that the two
-    # operators need not upgrade on the same day.
-    spread: tuple[RowCount, ...] | None = Field(None, exclude_if=lambda passes: passes is None)
+    spread: tuple[RowCount, ...] | None = None  # with a cluster: the passes that run as tasks
+    # In a sparse vector: the attempt that paid, from which its threshold's noise is derived.
+    threshold_id: Identifier | None = None
+
+    @property
+    def charge(self) -> Charge:
+        return replace(super().charge, gaussian="needs" if self.renyi_order else None)
 
     def is_spread(self, number: int) -> bool:
         return number in (self.spread or ())
@@ -88,6 +97,7 @@ class IndexOrder(Charged):
     column: Name
     epsilon: Epsilon
     delta: Delta
+    kept: tuple[Identifier, ...] = ()  # the earlier indexes that no withdrawal has destroyed
 
 
 class CheckOrder(Model):
@@ -98,12 +108,6 @@ class CheckOrder(Model):
     dataset: DatasetName
     dataset_id: Identifier
     seed: bytes = Field(min_length=16, max_length=16)
-
-
-class Opening(Charged):
-    """The CSP's own entry for the one-time price of Gaussian noise."""
-
-    kind: Literal["opening"] = "opening"
 
 
 _Orders = Order | IndexOrder | CheckOrder | TaskOrder
@@ -135,6 +139,7 @@ class Seal(Model):
     """All that the CSP needs to rebuild the pad of one part."""
 
     upload_id: Identifier
+    sender: Identifier | None
     index: RowCount
     rows: RowCount
     sealed_seed: bytes
@@ -152,9 +157,16 @@ class IndexedRows(Model):
     chosen: bytes
 
 
-class Reader(Model):
+class Scope(Model):
+    """For each of a token's datasets that has been created, its id."""
+
+    dataset_ids: dict[DatasetName, Identifier]
+
+
+class Reader(Scope):
     """Lets the holder of an AS token read the public facts of its datasets at the CSP."""
 
     pass_hash: Identifier
+    analyst: Name | None  # the name under which it can spend; the CSP gets no owner's name
     datasets: tuple[DatasetName, ...] | None
     revoked: bool

@@ -14,6 +14,7 @@ from functools import cached_property, reduce
 from typing import Literal
 
 from crypte_common import limits
+from crypte_common.accounts import Charge
 from crypte_common.allocation import allocate
 from crypte_common.binding import Binding
 from crypte_common.budget import added, split
@@ -88,6 +89,9 @@ class PhysicalPlan:
     def delta(self) -> Decimal:
         deltas = (step.measure.delta for step in self.steps if isinstance(step.measure, Stable))
         return reduce(added, deltas, Decimal())
+
+    def charge_to(self, analyst: str) -> Charge:
+        return Charge(analyst, self.epsilon, self.delta, "needs" if self.renyi_order else None)
 
     @property
     def draws(self) -> int:

@@ -93,7 +93,7 @@ class Explanation(Model):
     rho: float | None  # set if the noise is Gaussian
     epsilon: Amount
     delta: Amount
-    opening: GaussianTerms | None  # what the dataset's first Gaussian release costs on top
+    opening: GaussianTerms | None  # set while the CSP's operator has yet to open Gaussian noise
     remaining: Amount
     affordable: bool
     dataset_rows: RowCount
@@ -117,6 +117,7 @@ class Evidence(Model):
     plans: TableSet
     sql: dict[str, str]
     renyi_order: int | None = None
+    threshold_id: Identifier | None = None  # of a sparse vector
     measured: bytes = Field(repr=False)
 
 

@@ -3,7 +3,7 @@
 A rho-zCDP release has Renyi divergence alpha * rho at order alpha, and an epsilon-DP one at most
 epsilon. With alpha fixed for the dataset these add up, however adaptively they are chosen (Feldman
 and Zrnic, NeurIPS 2021). The sum becomes (epsilon, delta) by one constant (Canonne, Kamath and
-Steinke, NeurIPS 2020), which the first Gaussian release pays, with half of the dataset's delta.
+Steinke, NeurIPS 2020). The opening pays that, with half of the dataset's delta.
 
 Alpha is the order at which a dataset that spends all on Gaussian noise gets the most rho, so
 that such a dataset loses nothing against the usual conversion from zCDP.

@@ -5,6 +5,8 @@ every row of a part, the first row in the lowest bit of the first byte.
 """
 
 import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
@@ -22,6 +24,7 @@ Planes = NDArray[np.uint8]
 
 SEALING = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 SEALED_SEED_BYTES = 80
+SALT_BYTES = 16
 REAL_ROW = Digit(column="", plane=0, value=True)
 """The last plane under a cap on rows per person: it tells a real row from a blank one."""
 _PART_BITS = 2**25
@@ -45,9 +48,29 @@ def plane_bytes(rows: int) -> int:
     return -(-rows // 8)
 
 
-def part_label(dataset_id: str, upload_id: str, index: int, rows: int) -> bytes:
-    """Binds a seed to one place, so that a copy of it opens nowhere else."""
-    return digest("crypte rows 1", dataset_id, upload_id, str(index), str(rows)).encode()
+def sender_tag(owner: str, salt: bytes) -> str:
+    """Stands for an owner's name in seals and proofs. Without the salt, the CSP cannot guess it."""
+    return digest("crypte sender", owner, salt)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What an upload's seals and proof are bound to, so that no copy serves anyone else.
+
+    The AS derives `sender` from the token that sent the upload. Uploads of format 1 have none.
+    """
+
+    dataset_id: str
+    upload_id: str
+    sender: str | None
+
+    def digest(self, purpose: str, *more: str | bytes, before: Sequence[bytes] = ()) -> str:
+        version, sender = (2, [self.sender]) if self.sender else (1, [])
+        place = self.dataset_id, self.upload_id, *sender
+        return digest(f"crypte {purpose} {version}", *before, *place, *more)
+
+    def part_label(self, index: int, rows: int) -> bytes:
+        return self.digest("rows", str(index), str(rows)).encode()
 
 
 def pad(seed: bytes, label: bytes, planes: int, rows: int) -> Planes:

@@ -17,6 +17,10 @@ from crypte_common.errors import (
 from crypte_common.model import Model
 
 PROBLEM_MEDIA_TYPE = "application/problem+json"
+PROTOCOL_HEADER = "crypte-protocol"
+PROTOCOL = "2"
+"""The version of all that passes between the two servers. Each refuses any other."""
+
 _TIMEOUT = httpx.Timeout(120, connect=5)
 _FROM_A_PROXY: dict[int, type[CrypteError]] = {
     413: LimitExceeded,
@@ -32,6 +36,15 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def require_same_protocol(stated: str | None, peer: str) -> None:
+    if stated != PROTOCOL:
+        theirs = stated if stated and stated.isdecimal() else "1"  # which states no version
+        raise Unavailable(
+            f"The servers run different releases: the {peer} speaks protocol {theirs[:9]}, and the "
+            f"other {PROTOCOL}. Nothing is lost; upgrade the older one."
+        )
 
 
 class Endpoint:

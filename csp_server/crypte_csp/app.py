@@ -19,6 +19,7 @@ from crypte_common.tokens import new_token
 from crypte_csp.datasets import Datasets
 from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
+from crypte_csp.passes import Passes
 from crypte_csp.rounds import Rounds
 from crypte_csp.routes import analytics_routes, dataset_routes
 from crypte_csp.row_shares import RowShares
@@ -45,7 +46,8 @@ def open_vault(settings: Settings, database: Database) -> Vault:
 def create_app(settings: Settings) -> FastAPI:
     database = open_database(settings)
     tokens, vault = TokenStore(database), open_vault(settings, database)
-    datasets, rows = Datasets(database, vault), RowStore(database, settings)
+    ledger = Ledger(database, vault)
+    datasets, rows = Datasets(database, vault, ledger), RowStore(database, settings)
     shares = RowShares(database, vault, rows)
     tokens.install("settings", "operator", settings.operator_secret)
     with database.writing():  # two processes that start together must agree on one credential
@@ -65,13 +67,16 @@ def create_app(settings: Settings) -> FastAPI:
     monitor = Monitor(database)
     monitor.before_scrape.append(refresh_budgets)
     app = create_api(
-        "Crypte Crypto Service Provider", tokens, lifespan, monitor, settings.requests_per_second
+        "Crypte Crypto Service Provider",
+        tokens.authenticate,
+        lifespan,
+        monitor,
+        settings.requests_per_second,
     )
-    ledger = Ledger(database, vault)
     app.include_router(dataset_routes(datasets, ledger, shares))
     orders = Orders(datasets, ledger)
     rounds = Rounds(orders, shares, TaskShares(database, vault))
-    app.include_router(analytics_routes(orders, rounds, tokens))
+    app.include_router(analytics_routes(orders, rounds, Passes(database)))
     return app
 
 

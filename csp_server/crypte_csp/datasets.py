@@ -6,16 +6,19 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, exists, insert, select, update
+from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from crypte_common.budget import Budget, plain
+from crypte_common.budget import plain
 from crypte_common.errors import Conflict, NotFound
 from crypte_common.messages import DatasetInfo, NewDataset
-from crypte_common.renyi import OPENING_ID, GaussianTerms, gaussian_terms
+from crypte_common.renyi import gaussian_terms
 from crypte_common.schema import Schema
 from crypte_common.server.database import Database
+from crypte_csp.accounts import AccountStore, gaussian_of
 from crypte_csp.keys import Keys
+from crypte_csp.ledger import Ledger
+from crypte_csp.passes import Passes
 from crypte_csp.vault import Vault
 
 
@@ -26,9 +29,12 @@ class Dataset:
 
 
 class Datasets:
-    def __init__(self, database: Database, vault: Vault) -> None:
-        self._database, self._vault = database, vault
-        self._datasets, self._accounts = database.tables["datasets"], database.tables["accounts"]
+    def __init__(self, database: Database, vault: Vault, ledger: Ledger) -> None:
+        self._database, self._vault, self._ledger = database, vault, ledger
+        self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
+        self._passes, earlier = Passes(database), self._datasets.alias()
+        reuses_name = exists().where(earlier.c.former_name == self._datasets.c.name)
+        self._rows = select(self._datasets, reuses_name.label("reuses_name"))
 
     def create(self, request: NewDataset) -> DatasetInfo:
         terms = gaussian_terms(request.budget, request.delta or Decimal())
@@ -47,13 +53,16 @@ class Datasets:
             with self._database.writing() as connection:
                 stored = self._vault.encrypt(connection, keys, "datasets", dataset_id)
                 connection.execute(insert(self._datasets).values(**values, keys=stored))
+                self._passes.bind(connection, request.name, dataset_id)
+                if request.gaussian:
+                    self._ledger.open_gaussian(connection, dataset_id)
         except IntegrityError:
             raise Conflict(f"The dataset {request.name!r} exists already.") from None
         return self.named(request.name).info
 
     def named(self, name: str) -> Dataset:
         with self._database.reading() as connection:
-            row = connection.execute(select(self._datasets).filter_by(name=name)).first()
+            row = connection.execute(self._rows.where(self._datasets.c.name == name)).first()
             if row is None:
                 raise NotFound(f"There is no dataset {name!r}.")
             return self._load(connection, row)
@@ -64,18 +73,30 @@ class Datasets:
             raise NotFound(f"The dataset {name!r} has been deleted.")
         return dataset
 
+    def open_gaussian(self, dataset_id: str) -> None:
+        with self._database.writing() as connection:
+            self._ledger.open_gaussian(connection, dataset_id)
+
     def all(self) -> list[DatasetInfo]:
-        live = select(self._datasets).where(self._datasets.c.name.is_not(None)).order_by("name")
+        live = self._rows.where(self._datasets.c.name.is_not(None)).order_by("name")
         with self._database.reading() as connection:
             return [self._load(connection, row).info for row in connection.execute(live).all()]
 
-    def delete(self, name: str) -> None:
-        """Destroy the keys. The ledger stays, as the record of what was released."""
-        dataset_id, tables = self.named(name).info.id, self._database.tables
+    def delete(self, name: str, dataset_id: str | None) -> None:
+        """Destroy the keys. The ledger stays, as the record of what was released.
+
+        With an id, a repeat does no harm, even if a new dataset has the name by then.
+        """
+        dataset_id, tables = dataset_id or self.named(name).info.id, self._database.tables
+        columns = self._datasets.c
+        meant = update(self._datasets).where(
+            columns.id == dataset_id, func.coalesce(columns.name, columns.former_name, name) == name
+        )
         with self._database.writing() as connection:
-            connection.execute(
-                update(self._datasets).filter_by(id=dataset_id).values(name=None, keys=None)
-            )
+            if not connection.execute(
+                meant.values(name=None, former_name=name, keys=None)
+            ).rowcount:
+                raise NotFound(f"No dataset {name!r} has had the id {dataset_id!r}.")
             for shares in ("index_blocks", "task_shares"):
                 connection.execute(delete(tables[shares]).filter_by(dataset_id=dataset_id))
         _parse.cache_clear()
@@ -83,38 +104,20 @@ class Datasets:
     def _load(self, connection: Connection, row: Row[Any]) -> Dataset:
         opened = self._vault.decrypt(row._mapping["keys"], "datasets", row.id)
         schema, keys = _parse(row.schema, opened)
-        capped = select(self._accounts).where(self._accounts.c.allowance.is_not(None))
+        accounts = self._accounts.load(connection, row)
         info = DatasetInfo(
             id=row.id,
             name=row.name,
             definition=schema,
             paillier_key=keys.public,
             sealing_key=keys.sealing_key,
-            budget=budget_of(row),
-            delta=delta_of(row),
-            gaussian=self._gaussian(connection, row),
-            allowances={
-                account.analyst: Budget.of(Decimal(account.allowance), Decimal(account.spent))
-                for account in connection.execute(capped.filter_by(dataset_id=row.id))
-            },
+            budget=accounts.epsilon,
+            delta=accounts.delta,
+            gaussian=gaussian_of(row),
+            allowances={name: accounts.allowance_of(name) for name in accounts.allowances},
+            reuses_name=row.reuses_name,
         )
         return Dataset(info, keys)
-
-    def _gaussian(self, connection: Connection, row: Row[Any]) -> GaussianTerms | None:
-        if row.gaussian is None:
-            return None
-        entries = self._database.tables["ledger"].c
-        opened = exists().where(entries.dataset_id == row.id, entries.query_id == OPENING_ID)
-        terms = GaussianTerms.model_validate_json(row.gaussian)
-        return terms.model_copy(update={"opened": connection.scalar(select(opened))})
-
-
-def budget_of(row: Row[Any]) -> Budget:
-    return Budget.of(Decimal(row.budget), Decimal(row.spent))
-
-
-def delta_of(row: Row[Any]) -> Budget:
-    return Budget.of(Decimal(row.delta), Decimal(row.delta_spent))
 
 
 @lru_cache(maxsize=256)

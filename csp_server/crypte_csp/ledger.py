@@ -1,22 +1,27 @@
 """The budget ledger, and the one function through which an answer leaves the CSP."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, delete, insert, select
 
 from crypte_common import ledger
-from crypte_common.budget import Budget, added, plain
-from crypte_common.errors import Conflict, NotFound
-from crypte_common.ledger import PAGE_ENTRIES, Event, Kind, rolled_back
-from crypte_common.messages import Allowance
+from crypte_common.accounts import Accounts, Charge
+from crypte_common.budget import plain
+from crypte_common.errors import Conflict, InvalidInput, NotFound
+from crypte_common.ledger import PAGE_ENTRIES, Event, rolled_back
+from crypte_common.messages import Allowance, DeltaGrant
 from crypte_common.model import Model, digest
-from crypte_common.orders import AnyOrder, Charged, IndexOrder, Opening, Release
+from crypte_common.orders import AnyOrder, Charged, IndexOrder, Release
 from crypte_common.paillier import Slots
+from crypte_common.renyi import OPENING_ID
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
-from crypte_csp.datasets import budget_of, delta_of
+from crypte_csp.accounts import AccountStore, gaussian_of
+from crypte_csp.passes import Passes
 from crypte_csp.vault import Vault
 
 _OF_ONE_ATTEMPT = {
@@ -29,16 +34,19 @@ _OF_ONE_ATTEMPT = {
     "spread",
     "head",
     "renyi_order",
+    "threshold_id",
+    "kept",
 }
-_KINDS: dict[type, Kind] = {IndexOrder: "index", Opening: "gaussian"}
+_EVERYONE = "(all analysts)"
 
 
 class Ledger:
     def __init__(self, database: Database, vault: Vault) -> None:
         self._database, self._vault, self._chain = database, vault, ChainTable(database)
-        self._datasets, self._accounts = database.tables["datasets"], database.tables["accounts"]
+        self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
+        self._grants, self._passes = database.tables["delta_grants"], Passes(database)
 
-    def release(self, order: Charged, share: Slots, opening: Opening | None = None) -> Release:
+    def release(self, order: Charged, share: Slots) -> Release:
         """Charge for the CSP's share of a noisy answer, and only then hand it out.
 
         The charge and the share reach the disk in one transaction. So no answer is uncharged, no
@@ -48,97 +56,124 @@ class Ledger:
         with self._database.writing() as connection:
             if (earlier := self._find(connection, order)) is not None:
                 return earlier
-            if opening and not self._entry(connection, order.dataset_id, opening.query_id):
-                self._charge(connection, opening, b"")
             self._charge(connection, order, data)
             return self._with_entries(connection, order, order.attempt, data)
 
-    def released(self, order: Charged) -> Release | None:
-        """What an earlier attempt at this query was given, if it was charged."""
+    def admit(self, order: Charged) -> Release | None:
+        """What a charged attempt was given. If there is none, the budget must allow the order."""
         with self._database.reading() as connection:
-            return self._find(connection, order)
+            if (earlier := self._find(connection, order)) is None:
+                self._after(connection, self._dataset(connection, order.dataset_id), order)
+            return earlier
 
-    def charged_order(self, dataset_id: str, query_id: str) -> Model | None:
+    def charged_order(self, dataset_id: str, analyst: str, query_id: str) -> Model | None:
         with self._database.reading() as connection:
-            row = self._entry(connection, dataset_id, query_id)
+            row = self._entry(connection, dataset_id, analyst, query_id)
         return AnyOrder.validate_json(row.order) if row and row.order else None
 
+    def open_gaussian(self, writing: Connection, dataset_id: str) -> None:
+        """Pay the one-time price. A repeat is free."""
+        row = self._dataset(writing, dataset_id)
+        if (terms := gaussian_of(row)) is None:
+            raise InvalidInput("Gaussian noise needs a dataset with a delta, and enough epsilon.")
+        if terms.opened:
+            return
+        epsilon, delta = terms.opening_epsilon, terms.opening_delta
+        charge = Charge(_EVERYONE, epsilon, delta, gaussian="opens", granted_delta=delta)
+        self._accounts.save(writing, row, self._accounts.load(writing, row).after(charge), [])
+        self._append(
+            writing,
+            dataset_id,
+            kind="gaussian",
+            analyst=_EVERYONE,
+            query_id=OPENING_ID,
+            epsilon=epsilon,
+            delta=delta,
+        )
+
     def allow(self, dataset_id: str, allowance: Allowance) -> None:
-        """What the analyst has spent before counts against it."""
         analyst, epsilon = allowance.analyst, allowance.epsilon
-        cap = None if epsilon is None else plain(epsilon)
         with self._database.writing() as connection:
-            account = self._account(connection, dataset_id, analyst)
-            connection.execute(
-                update(self._accounts).filter_by(number=account.number).values(allowance=cap)
-            )
+            accounts = self._accounts.load(connection, row := self._dataset(connection, dataset_id))
+            if not (
+                allowance.ahead
+                or analyst in accounts.spent
+                or self._passes.can_spend(connection, analyst, dataset_id)
+            ):
+                raise NotFound(
+                    f"No analyst's token for {row.name!r} has the name {analyst!r}. To set the "
+                    "allowance before the token is issued, add `--ahead`, or `ahead=True`."
+                )
+            self._accounts.save(connection, row, accounts.allowing(analyst, epsilon), [analyst])
             # Even if nothing changes: after a restore, it overrides what recovery brings back.
-            event = Event(time=_now(), kind="allowance", analyst=analyst, allowance=epsilon)
-            self._append(connection, dataset_id, event)
+            self._append(
+                connection, dataset_id, kind="allowance", analyst=analyst, allowance=epsilon
+            )
+
+    def grant_delta(self, dataset_id: str, grant: DeltaGrant) -> None:
+        own = {"dataset_id": dataset_id, "analyst": grant.analyst, "query_id": grant.query_id}
+        with self._database.writing() as connection:
+            connection.execute(delete(self._grants).filter_by(**own))
+            connection.execute(insert(self._grants).values(**own, delta=plain(grant.delta)))
 
     def page(self, dataset_id: str, after: int) -> ledger.Ledger:
         with self._database.reading() as connection:
-            row = self._dataset(connection, dataset_id)
+            accounts = self._accounts.load(connection, self._dataset(connection, dataset_id))
             entries = self._chain.after(connection, dataset_id, after, PAGE_ENTRIES)
         return ledger.Ledger(
-            dataset_id=dataset_id, entries=entries, budget=budget_of(row), delta=delta_of(row)
+            dataset_id=dataset_id, entries=entries, budget=accounts.epsilon, delta=accounts.delta
         )
 
     def _dataset(self, connection: Connection, dataset_id: str) -> Row[Any]:
         return connection.execute(select(self._datasets).filter_by(id=dataset_id)).one()
 
     def _append(
-        self, connection: Connection, dataset_id: str, event: Event, **private: object
+        self,
+        writing: Connection,
+        dataset_id: str,
+        private: Mapping[str, object] | None = None,
+        **public: Any,
     ) -> None:
-        entry = event.chained_to(self._chain.head(connection, dataset_id))
-        self._chain.add(connection, dataset_id, entry, **private)
+        event = Event(time=datetime.now(UTC).isoformat(timespec="microseconds"), **public)
+        entry = event.chained_to(self._chain.head(writing, dataset_id))
+        key = {"analyst": event.analyst, "query_id": event.query_id}
+        self._chain.add(writing, dataset_id, entry, **key, **private or {})
 
-    def _entry(self, connection: Connection, dataset_id: str, query_id: str) -> Row[Any] | None:
-        found = select(self._chain.table).filter_by(dataset_id=dataset_id, query_id=query_id)
-        return connection.execute(found).first()
+    def _entry(
+        self, connection: Connection, dataset_id: str, analyst: str, query_id: str
+    ) -> Row[Any] | None:
+        own = {"dataset_id": dataset_id, "analyst": analyst, "query_id": query_id}
+        return connection.execute(select(self._chain.table).filter_by(**own)).first()
+
+    def _after(self, connection: Connection, dataset: Row[Any], order: Charged) -> Accounts:
+        charge = order.charge
+        if charge.delta:
+            own = {"dataset_id": dataset.id, "analyst": order.analyst, "query_id": order.query_id}
+            granted = connection.scalar(select(self._grants.c.delta).filter_by(**own))
+            charge = replace(charge, granted_delta=Decimal(granted or 0))
+        return self._accounts.load(connection, dataset).after(charge)
 
     def _charge(self, connection: Connection, order: Charged, share: bytes) -> None:
         row, text = self._dataset(connection, order.dataset_id), order.model_dump_json()
         if row.name is None:
             raise NotFound(f"The dataset {order.dataset!r} has been deleted.")
-        spent = {
-            "spent": plain(budget_of(row).after(order.epsilon).spent),
-            "delta_spent": plain(delta_of(row).after(order.delta, unit="delta").spent),
-        }
-        connection.execute(update(self._datasets).filter_by(id=row.id).values(spent))
-        self._charge_analyst(connection, order)
-        event = Event(
-            time=_now(),
-            kind=_KINDS.get(type(order), "query"),
-            analyst=order.analyst,
-            query_id=order.query_id,
-            epsilon=order.epsilon,
-            delta=order.delta,
-            order=digest(text),
-        )
+        self._accounts.save(connection, row, self._after(connection, row, order), [order.analyst])
         stored = self._vault.encrypt(connection, share, "ledger", row.id, order.query_id)
-        self._append(connection, row.id, event, query_id=order.query_id, order=text, share=stored)
-
-    def _charge_analyst(self, connection: Connection, order: Charged) -> None:
-        account = self._account(connection, order.dataset_id, order.analyst)
-        if account.allowance is not None:
-            allowance = Budget.of(Decimal(account.allowance), Decimal(account.spent))
-            allowance.after(order.epsilon, whose="your allowance of ")
-        spent = plain(added(Decimal(account.spent), order.epsilon))
-        connection.execute(
-            update(self._accounts).filter_by(number=account.number).values(spent=spent)
+        self._append(
+            connection,
+            row.id,
+            {"order": text, "share": stored},
+            kind="index" if isinstance(order, IndexOrder) else "query",
+            order=digest(text),
+            **order.model_dump(include={"analyst", "query_id", "epsilon", "delta"}),
         )
-
-    def _account(self, connection: Connection, dataset_id: str, analyst: str) -> Row[Any]:
-        key = {"dataset_id": dataset_id, "analyst": analyst}
-        opening = insert(self._accounts).values(**key, spent="0").returning(self._accounts)
-        found = connection.execute(select(self._accounts).filter_by(**key)).first()
-        return found or connection.execute(opening).one()
 
     def _find(self, connection: Connection, order: Charged) -> Release | None:
         if not self._chain.holds(connection, order.dataset_id, order.head):
             raise rolled_back(order.head)
-        if (row := self._entry(connection, order.dataset_id, order.query_id)) is None:
+        if (
+            row := self._entry(connection, order.dataset_id, order.analyst, order.query_id)
+        ) is None:
             return None
         if row.share is None:
             raise Conflict(
@@ -159,7 +194,3 @@ class Ledger:
     ) -> Release:
         entries = self._chain.after(connection, order.dataset_id, order.head.number, PAGE_ENTRIES)
         return Release(attempt=attempt, share=share, entries=entries)
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -7,7 +7,7 @@ import numpy as np
 from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.halving import halvings_of
 from crypte_common.noise import draw_for
-from crypte_common.orders import Charged, IndexOrder, Opening, Order, Release, TotalsOrder
+from crypte_common.orders import IndexOrder, Order, Release, TotalsOrder
 from crypte_common.paillier import Slots
 from crypte_common.picks import AboveThreshold
 from crypte_common.planner import PhysicalPlan
@@ -16,8 +16,6 @@ from crypte_common.tallies import Tally
 from crypte_common.totals import Gather
 from crypte_csp.datasets import Dataset, Datasets
 from crypte_csp.ledger import Ledger
-
-_EVERYONE = "(all analysts)"
 
 
 @dataclass(frozen=True)
@@ -51,12 +49,7 @@ class Orders:
         dataset = self.datasets.identified(order.dataset, order.dataset_id)
         if order.query_id == OPENING_ID:
             raise InvalidInput(f"The id {OPENING_ID!r} is the ledger's own.")
-        if order.kind != "cache":
-            if (earlier := self.ledger.released(order)) is not None:
-                return earlier
-            gaussian = isinstance(order, Order) and bool(order.renyi_order)
-            dataset.info.require_budget(order.analyst, order.epsilon, order.delta, gaussian)
-        return dataset
+        return (order.kind != "cache" and self.ledger.admit(order)) or dataset
 
     def accept(self, order: Order) -> Accepted | Release:
         if isinstance(dataset := self.admit(order), Release):
@@ -86,25 +79,18 @@ class Orders:
             for step in accepted.physical.steps
             for tally in step.tallies
         ]
-        return self.release(request.order, accepted.dataset, np.concatenate(noisy))
-
-    def release(self, order: Order | IndexOrder, dataset: Dataset, share: Slots) -> Release:
-        opening = None
-        if isinstance(order, Order) and order.renyi_order and (terms := dataset.info.unopened):
-            price = {"epsilon": terms.opening_epsilon, "delta": terms.opening_delta}
-            heading = order.model_dump(include=set(Charged.model_fields)) | price
-            opening = Opening(**heading | {"query_id": OPENING_ID, "analyst": _EVERYONE})
-        return self.ledger.release(order, share, opening)
+        return self.ledger.release(request.order, np.concatenate(noisy))
 
     def _require_session(self, order: Order, question: AboveThreshold) -> None:
         """Each question has one id, and a free one follows from a question that was paid for."""
         if order.query_id != question.query_id():
             raise InvalidInput(f"This question must have the id {question.query_id()!r}.")
+        threshold_id: str | None = order.attempt
         if question.question:
-            earlier = self.ledger.charged_order(order.dataset_id, question.query_id(back=1))
-            if not (
-                isinstance(earlier, Order)
-                and earlier.analyst == order.analyst
-                and question.follows(earlier.plans.question)
-            ):
+            last = question.query_id(back=1)
+            earlier = self.ledger.charged_order(order.dataset_id, order.analyst, last)
+            if not (isinstance(earlier, Order) and question.follows(earlier.plans.question)):
                 raise Conflict("The session has no earlier question that this one follows.")
+            threshold_id = earlier.threshold_id
+        if order.threshold_id != threshold_id:
+            raise InvalidInput("The order names another threshold than its session paid for.")

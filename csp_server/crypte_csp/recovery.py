@@ -1,14 +1,17 @@
 """Taking back, from the AS's mirror, the ledger entries that a restored CSP has lost."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, Literal
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, Row, delete, select
 
-from crypte_common.budget import plain
+from crypte_common.accounts import Accounts, Charge
+from crypte_common.budget import Budget, plain
 from crypte_common.ledger import Chain, Entry, Head, follow, spent_by
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
+from crypte_csp.accounts import AccountStore
 
 
 class Recovery:
@@ -16,7 +19,7 @@ class Recovery:
 
     def __init__(self, database: Database) -> None:
         self._database, self._chain = database, ChainTable(database)
-        self._datasets, self._accounts = database.tables["datasets"], database.tables["accounts"]
+        self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
 
     def take(self, mirror: Chain) -> str:
         """Returns a line for the operator."""
@@ -34,7 +37,7 @@ class Recovery:
             agreed = sum(a == b for a, b in zip(own, mirror.entries, strict=False))
             if missing := mirror.entries[agreed:]:
                 self._splice(connection, dataset_id, own[:agreed], missing)
-                self._recount(connection, dataset_id)
+                self._recount(connection, row)
         return f"{row.name or dataset_id}: {len(missing):,} entries taken from the mirror."
 
     def _splice(
@@ -48,13 +51,14 @@ class Recovery:
         table = self._chain.table
         later = delete(table).filter_by(dataset_id=dataset_id).where(table.c.number > len(agreed))
         moved = sorted(connection.execute(later.returning(table)), key=lambda row: row.number)
-        used = {entry.query_id for entry in agreed}
+        used = {(entry.analyst, entry.query_id) for entry in agreed}
 
         def add(entry: Entry, **private: object) -> None:
             # An id stays with its first charge, so that it never gets a second share.
-            answerable = {} if entry.query_id in used else {"query_id": entry.query_id, **private}
-            self._chain.add(connection, dataset_id, entry, **answerable)
-            used.add(entry.query_id)
+            key = entry.analyst, entry.query_id
+            answerable = {} if key in used else {"query_id": entry.query_id, **private}
+            self._chain.add(connection, dataset_id, entry, analyst=entry.analyst, **answerable)
+            used.add(key)
 
         for entry in missing:
             add(entry)
@@ -63,21 +67,18 @@ class Recovery:
             entry = Entry.model_validate_json(row.entry).chained_to(head)
             add(entry, order=row.order, share=row.share)
 
-    def _recount(self, connection: Connection, dataset_id: str) -> None:
-        entries = self._chain.after(connection, dataset_id, 0)
-        epsilon, delta = map(plain, spent_by(entries))
-        dataset = update(self._datasets).filter_by(id=dataset_id)
-        connection.execute(dataset.values(spent=epsilon, delta_spent=delta))
-        by_analyst = defaultdict[str, list[Entry]](list)
+    def _recount(self, connection: Connection, dataset: Row[Any]) -> None:
+        stored = self._accounts.load(connection, dataset)
+        entries = self._chain.after(connection, dataset.id, 0)
+        epsilon, delta = (
+            Budget.of(each.total, Decimal()) for each in (stored.epsilon, stored.delta)
+        )
+        accounts = Accounts(epsilon, delta)
         for entry in entries:
-            by_analyst[entry.analyst].append(entry)
-        connection.execute(delete(self._accounts).filter_by(dataset_id=dataset_id))
-        for analyst, own in by_analyst.items():
-            cap = next((e.allowance for e in reversed(own) if e.kind == "allowance"), None)
-            account = insert(self._accounts).values(
-                dataset_id=dataset_id,
-                analyst=analyst,
-                spent=plain(spent_by(own)[0]),
-                allowance=None if cap is None else plain(cap),
-            )
-            connection.execute(account)
+            if entry.kind == "allowance":
+                accounts = accounts.allowing(entry.analyst, entry.allowance)
+            else:
+                opens: Literal["opens"] | None = "opens" if entry.kind == "gaussian" else None
+                charge = Charge(entry.analyst, entry.epsilon, entry.delta, opens, is_past=True)
+                accounts = accounts.after(charge)
+        self._accounts.save(connection, dataset, accounts, {entry.analyst for entry in entries})

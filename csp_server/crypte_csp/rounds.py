@@ -34,7 +34,6 @@ from crypte_common.orders import (
 )
 from crypte_common.paillier import Slots
 from crypte_common.tallies import Tally
-from crypte_csp.datasets import Dataset
 from crypte_csp.orders import Accepted, Orders
 from crypte_csp.row_shares import RowShares
 from crypte_csp.task_shares import TaskShares
@@ -117,15 +116,15 @@ class Rounds:
         if not (tallies := tallies_of_tasks(accepted.physical, task.order, task.scan)):
             raise InvalidInput(_UNFIT)
         await ot.channel.send_message(PROCEED)
-        sizes = []
+        sizes, seen = [], set[bytes]()
 
         async def blocks() -> AsyncIterator[Block]:
-            async for block in self._shares.blocks(ot.channel, accepted.dataset):
+            async for block in self._shares.blocks(ot.channel, accepted.dataset, seen):
                 sizes.append(block.rows)
                 yield block
 
         share = await scan(Party(ot), accepted.physical.schema, tallies, blocks())
-        await asyncio.to_thread(self._tasks.keep, task, tallies, sum(sizes), share)
+        await asyncio.to_thread(self._tasks.keep, task, tallies, sum(sizes), seen, share)
         return None
 
     async def _query(self, order: Order, ot: OtExtension) -> Model | None:
@@ -162,9 +161,7 @@ class Rounds:
         if order.kind == "cache":
             return None
         seed = session_seed(dataset.keys.unsealing, order)
-        return await self._release(
-            order, dataset, await measure(party, physical, cells, seed), channel
-        )
+        return await self._release(order, await measure(party, physical, cells, seed), channel)
 
     async def _index(self, order: IndexOrder, ot: OtExtension) -> Release:
         dataset = await asyncio.to_thread(self._orders.admit, order)
@@ -180,7 +177,7 @@ class Rounds:
                 await asyncio.to_thread(self._shares.keep_index_block, order, number, share)
                 await channel.send(labels ^ cover(key, number, len(labels)))
                 number += 1
-            release = await self._release(order, dataset, np.frombuffer(key, "<u8"), channel)
+            release = await self._release(order, np.frombuffer(key, "<u8"), channel)
         except Exception:
             await asyncio.to_thread(self._shares.drop_index, order.attempt)
             raise
@@ -188,10 +185,8 @@ class Rounds:
             await asyncio.to_thread(self._shares.drop_index, order.attempt)
         return release
 
-    async def _release(
-        self, order: Order | IndexOrder, dataset: Dataset, share: Slots, channel: Channel
-    ) -> Release:
+    async def _release(self, order: Order | IndexOrder, share: Slots, channel: Channel) -> Release:
         # The AS first puts its own share on disk, or a crash would waste the charge.
         if await channel.receive_message() != PROCEED:
             raise InvalidInput("The servers are out of step.")
-        return await asyncio.to_thread(self._orders.release, order, dataset, share)
+        return await asyncio.to_thread(self._orders.ledger.release, order, share)

@@ -7,14 +7,15 @@ from fastapi import APIRouter, Query, WebSocket
 
 from crypte_common import limits
 from crypte_common.ledger import Ledger as LedgerPage
-from crypte_common.messages import Allowance, DatasetInfo, NewDataset
-from crypte_common.model import DatasetName
-from crypte_common.orders import Reader, Release, TotalsOrder
-from crypte_common.server.access import Principal, TokenStore
+from crypte_common.messages import Allowance, DatasetInfo, DeltaGrant, NewDataset
+from crypte_common.model import DatasetName, Identifier
+from crypte_common.orders import Reader, Release, Scope, TotalsOrder
+from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
 from crypte_csp.datasets import Datasets
 from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
+from crypte_csp.passes import Passes
 from crypte_csp.rounds import Rounds
 from crypte_csp.row_shares import RowShares
 
@@ -24,6 +25,10 @@ Anyone = Annotated[Principal, caller("operator", "analytics", "reader")]
 def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> APIRouter:
     router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
+    def info_for(caller: Principal, name: str) -> DatasetInfo:
+        caller.require_dataset(name, (info := datasets.named(name).info).id)
+        return info
+
     @router.post("", status_code=201, dependencies=[caller("operator")])
     def create_dataset(request: NewDataset) -> DatasetInfo:
         """Fix a dataset's schema and budget, and generate its keys."""
@@ -31,36 +36,46 @@ def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> API
 
     @router.get("")
     def list_datasets(principal: Anyone) -> list[DatasetInfo]:
-        return [info for info in datasets.all() if principal.may_use(info.name)]
+        return [info for info in datasets.all() if principal.may_use(info.name, info.id)]
 
     @router.get("/{dataset}")
-    def read_dataset(dataset: DatasetName, _: Anyone) -> DatasetInfo:
+    def read_dataset(dataset: DatasetName, principal: Anyone) -> DatasetInfo:
         """The schema, public keys and budget."""
-        return datasets.named(dataset).info
+        return info_for(principal, dataset)
 
     @router.get("/{dataset}/ledger")
     def read_ledger(
-        dataset: DatasetName, _: Anyone, after: Annotated[int, Query(ge=0, lt=2**62)] = 0
+        dataset: DatasetName, principal: Anyone, after: Annotated[int, Query(ge=0, lt=2**62)] = 0
     ) -> LedgerPage:
         """Up to 256 entries, from number `after` + 1 on. They hold no share and no plan."""
-        return ledger.page(datasets.named(dataset).info.id, after)
+        return ledger.page(info_for(principal, dataset).id, after)
 
     @router.put("/{dataset}/allowance", status_code=204, dependencies=[caller("operator")])
     def set_allowance(dataset: DatasetName, allowance: Allowance) -> None:
         """Cap what one analyst may spend, inside the dataset's budget."""
         ledger.allow(datasets.named(dataset).info.id, allowance)
 
+    @router.put("/{dataset}/delta-grant", status_code=204, dependencies=[caller("operator")])
+    def grant_delta(dataset: DatasetName, grant: DeltaGrant) -> None:
+        """Let one query or index take a larger part of delta than of epsilon."""
+        ledger.grant_delta(datasets.named(dataset).info.id, grant)
+
+    @router.put("/{dataset}/gaussian", status_code=204, dependencies=[caller("operator")])
+    def open_gaussian(dataset: DatasetName) -> None:
+        """Pay the one-time price of Gaussian noise. A repeat is free."""
+        datasets.open_gaussian(datasets.named(dataset).info.id)
+
     @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
-    async def delete_dataset(dataset: DatasetName) -> None:
+    async def delete_dataset(dataset: DatasetName, id: Identifier | None = None) -> None:
         """Destroy the keys, which makes every upload unreadable for good."""
-        await asyncio.to_thread(datasets.delete, dataset)
+        await asyncio.to_thread(datasets.delete, dataset, id)
         shares.forget()
         await asyncio.to_thread(shares.store.erase_deleted)
 
     return router
 
 
-def analytics_routes(orders: Orders, rounds: Rounds, tokens: TokenStore) -> APIRouter:
+def analytics_routes(orders: Orders, rounds: Rounds, passes: Passes) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["for the AS"], dependencies=[caller("analytics")])
 
     @router.post("/releases", max_body_size=limits.CIPHERTEXT_REQUEST_BYTES)
@@ -72,9 +87,9 @@ def analytics_routes(orders: Orders, rounds: Rounds, tokens: TokenStore) -> APIR
     async def serve_rounds(websocket: WebSocket) -> None:
         await rounds.serve(websocket)
 
-    @router.post("/readers", status_code=204)
-    def admit_reader(reader: Reader) -> None:
+    @router.post("/readers")
+    def admit_reader(reader: Reader) -> Scope:
         """Let the holder of an AS token read public facts here, or stop letting it."""
-        tokens.admit(reader)
+        return passes.admit(reader)
 
     return router

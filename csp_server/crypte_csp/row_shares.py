@@ -1,6 +1,7 @@
 """The CSP's share of the rows: pads rebuilt from sealed seeds, index blocks and cached cells."""
 
 import asyncio
+import hashlib
 from collections.abc import AsyncIterator, Iterable
 
 import numpy as np
@@ -15,20 +16,38 @@ from crypte_common.mpc.index import selected_rows
 from crypte_common.mpc.row_blocks import Block, block_cache
 from crypte_common.mpc.shares import unpack
 from crypte_common.orders import NO_MORE_ROWS, IndexedRows, IndexOrder, Seal, Seals
-from crypte_common.rows import RowLayout, pad, part_label
+from crypte_common.rows import Provenance, RowLayout, pad
 from crypte_common.server.database import Database
 from crypte_common.server.objects import LostObject, Stored, read_blocks
 from crypte_common.server.row_store import RowStore
 from crypte_csp.datasets import Dataset
 from crypte_csp.vault import Vault
 
+MARK_BYTES = 16
 _BLOCK_NAME = TypeAdapter[Seals | IndexedRows](Seals | IndexedRows)
 
 
 def _open_seal(dataset: Dataset, seal: Seal) -> tuple[bytes, bytes]:
     """A part's seed, and its label."""
-    label = part_label(dataset.info.id, seal.upload_id, seal.index, seal.rows)
+    provenance = Provenance(dataset.info.id, seal.upload_id, seal.sender)
+    label = provenance.part_label(seal.index, seal.rows)
     return dataset.keys.unseal(seal.sealed_seed, label), label
+
+
+def require_unseen(seen: set[bytes], marks: Iterable[bytes]) -> None:
+    """Rows that a pass read twice would have twice the sensitivity that was paid for."""
+    for mark in marks:
+        if mark in seen:
+            raise InvalidInput("The order names the same rows twice.")
+        seen.add(mark)
+
+
+def _marks(named: Seals | IndexedRows) -> list[bytes]:
+    if isinstance(named, IndexedRows):
+        places = [f"index {named.index} {named.block}"]
+    else:  # a seal opens in one place only
+        places = [f"part {seal.upload_id} {seal.index}" for seal in named.seals]
+    return [hashlib.sha256(place.encode()).digest()[:MARK_BYTES] for place in places]
 
 
 class RowShares:
@@ -38,12 +57,16 @@ class RowShares:
         self._vault, self._repacked = vault, block_cache()
         self.cells = CellCache()
 
-    async def blocks(self, channel: Channel, dataset: Dataset) -> AsyncIterator[Block]:
-        """Its share of each block that the AS names. Pads are never stored."""
+    async def blocks(
+        self, channel: Channel, dataset: Dataset, seen: set[bytes] | None = None
+    ) -> AsyncIterator[Block]:
+        """Its share of each block that the AS names, for one pass. Pads are never stored."""
+        seen = set() if seen is None else seen
         while (message := await channel.receive_message()) != NO_MORE_ROWS:
-            key = digest(dataset.info.id, message)
+            named, key = _BLOCK_NAME.validate_json(message), digest(dataset.info.id, message)
+            require_unseen(seen, _marks(named))
             if (block := self._repacked.get(key)) is None:
-                if isinstance(named := _BLOCK_NAME.validate_json(message), IndexedRows):
+                if isinstance(named, IndexedRows):
                     block = await asyncio.to_thread(self._from_index, dataset, named)
                 elif len(named.seals) == 1:
                     block = _rebuild(dataset, named.seals)
@@ -57,9 +80,13 @@ class RowShares:
         self.cells.clear()
 
     def keep_index_block(self, order: IndexOrder, number: int, share: bytes) -> None:
-        """An index from before a withdrawal is useless, and goes."""
+        """An index that a withdrawal has destroyed at the AS is useless, and goes."""
         blocks, own = self._blocks, {"dataset_id": order.dataset_id}
-        stale = delete(blocks).filter_by(**own).where(blocks.c.generation < order.generation)
+        stale = (
+            delete(blocks)
+            .filter_by(**own)
+            .where(blocks.c.generation < order.generation, blocks.c.index_id.not_in(order.kept))
+        )
         fields = {"index_id": order.attempt, "number": number, "generation": order.generation}
         holder = f"the index {order.attempt}"
         with self.store.putting(share, holder) as stored, self._database.writing() as connection:

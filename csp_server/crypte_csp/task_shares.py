@@ -16,6 +16,7 @@ from crypte_common.orders import Order, Runs, TaskOrder
 from crypte_common.paillier import Slots
 from crypte_common.server.database import Database
 from crypte_common.tallies import Tally
+from crypte_csp.row_shares import MARK_BYTES, require_unseen
 from crypte_csp.vault import Vault
 
 _LIFETIME = timedelta(days=7)  # of the shares of a scan that was given up
@@ -27,7 +28,9 @@ class TaskShares:
         self._database, self._vault = database, vault
         self._table = database.tables["task_shares"]
 
-    def keep(self, task: TaskOrder, tallies: Sequence[Tally], rows: int, share: Slots) -> None:
+    def keep(
+        self, task: TaskOrder, tallies: Sequence[Tally], rows: int, seen: set[bytes], share: Slots
+    ) -> None:
         order, now, data = task.order, datetime.now(UTC), share.astype("<u8").tobytes()
         expired = delete(self._table).where(self._table.c.kept < (now - _LIFETIME).isoformat())
         with self._database.writing() as connection:
@@ -40,6 +43,7 @@ class TaskShares:
                 task=task.task,
                 tallies=fingerprint(tallies),
                 rows=rows,
+                blocks=b"".join(seen),
                 kept=now.isoformat(),
                 share=self._vault.encrypt(connection, data, "task_shares", order.attempt, task.run),
             )
@@ -50,7 +54,7 @@ class TaskShares:
         table, total = self._table, np.zeros(sum(tally.cells for tally in tallies), np.uint64)
         own = {"dataset_id": order.dataset_id, "attempt": order.attempt, "scan": scan}
         alike = select(table).filter_by(**own, tallies=fingerprint(tallies))
-        found, rows = {}, 0
+        found, rows, seen = {}, 0, set[bytes]()
         with self._database.reading() as connection:
             for start in range(0, len(named.runs), _READ_AT_ONCE):
                 wanted = table.c.run.in_(named.runs[start : start + _READ_AT_ONCE])
@@ -58,6 +62,8 @@ class TaskShares:
                     share = self._vault.decrypt(row.share, "task_shares", row.attempt, row.run)
                     total += np.frombuffer(share, "<u8")
                     found[row.task], rows = row.run, rows + row.rows
+                    starts = range(0, len(row.blocks), MARK_BYTES)
+                    require_unseen(seen, (row.blocks[at : at + MARK_BYTES] for at in starts))
         with self._database.writing() as connection:
             connection.execute(delete(table).filter_by(**own))
         if found != dict(enumerate(named.runs)) or rows != named.rows:

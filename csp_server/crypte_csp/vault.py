@@ -76,9 +76,10 @@ class Vault:
 
     def _encrypt_anew(self, connection: Connection, name: str) -> None:
         table, (column, bound_to) = self._database.tables[name], _ENCRYPTED[name]
-        rows = select(*table.c[bound_to]).where(table.c[column].is_not(None))
-        for row in connection.execute(rows).all():  # a value at a time: index blocks are large
-            own = row._asdict()
+        rows = select(*{*table.primary_key, *table.c[bound_to]}).where(table.c[column].is_not(None))
+        # A value at a time: index blocks are large.
+        for own in connection.execute(rows).mappings().all():
+            row = [own[each] for each in bound_to]
             stored = connection.execute(select(table.c[column]).filter_by(**own)).scalar_one()
             fresh = self.encrypt(connection, self.decrypt(stored, name, *row), name, *row)
             connection.execute(update(table).filter_by(**own).values({column: fresh}))

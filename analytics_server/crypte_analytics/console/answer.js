@@ -8,17 +8,19 @@ import { labelOf, tablesOf } from "./tables.js";
 
 const opening = newestOnly($("answer-problem"));
 const saving = newestOnly($("download-problem"));
-let shownId;
+let shownId, shownAnalyst;
 
-export function openAnswer(id, { focus = true } = {}) {
-  if (id !== shownId) fill($("tables"));
-  shownId = id;
+/** An empty `analyst` is the user. */
+export function openAnswer(id, analyst = "", { focus = true } = {}) {
+  if (id !== shownId || analyst !== shownAnalyst) fill($("tables"));
+  [shownId, shownAnalyst] = [id, analyst];
   $("answer").hidden = false;
   if (focus) $("answer").focus();
   const { value: confidence, selectedOptions } = $("confidence");
   return opening(async (signal) => {
-    const path = `/queries/${id}?evidence=true&subtotals=true&confidence=${confidence}`;
-    const answer = await call(path, { signal });
+    const wanted = { analyst, confidence, subtotals: true };
+    const parameters = new URLSearchParams({ ...wanted, evidence: true });
+    const answer = await call(`/queries/${id}?${parameters}`, { signal });
     const level = selectedOptions[0].textContent;
     const price = [
       `Epsilon ${answer.epsilon}`,
@@ -31,15 +33,15 @@ export function openAnswer(id, { focus = true } = {}) {
     fill(
       $("tables"),
       html("p", { class: "hint" }, `${price} · `, quoted(answer.dataset), about),
-      tablesOf(answer).map((table) => shown(table, answer, confidence, level)),
+      tablesOf(answer).map((table) => shown(table, answer, wanted, level)),
     );
     if (focus) $("answer").scrollIntoView();
   });
 }
 
-function shown(table, answer, confidence, level) {
+function shown(table, answer, wanted, level) {
   const parts = [answer.dataset, answer.tables && table.name, answer.id, `ci${parseInt(level)}`];
-  const parameters = new URLSearchParams({ table: table.name, confidence, subtotals: true });
+  const parameters = new URLSearchParams({ ...wanted, table: table.name });
   const path = `/queries/${answer.id}/csv?${parameters}`;
   const save = () => saving(() => download(path, `${parts.filter(Boolean).join("-")}.csv`));
   const isSwamped = table.rows.some((row) => row.some((cell) => cell.swamped));
@@ -83,4 +85,6 @@ function cells(cell) {
   return [html("td", { class: "number" }, text), html("td", { class: "interval" }, span, flag)];
 }
 
-$("confidence").addEventListener("input", () => openAnswer(shownId, { focus: false }));
+$("confidence").addEventListener("input", () =>
+  openAnswer(shownId, shownAnalyst, { focus: false }),
+);

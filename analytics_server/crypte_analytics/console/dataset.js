@@ -17,7 +17,7 @@ export function showDataset(info, contributors, user) {
       budget("Your allowance", info.allowances[user.name]),
     info.delta.total !== "0" && budget("Delta", info.delta),
     section(0, counted(columns.length, "column"), html("dl", {}, columns.flatMap(described))),
-    section(1, summary(contributors, user), ...listed(contributors)),
+    section(1, summary(contributors, user, info.schema), ...listed(contributors, user)),
   );
 }
 
@@ -49,12 +49,14 @@ function described({ name, description, limits, values, nullable }) {
   return [html("dt", {}, quoted(name)), html("dd", {}, about, chips, more)];
 }
 
-function summary({ owners, rows }, user) {
+function summary({ owners, rows }, user, { person }) {
   const whose = user.role === "owner" ? "you" : counted(owners, "contributor");
-  return `${counted(rows, "row")} from ${whose}`;
+  return `${counted(rows, "row")}${person ? ", padding included," : ""} from ${whose}`;
 }
 
-function listed({ largest, owners }) {
+function listed({ largest, owners }, user) {
+  if (user.role === "analyst")
+    return [html("p", { class: "hint" }, "Only operators see who contributed.")];
   const list = html("ul", { class: "pairs", id: "contributors" });
   const line = ({ owner, rows }) =>
     html("li", {}, quoted(owner), html("span", {}, counted(rows, "row")));

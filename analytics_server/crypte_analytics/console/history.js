@@ -19,11 +19,11 @@ export const priceOf = ({ epsilon, rho }) => (epsilon ? `epsilon ${epsilon}` : `
 
 export const pastQueries = (sql) => past.filter((each) => each.query.sql === sql);
 
-/** `open` takes an id, and `finish` a query that was interrupted. */
+/** `open` takes an id and its analyst, and `finish` a query that was interrupted. */
 export function refreshHistory(user, { open, finish }) {
-  const entry = ({ analyst, dataset, asked, answered, query, isOwn }) => {
+  const entry = ({ analyst, dataset, asked, answered, query, isOwn }, index) => {
     const [label, click] = answered
-      ? ["Open", () => open(query.id)]
+      ? ["Open", () => open(query.id, analyst)]
       : ["Finish", () => finish(query)];
     const about = `${moment(asked)} · ${dataset} · ${priceOf(query)}${answered ? "" : " · interrupted"}`;
     return html(
@@ -31,12 +31,12 @@ export function refreshHistory(user, { open, finish }) {
       {},
       html(
         "div",
-        { id: `past-${query.id}` },
+        { id: `past-${index}` },
         asListing(query),
         html("p", { class: "hint" }, about, !isOwn && [" · ", quoted(analyst)]),
       ),
       (answered || isOwn) &&
-        html("button", { type: "button", click, "aria-describedby": `past-${query.id}` }, label),
+        html("button", { type: "button", click, "aria-describedby": `past-${index}` }, label),
     );
   };
 

@@ -6,6 +6,7 @@ import { $, fill, html, moment } from "./dom.js";
 import { asListing, pastQueries, priceOf } from "./history.js";
 
 const WAIT = "wait=0.5";
+const OWN = "analyst=";
 
 let offered = null;
 let isRunning = false;
@@ -50,7 +51,7 @@ function askToConfirm(query, action, ...terms) {
 /** After a reload: look, but send nothing that could be charged. */
 export function resumeSpending() {
   const query = session.get("pending");
-  if (query) follow(query, () => call(`/queries/${query.id}?${WAIT}`), true);
+  if (query) follow(query, () => call(`/queries/${query.id}?${OWN}&${WAIT}`), true);
 }
 
 function send(query) {
@@ -72,7 +73,7 @@ async function follow(query, begin, isLookOnly) {
     if ("done" in reply) show("", ["progress", "cancel"]); // the server now knows the id
     while ("done" in reply) {
       if (reply.done) $("progress").value = reply.done;
-      reply = await call(`/queries/${query.id}?${WAIT}`).catch((problem) => {
+      reply = await call(`/queries/${query.id}?${OWN}&${WAIT}`).catch((problem) => {
         // Another process of the server, or one that has restarted, does not know the id.
         if (problem.kind !== "not-found" || isLookOnly || isCancelling) throw problem;
         return begin();
@@ -123,7 +124,7 @@ $("dismiss").addEventListener("click", () => {
 });
 $("cancel").addEventListener("click", () => {
   isCancelling = true;
-  call(`/queries/${session.get("pending").id}`, { method: "DELETE" }).catch((problem) => {
+  call(`/queries/${session.get("pending").id}?${OWN}`, { method: "DELETE" }).catch((problem) => {
     if (isRunning) $("running-problem").textContent = problem.message;
   });
 });

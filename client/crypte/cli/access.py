@@ -25,12 +25,13 @@ def create_token(
     invitation: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a profile that holds the token.")
     ] = None,
+    ahead: Annotated[bool, typer.Option("--ahead", help="A dataset does not exist yet.")] = False,
 ) -> None:
     """Print a new token, or write an invitation. The token cannot be shown again."""
     if invitation and invitation.exists():
         raise crypte.InvalidInput(f"{invitation} exists already.")
     with crypte.connect() as client:
-        issued = client.create_token(name, role, datasets)
+        issued = client.create_token(name, role, datasets, ahead=ahead)
         if invitation is None:
             print(issued.token)
         else:

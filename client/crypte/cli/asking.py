@@ -116,6 +116,7 @@ def answers(
     confidence: Confidence = None,
     plot: Plot = None,
     out: Out = None,
+    analyst: Annotated[str | None, typer.Option(help="For an operator: whose id it is.")] = None,
     form: FormatOption = Format.table,
 ) -> None:
     """List your past queries, or read an answer again. Free."""
@@ -135,7 +136,7 @@ def answers(
             ]
             show(["id", "asked (UTC)", "analyst", "epsilon", "query"], rows, form)
             return
-        found = client.answer(query_id)
+        found = client.answer(query_id, analyst=analyst)
     if isinstance(found, crypte.Result) and not out:
         _show_result(found, confidence, plot, form)
     elif isinstance(found, crypte.TableRelease) and not plot:
@@ -210,7 +211,7 @@ def _show_explanation(explanation: "Explanation", form: Format) -> None:
     note("An error is half of a 95% interval; for all but counts and sums, on evenly spread rows.")
     if terms := explanation.opening:
         note(
-            f"The first Gaussian release also costs epsilon {terms.opening_epsilon} "
+            f"The CSP's operator must first open Gaussian noise, for epsilon {terms.opening_epsilon} "
             f"and delta {terms.opening_delta:f}."
         )
     for column in explanation.indexes:

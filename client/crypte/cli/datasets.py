@@ -17,6 +17,8 @@ from crypte.cli.common import (
     show_models,
 )
 
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
+
 dataset = new_app("Create, inspect, close and delete datasets.")
 
 
@@ -28,12 +30,17 @@ def create_dataset(
     delta: Annotated[
         str | None, typer.Option(metavar="NUMBER", help="For Gaussian noise and indexes.")
     ] = None,
+    gaussian: Annotated[
+        bool, typer.Option("--gaussian", help="Open Gaussian noise, which costs budget.")
+    ] = False,
     key_bits: Annotated[Literal["2048", "3072", "4096"], typer.Option()] = "3072",
 ) -> None:
     """Fix a dataset's schema and budget at the CSP, and generate its keys."""
     bits: Any = int(key_bits)
     with crypte.connect() as client:
-        info = client.create_dataset(name, schema, budget=budget, delta=delta, key_bits=bits).info()
+        info = client.create_dataset(
+            name, schema, budget=budget, delta=delta, gaussian=gaussian, key_bits=bits
+        ).info()
     note(f"Created {name}, with the key {info.key_fingerprint}.")
 
 
@@ -105,11 +112,38 @@ def allow(
     name: DatasetArgument,
     analyst: Annotated[str, typer.Argument(help="The name on the analyst's tokens.")],
     epsilon: Annotated[str, typer.Argument(help="The most to spend in all, or `none`.")],
+    ahead: Annotated[bool, typer.Option("--ahead", help="The name has no token yet.")] = False,
 ) -> None:
     """Cap what one analyst may spend of the budget."""
     with crypte.connect() as client:
-        client.dataset(name).set_allowance(analyst, None if epsilon == "none" else epsilon)
+        client.dataset(name).set_allowance(
+            analyst, None if epsilon == "none" else epsilon, ahead=ahead
+        )
     note(f"The allowance of {analyst} is now {epsilon}.")
+
+
+@dataset.command()
+def allow_delta(
+    name: DatasetArgument,
+    analyst: Annotated[str, typer.Argument(help="The name on the token that will ask.")],
+    query_id: Annotated[str, typer.Argument(help="The id of the query or index.")],
+    delta: str,
+) -> None:
+    """Let one query or index take a larger part of delta than of epsilon."""
+    with crypte.connect() as client:
+        client.dataset(name).allow_delta(analyst, query_id, delta)
+    note(f"{query_id} of {analyst} may take delta {delta}.")
+
+
+@dataset.command()
+def open_gaussian(name: DatasetArgument, yes: Yes = False) -> None:
+    """Pay the one-time price of Gaussian noise, as the CSP's operator."""
+    with crypte.connect() as client:
+        if not yes and (terms := client.dataset(name).info().unopened):
+            price = f"epsilon {terms.opening_epsilon} and delta {terms.opening_delta:f}"
+            typer.confirm(f"This spends {price}, for good. Go on?", abort=True)
+        client.dataset(name).open_gaussian()
+    note(f"Gaussian noise is open for {name}.")
 
 
 @dataset.command()
@@ -130,13 +164,17 @@ def reopen(name: DatasetArgument) -> None:
 
 @dataset.command()
 def delete(
-    name: DatasetArgument, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
+    name: DatasetArgument,
+    yes: Yes = False,
+    dataset_id: Annotated[
+        str | None, typer.Option("--id", help="Which one, if the name has served twice.")
+    ] = None,
 ) -> None:
     """Destroy the keys at the CSP and erase the uploads at the AS, as either's operator."""
     if not yes:
         typer.confirm(f"Delete {name} for good?", abort=True)
     with crypte.connect() as client:
-        client.dataset(name).delete()
+        client.dataset(name).delete(dataset_id)
         keys, uploads = client.profile.csp_token, client.profile.token
     note("The keys are destroyed." if keys else "The CSP's operator must still destroy the keys.")
     note(

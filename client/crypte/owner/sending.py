@@ -18,7 +18,7 @@ from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
 from crypte_common.messages import DatasetInfo, Part, StoredUpload, TokenInfo, Upload
 from crypte_common.model import Model
 from crypte_common.proofs import encrypt_with_proof
-from crypte_common.rows import mask, part_label
+from crypte_common.rows import SALT_BYTES, Provenance, mask, sender_tag
 
 _READING_SHARE = 0.7  # of the progress bar
 
@@ -91,12 +91,15 @@ class Sender(Generic[Mode]):
         info, compute = self._info, self._session.mode.compute
         key, count = info.paillier_key, len(encoded.part_rows)
         slots = encoded.totals(info.layout)
-        claimed = await compute(partial(encrypt_with_proof, key, slots, info.id, upload_id))
+        salt = secrets.token_bytes(SALT_BYTES)
+        sender = sender_tag(await self._session.own_name(), salt)
+        provenance = Provenance(info.id, upload_id, sender)
+        claimed = await compute(partial(encrypt_with_proof, key, slots, provenance))
         seeds: list[bytes] = []
         part = None
         try:
             for index, (planes, rows) in enumerate(encoded.parts()):
-                label = part_label(info.id, upload_id, index, rows)
+                label = provenance.part_label(index, rows)
                 masked, sealed_seed = mask(planes, rows, label, info.sealing_key)
                 part = Part(rows=rows, sealed_seed=sealed_seed, planes=masked)
                 if index < count - 1:
@@ -104,6 +107,7 @@ class Sender(Generic[Mode]):
                     seeds.append(sealed_seed)
                     self._progress(_READING_SHARE + (1 - _READING_SHARE) * len(seeds) / count)
             upload = Upload(
+                salt=salt,
                 key_fingerprint=info.key_fingerprint,
                 schema_fingerprint=info.definition.fingerprint,
                 rows=encoded.rows,

@@ -42,6 +42,11 @@ class IndexDesign:
     def __post_init__(self) -> None:
         if not self.schema.rows:
             raise InvalidInput("An index needs rows, and this dataset keeps none (rows = false).")
+        if self.schema.person:
+            # A person with a row fewer would shift all later rows across the blocks' boundaries.
+            raise InvalidInput(
+                "An index cannot be built under `person`. Use a view or `cache` instead."
+            )
         if self.block_size * RowLayout(self.schema).planes > _BLOCK_BITS:
             raise LimitExceeded(
                 f"This index needs up to {2 * self.blanks:,} blank rows in each block, which makes "
@@ -54,13 +59,12 @@ class IndexDesign:
 
     @property
     def scale(self) -> Fraction:
-        return 2 * self.schema.rows_per_person / Fraction(self.epsilon)
+        return 2 / Fraction(self.epsilon)
 
     @property
     def shift(self) -> int:
-        """Up to 2 * cap sizes change, each by up to cap, and a draw has two cut-offs."""
-        cap = self.schema.rows_per_person
-        return cap + math.ceil(self.scale * math.log(4 * cap / self.delta))
+        """Two sizes change by 1, and a draw has two cut-offs."""
+        return 1 + math.ceil(self.scale * math.log(4 / self.delta))
 
     @property
     def blanks(self) -> int:

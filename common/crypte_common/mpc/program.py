@@ -88,9 +88,8 @@ async def measure(
 
 def session_seed(secret: bytes, order: Order) -> bytes:
     """From a secret that this server keeps for the dataset; empty unless it is a sparse vector."""
-    question = order.plans.question
-    return (
-        hmac.digest(secret, f"sparse vector {question.session}".encode(), "sha256")
-        if question
-        else b""
-    )
+    if (question := order.plans.question) is None:
+        return b""
+    # Two analysts may name their sessions alike. One that 0.2.0 began has only its name.
+    label = f"threshold {order.threshold_id}" if order.threshold_id else None
+    return hmac.digest(secret, (label or f"sparse vector {question.session}").encode(), "sha256")

@@ -1,14 +1,13 @@
 """Who may do what. Tokens are stored as hashes, and are revoked rather than deleted."""
 
+import asyncio
 import secrets
-from collections.abc import Sequence
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, insert, select, update
 
 from crypte_common.errors import Forbidden, NotFound, Unauthenticated
 from crypte_common.messages import IssuedToken, NewToken, TokenInfo, UserRole
-from crypte_common.orders import Reader
 from crypte_common.server.database import Database
 from crypte_common.tokens import new_token, reader_pass, token_hash
 
@@ -19,17 +18,32 @@ Origin = Literal["settings", "command", "pairing"]
 class Principal(TokenInfo):
     """The holder of a live token. Uploads and queries belong to its name."""
 
+    dataset_ids: dict[str, str]  # lacks a name until a dataset has it
+
     def require(self, *roles: Role) -> None:
         if self.role not in roles:
             raise Forbidden(f"This needs the role {' or '.join(roles)}; the token has {self.role}.")
 
-    def may_use(self, dataset: str) -> bool:
-        return self.datasets is None or dataset in self.datasets
+    @property
+    def awaits_a_dataset(self) -> bool:
+        return any(name not in self.dataset_ids for name in self.datasets or ())
 
-    def require_dataset(self, dataset: str) -> None:
-        if not self.may_use(dataset):
-            scope = ", ".join(self.datasets or ())
+    def may_use(self, name: str, dataset_id: str) -> bool:
+        return self.datasets is None or self.dataset_ids.get(name) == dataset_id
+
+    def require_name(self, name: str) -> None:
+        """Comes first, so that a token cannot tell which other datasets exist."""
+        if self.datasets is not None and name not in self.datasets:
+            scope = ", ".join(self.datasets)
             raise Forbidden(f"The token is not valid for this dataset, only for: {scope}.")
+
+    def require_dataset(self, name: str, dataset_id: str) -> None:
+        self.require_name(name)
+        if not self.may_use(name, dataset_id):
+            raise Forbidden(
+                f"The token is for another dataset that had the name {name!r}. Ask the operator "
+                "for a new one."
+            )
 
 
 class TokenStore:
@@ -37,20 +51,16 @@ class TokenStore:
         self._database = database
         self._tokens = database.tables["tokens"]
 
-    def authenticate(self, authorization: str) -> Principal:
+    async def authenticate(self, authorization: str) -> Principal:
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthenticated("Send a token in the header `Authorization: Bearer <token>`.")
-        with self._database.reading() as connection:
-            row = self._find(connection, token_hash(token.strip()))
-        if row is None or row.revoked:
-            raise Unauthenticated("The token is unknown or has been revoked.")
-        return Principal(**_public(row))
+        return await asyncio.to_thread(self._holder, token_hash(token.strip()))
 
-    def issue(self, request: NewToken) -> IssuedToken:
-        token = new_token()
+    def issue(self, request: NewToken, dataset_ids: dict[str, str]) -> IssuedToken:
+        token, fields = new_token(), request.model_dump(exclude={"ahead"})
         with self._database.writing() as connection:
-            row = self._add(connection, token, origin="issued", **request.model_dump())
+            row = self._add(connection, token, origin="issued", dataset_ids=dataset_ids, **fields)
         return IssuedToken(**_public(row), token=token)
 
     def install(self, origin: Origin, role: Role, token: str | None) -> None:
@@ -76,45 +86,25 @@ class TokenStore:
             rows = connection.execute(select(self._tokens).order_by("name", "id"))
             return [TokenInfo(**_public(row)) for row in rows]
 
-    def unpublished(self) -> Sequence[Reader]:
-        """At the AS: the passes whose state the CSP has not confirmed."""
+    def _holder(self, hashed: str) -> Principal:
         with self._database.reading() as connection:
-            rows = connection.execute(select(self._tokens).filter_by(published=False))
-            return [
-                Reader(pass_hash=row.pass_hash, datasets=row.datasets, revoked=row.revoked)
-                for row in rows
-            ]
-
-    def mark_published(self, reader: Reader) -> None:
-        unchanged = update(self._tokens).filter_by(**reader.model_dump(exclude={"datasets"}))
-        with self._database.writing() as connection:
-            connection.execute(unchanged.values(published=True))
-
-    def publish_again(self) -> None:
-        """A restored CSP has forgotten the passes that were issued or revoked since its backup."""
-        with self._database.writing() as connection:
-            connection.execute(update(self._tokens).values(published=False))
-
-    def admit(self, reader: Reader) -> None:
-        """At the CSP: record a pass. It can do nothing but read, and revoking it is final."""
-        with self._database.writing() as connection:
-            if self._find(connection, reader.pass_hash) is None:
-                fields = {"origin": "analytics", "name": "reader", "role": "reader"}
-                self._insert(connection, hash=reader.pass_hash, datasets=reader.datasets, **fields)
-            if reader.revoked:
-                own = update(self._tokens).filter_by(hash=reader.pass_hash, role="reader")
-                connection.execute(own.values(revoked=True))
+            row = self._find(connection, hashed)
+        if row is None or row.revoked:
+            raise Unauthenticated("The token is unknown or has been revoked.")
+        return Principal(**_public(row), dataset_ids=row.dataset_ids or {})
 
     def _find(self, connection: Connection, hashed: str) -> Row[Any] | None:
         return connection.execute(select(self._tokens).filter_by(hash=hashed)).first()
 
     def _add(self, connection: Connection, token: str, **fields: object) -> Row[Any]:
         pass_hash = token_hash(reader_pass(token))
-        return self._insert(connection, hash=token_hash(token), pass_hash=pass_hash, **fields)
+        new = insert(self._tokens).values(new_row(token_hash(token), pass_hash=pass_hash, **fields))
+        return connection.execute(new.returning(self._tokens)).one()
 
-    def _insert(self, connection: Connection, **fields: object) -> Row[Any]:
-        fresh = {"id": secrets.token_hex(8), "revoked": False, "published": False, **fields}
-        return connection.execute(insert(self._tokens).values(fresh).returning(self._tokens)).one()
+
+def new_row(hashed: str, **fields: object) -> dict[str, object]:
+    fresh = {"id": secrets.token_hex(8), "revoked": False, "published": False}
+    return {"hash": hashed, **fresh, **fields}
 
 
 def _public(row: Row[Any]) -> dict[str, Any]:

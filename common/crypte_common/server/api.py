@@ -1,7 +1,6 @@
 """The frame of both HTTP APIs: authentication before any parsing, and errors as problem details."""
 
-import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from http import HTTPStatus
 from typing import Annotated, Any
@@ -19,10 +18,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from crypte_common import limits
 from crypte_common.errors import CrypteError, InvalidInput, LimitExceeded, TooManyRequests
 from crypte_common.model import Model, describe_faults
-from crypte_common.server.access import Principal, Role, TokenStore
+from crypte_common.server.access import Principal, Role
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.rates import RateLimit
-from crypte_common.transport import PROBLEM_MEDIA_TYPE
+from crypte_common.transport import PROBLEM_MEDIA_TYPE, PROTOCOL_HEADER, require_same_protocol
+
+Authenticate = Callable[[str], Awaitable[Principal]]
 
 _TOO_LARGE = LimitExceeded(
     f"The request body is too large: the limit is {limits.REQUEST_BYTES:,} bytes, "
@@ -55,7 +56,7 @@ def caller(*roles: Role) -> Any:
     async def check(request: HTTPConnection, principal: Annotated[Principal, _BEARER]) -> Principal:
         principal.require(*roles)
         if "dataset" in request.path_params:
-            principal.require_dataset(request.path_params["dataset"])
+            principal.require_name(request.path_params["dataset"])
         return principal
 
     return Depends(check)
@@ -63,7 +64,7 @@ def caller(*roles: Role) -> Any:
 
 def create_api(
     title: str,
-    tokens: TokenStore,
+    authenticate: Authenticate,
     lifespan: Callable[[FastAPI], AbstractAsyncContextManager[None]],
     monitor: Monitor,
     requests_per_second: int,
@@ -96,23 +97,25 @@ def create_api(
         return Response(await monitor.scrape(), media_type=CONTENT_TYPE_LATEST)
 
     app.state.monitor = monitor
-    app.add_middleware(_Gate, tokens=tokens, rate=RateLimit(requests_per_second))
+    app.add_middleware(_Gate, authenticate=authenticate, rate=RateLimit(requests_per_second))
     return app
 
 
 class _Gate:
     """Turns away a request that has no live token, or is past its rate, before its body is read."""
 
-    def __init__(self, app: ASGIApp, tokens: TokenStore, rate: RateLimit) -> None:
-        self._app, self._tokens, self._rate = app, tokens, rate
+    def __init__(self, app: ASGIApp, authenticate: Authenticate, rate: RateLimit) -> None:
+        self._app, self._authenticate, self._rate = app, authenticate, rate
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan" and scope["path"].startswith(("/v1", "/metrics")):
-            header = Headers(scope=scope).get("authorization", "")
+            headers = Headers(scope=scope)
             try:
-                principal = await asyncio.to_thread(self._tokens.authenticate, header)
+                principal = await self._authenticate(headers.get("authorization", ""))
                 scope.setdefault("state", {})["principal"] = principal
-                if principal.role != "analytics":  # it speaks for all of the AS's callers
+                if principal.role == "analytics":  # no rate: it speaks for all of the AS's callers
+                    require_same_protocol(headers.get(PROTOCOL_HEADER), "Analytics Server")
+                else:
                     self._rate.admit(principal.id)
             except CrypteError as error:
                 return await (await _handle(HTTPConnection(scope), error))(scope, receive, send)

@@ -27,6 +27,7 @@ from crypte_common.server.logs import log_as_json
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.settings import ServerSettings
 from crypte_common.tokens import new_token
+from crypte_common.transport import PROTOCOL, PROTOCOL_HEADER
 
 Settings = TypeVar("Settings", bound=ServerSettings)
 
@@ -39,7 +40,7 @@ def run_commands(
     open_database: Callable[[Settings], Database],
     create_app: Callable[[Settings], FastAPI],
     *own_commands: Callable[[typer.Typer, Callable[[], Settings]], None],
-    after_new_token: Callable[[TokenStore], None] = lambda _: None,
+    after_new_token: Callable[[Database], None] = lambda _: None,
 ) -> None:
     prefix = settings_type.model_config["env_prefix"]
     cli = typer.Typer(
@@ -62,10 +63,10 @@ def run_commands(
     @cli.command()
     def token() -> None:
         """Print a new operator token, and revoke the one that this command printed before."""
-        secret, tokens = new_token(), TokenStore(open_database(load()))
-        tokens.install("command", "operator", secret)
+        secret, database = new_token(), open_database(load())
+        TokenStore(database).install("command", "operator", secret)
         print(secret, flush=True)  # first, since the old one is gone whatever happens next
-        after_new_token(tokens)
+        after_new_token(database)
 
     @cli.command()
     def certificate() -> None:
@@ -122,6 +123,7 @@ def _serve(settings: Settings, create_app: Callable[[Settings], FastAPI], attach
         timeout_keep_alive=75,  # longer than a client's, so that the client closes first
         timeout_graceful_shutdown=5,
         server_header=False,
+        headers=[(PROTOCOL_HEADER, PROTOCOL)],
     )
     server = _DrainingServer(config, app.state.monitor)
     family, *_, address = socket.getaddrinfo(settings.host, settings.port, socket.AF_UNSPEC)[0]

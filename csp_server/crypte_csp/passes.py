@@ -1,0 +1,57 @@
+"""Passes, with which holders of the AS's tokens read public facts here.
+
+The CSP sees each dataset from its creation on, so it is the one to tie a token's names to ids.
+"""
+
+from sqlalchemy import Connection, insert, select, update
+
+from crypte_common.orders import Reader, Scope
+from crypte_common.server.access import new_row
+from crypte_common.server.database import Database
+
+
+class Passes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._tokens, self._datasets = database.tables["tokens"], database.tables["datasets"]
+
+    def admit(self, reader: Reader) -> Scope:
+        """A pass can do nothing but read, and revoking it is final."""
+        tokens, datasets = self._tokens, self._datasets.c
+        named = select(datasets.name, datasets.id).where(datasets.name.in_(reader.datasets or ()))
+        with self._database.writing() as connection:
+            row = connection.execute(select(tokens).filter_by(hash=reader.pass_hash)).first()
+            current = {each.name: each.id for each in connection.execute(named)}
+            bound = current | ((row and row.dataset_ids) or {}) | reader.dataset_ids
+            fields = {
+                "analyst": reader.analyst,
+                "datasets": reader.datasets,
+                "dataset_ids": bound,
+                "revoked": reader.revoked or bool(row and row.revoked),
+            }
+            if row is None:
+                kind = {"origin": "analytics", "name": "reader", "role": "reader"}
+                connection.execute(
+                    insert(tokens).values(new_row(reader.pass_hash, **kind, **fields))
+                )
+            else:
+                connection.execute(
+                    update(tokens).filter_by(hash=row.hash, role="reader").values(fields)
+                )
+        return Scope(dataset_ids=bound)
+
+    def bind(self, writing: Connection, name: str, dataset_id: str) -> None:
+        """Give a new dataset to the passes that were issued ahead of it."""
+        for row in writing.execute(select(self._tokens).filter_by(role="reader")).all():
+            if name in (row.datasets or ()) and name not in row.dataset_ids:
+                bound = row.dataset_ids | {name: dataset_id}
+                writing.execute(
+                    update(self._tokens).filter_by(hash=row.hash).values(dataset_ids=bound)
+                )
+
+    def can_spend(self, connection: Connection, analyst: str, dataset_id: str) -> bool:
+        live = select(self._tokens).filter_by(analyst=analyst, revoked=False)
+        return any(
+            row.datasets is None or dataset_id in row.dataset_ids.values()
+            for row in connection.execute(live)
+        )
