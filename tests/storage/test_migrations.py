@@ -4,34 +4,18 @@
 and a withdrawn one, an index, an answer and an allowance.
 """
 
-import sqlite3
-from contextlib import closing
-from pathlib import Path
-
 import pytest
 
 import crypte
-import crypte_analytics.app
-import crypte_csp.app
 from tests.queries.test_against_sqlite import check
-from tests.storage.csp_store import command
+from tests.storage.old_stores import load_dumps, moved_to_postgres
 from tests.support.data import PEOPLE, people
-from tests.support.deployment import Deployment
 from tests.support.plaintext import plaintext
-
-APPS = {"analytics": crypte_analytics.app, "csp": crypte_csp.app}
 
 
 @pytest.fixture
 def format_1(tmp_path):
-    for name in APPS:
-        (tmp_path / name).mkdir()
-        with closing(sqlite3.connect(tmp_path / name / f"{name}.db")) as database:
-            database.executescript(
-                (Path(__file__).with_name("format_1") / f"{name}.sql").read_text()
-            )
-    (tmp_path / "csp" / "store.secret").write_text("this secret protects made-up rows only\n")
-    return tmp_path
+    return load_dumps("format_1", tmp_path)
 
 
 def assert_whole(client):
@@ -56,21 +40,5 @@ def test_format_1(format_1):
 
 
 def test_format_1_moves_to_postgres_and_is_not_hidden_by_it(format_1, postgres):
-    servers = Deployment(format_1, postgres.new_database)
-    for server in (servers.analytics, servers.csp):
-        app, backup = APPS[server.name], format_1 / f"{server.name}.backup"
-        own = {"csp_url": ""} if server is servers.analytics else {}
-        before, after = (
-            app.Settings(state_dir=server.folder, pairing_dir=format_1, database_url=url, **own)
-            for url in (None, server.database_url)
-        )
-        with pytest.raises(crypte.InvalidInput, match="would hide"):
-            app.open_database(after)
-        command(before, "backup", backup)
-        with pytest.raises(crypte.Conflict, match="Move it away"):
-            command(after, "restore", backup, open_database=app.open_database)
-        server.database.unlink()
-        command(after, "restore", backup, open_database=app.open_database)
-        assert not list(server.folder.glob("*.db*")) + list(server.folder.glob(".draft*"))
-    with servers:
+    with moved_to_postgres(format_1, postgres) as servers:
         assert_whole(servers.client)
