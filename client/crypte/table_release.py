@@ -12,6 +12,7 @@ from crypte_common.estimation.evidence import costs_of, estimates_of, evidence_o
 from crypte_common.plan import SINGLE
 from crypte_common.questions import Answer, Grid, SetAnswer
 from crypte_common.spreadsheets import csv_file, write_workbook
+from crypte_common.tallies import NearRank, Scores
 
 _METHODS = "methods"
 
@@ -42,26 +43,11 @@ class TableRelease(Mapping[str, Result]):
     def methods(self, confidence: float = 0.95) -> str:
         """A note on how the tables were made, to publish with them."""
         answer, evidence = self.answer, evidence_of(self.answer)
-        cap = evidence.definition.rows_per_person
-        unit = (
-            f"one person, who has at most {cap} rows" if evidence.definition.person else "one row"
-        )
-        draws = {"joint": "one draw", "independent": "two independent draws"}[answer.noise]
-        law = "Gaussian" if answer.rho else "Laplace"
-        price = f"epsilon {answer.epsilon}" + f" and delta {answer.delta:f}" * bool(answer.delta)
-        if answer.rho:
-            price = f"rho {answer.rho:.6g} (zero-concentrated)"
         lines = [
             f"Release {answer.id} of the dataset {answer.dataset}, {answer.answered:%Y-%m-%d}, "
-            f"from {answer.dataset_rows:,} uploaded rows.",
-            f"All tables together are differentially private with {price}, "
-            f"against the replacement of {unit}. The number of rows is public.",
-            f"Each measured cell has {draws} of discrete {law} noise:",
-            *(
-                f"  {cost.measure}: epsilon {cost.epsilon}, sensitivity {cost.sensitivity:g}, "
-                f"scale {cost.scale:.6g}"
-                for cost in costs_of(estimates_of(answer, None).physical)
-            ),
+            f"from {_population(answer)}",
+            *_guarantee(answer),
+            *_noise(answer),
             "Tables of the same rows were reconciled by least squares, so their margins add up.",
             "Counts were made non-negative with their total kept, which biases small cells upwards."
             if evidence.plans.nonnegative
@@ -88,6 +74,56 @@ class TableRelease(Mapping[str, Result]):
             (path / f"{_METHODS}.txt").write_text(methods, encoding="utf-8")
             for name, grid in named.items():
                 (path / f"{name}.csv").write_bytes(csv_file(grid.columns, grid.rows))
+
+
+def _population(answer: SetAnswer) -> str:
+    schema = evidence_of(answer).definition
+    counted = f"{answer.dataset_rows:,} uploaded rows"
+    if schema.person:  # each person is padded to the cap, so the true number of rows is unknown
+        people = answer.dataset_rows // schema.person.max_rows
+        counted = f"the rows of {people:,} people, each counted once for every upload they are in"
+    stated = "" if schema.rows else ", and is as the owners stated it"
+    return f"{counted}. That number is public{stated}."
+
+
+def _guarantee(answer: SetAnswer) -> Iterator[str]:
+    evidence = evidence_of(answer)
+    subject, epsilon = "All tables together", answer.epsilon
+    if question := evidence.plans.question:  # all but the first are free, yet none reveals nothing
+        subject, epsilon = "All answers of this sparse-vector session together", question.epsilon
+    price, multiple = f"epsilon {epsilon:f}", "k times epsilon"
+    if answer.rho:
+        price, multiple = f"rho {answer.rho:.6g} (zero-concentrated)", "k squared times rho"
+    elif answer.delta:
+        price, multiple = f"{price} and delta {answer.delta:f}", f"{multiple}, and a larger delta"
+    unit, repeated = "one row", "with k rows"
+    if person := evidence.definition.person:
+        unit = f"one person's rows within one upload, at most {person.max_rows:,}"
+        repeated = "in k uploads"
+    yield (
+        f"{subject} are differentially private with {price}, against the replacement of {unit}. "
+        f"Someone {repeated} is protected at {multiple}."
+    )
+    yield (
+        f"That covers this {'session' if question else 'release'} only: others from the same rows "
+        "add to it. It holds while the two servers follow the protocol and do not collude."
+    )
+
+
+def _noise(answer: SetAnswer) -> Iterator[str]:
+    physical = estimates_of(answer, None).physical
+    draws = "one draw" if physical.draws == 1 else "two independent draws"
+    yield f"Each measured cell or score has {draws} of noise:"
+    for step, cost in zip(physical.steps, costs_of(physical), strict=True):
+        law = "discrete Gaussian" if answer.rho else "discrete Laplace"
+        if isinstance(step.measure, Scores | NearRank):
+            law = "geometric (the exponential mechanism)"
+        yield (
+            f"  {cost.measure}: {law}, epsilon {cost.epsilon}, "
+            f"sensitivity {cost.sensitivity:g}, scale {cost.scale:.6g}"
+        )
+    if evidence_of(answer).plans.question:
+        yield "The threshold has one draw at half that scale, for the whole session."
 
 
 def _as_set(reply: bytes) -> SetAnswer:
