@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from crypte.owner.encoding import check
     from crypte.owner.receipts import Receipt
     from crypte.owner.report import BadCells, Report
+    from crypte.owner.terms import Terms
     from crypte.profile import Profile
     from crypte.range_tree import RangeTree
     from crypte.result import Result
@@ -54,6 +55,7 @@ __all__ = [
     "Result",
     "Schema",
     "TableRelease",
+    "Terms",
     "TooManyRequests",
     "Unauthenticated",
     "Unavailable",
@@ -76,6 +78,7 @@ _HOMES = {
     "Report": "crypte.owner.report",
     "Result": "crypte.result",
     "Schema": "crypte_common.schema",
+    "Terms": "crypte.owner.terms",
     "check": "crypte.owner.encoding",
     "cases": "crypte.expressions",
     "count": "crypte.expressions",

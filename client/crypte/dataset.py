@@ -8,12 +8,14 @@ from pydantic import TypeAdapter
 from crypte.ledgers import verified_ledger
 from crypte.modes import Mode, operation
 from crypte.operators import Rows
+from crypte.owner.consent import fetch_offer
 from crypte.owner.encoding import check
 from crypte.owner.options import GivenOptions, ReadOptions
 from crypte.owner.receipts import Receipt
 from crypte.owner.report import Report
 from crypte.owner.sending import Sender
 from crypte.owner.sources import Source
+from crypte.owner.terms import Terms
 from crypte.scope import Scope
 from crypte.session import Number, OnProgress, Session, checked_id
 from crypte_common.budget import Budget
@@ -110,6 +112,27 @@ class Dataset(Rows[Mode]):
         await self._session.run_job(f"{self._path}/indexes", request, progress)
 
     @operation
+    async def terms(self) -> Terms:
+        """What an owner agrees to by uploading, from the CSP."""
+        return (await fetch_offer(self._session, self.name)).terms
+
+    @operation
+    async def accept_terms(
+        self,
+        epsilon: Number | None = None,
+        delta: Number | None = None,
+        fingerprint: str | None = None,
+    ) -> Terms:
+        """Agree to the terms as they are now, even if they have changed, and return them.
+
+        Name an `epsilon` above 10 or a `delta` above 1e-4 exactly. Off loopback, give the
+        `fingerprint` of the CSP's certificate, which must come from the CSP's own operator.
+        """
+        offer = await fetch_offer(self._session, self.name)
+        offer.accept(epsilon, delta, fingerprint)
+        return offer.terms
+
+    @operation
     async def upload(
         self,
         source: Source,
@@ -123,9 +146,12 @@ class Dataset(Rows[Mode]):
         """Encrypt and send a file, a data frame, a dict or many dicts, all or nothing.
 
         A file that this owner has uploaded before is not counted twice, unless `again` is set.
-        `replace` withdraws an earlier upload in the same step.
+        `replace` withdraws an earlier upload in the same step. Terms that are loose, have
+        changed, or come from a CSP that is not yet confirmed need `accept_terms` first.
         """
-        sender = Sender(self._session, await self._session.dataset_info(self.name), progress)
+        offer = await fetch_offer(self._session, self.name)
+        offer.require_consent()
+        sender = Sender(self._session, offer.info, progress)
         return await sender.upload(
             source,
             ReadOptions.given(options),

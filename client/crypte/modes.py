@@ -17,6 +17,24 @@ from crypte_common.transport import Endpoint
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_CERTIFICATE = "crypte_certificate"
+
+
+def certificate_of(response: httpx.Response) -> bytes | None:
+    """In DER, the leaf of the TLS connection that carried `response`. None for plain HTTP."""
+    return response.extensions.get(_CERTIFICATE)
+
+
+def _note_certificate(response: httpx.Response) -> None:
+    """A hook, because the connection may be closed once the body has been read."""
+    stream = response.extensions.get("network_stream")
+    if stream and (tls := stream.get_extra_info("ssl_object")):
+        response.extensions[_CERTIFICATE] = tls.getpeercert(True)
+
+
+async def _note_certificate_async(response: httpx.Response) -> None:
+    _note_certificate(response)
+
 
 class Blocking:
     def __init__(self) -> None:
@@ -26,7 +44,8 @@ class Blocking:
         self, to: Endpoint, method: str, path: str, body: bytes | None
     ) -> httpx.Response:
         if to not in self._clients:
-            self._clients[to] = httpx.Client(**to.client_options())
+            hooks = {"response": [_note_certificate]}
+            self._clients[to] = httpx.Client(**to.client_options(), event_hooks=hooks)
         return self._clients[to].request(method, path, content=body)
 
     async def sleep(self, seconds: float) -> None:
@@ -56,7 +75,8 @@ class Async:
         self, to: Endpoint, method: str, path: str, body: bytes | None
     ) -> httpx.Response:
         if to not in self._clients:
-            self._clients[to] = httpx.AsyncClient(**to.client_options())
+            hooks = {"response": [_note_certificate_async]}
+            self._clients[to] = httpx.AsyncClient(**to.client_options(), event_hooks=hooks)
         return await self._clients[to].request(method, path, content=body)
 
     async def sleep(self, seconds: float) -> None:

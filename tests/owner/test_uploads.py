@@ -37,7 +37,9 @@ def owner_of(client):
     def connect(dataset, name):
         token = client.create_token(name, "owner", [dataset.name]).token
         clients.append(crypte.connect(client.profile, token=token, csp_token=None))
-        return clients[-1].dataset(dataset.name)
+        owned = clients[-1].dataset(dataset.name)
+        owned.accept_terms(epsilon=dataset.budget().total)
+        return owned
 
     yield connect
     for each in clients:

@@ -26,6 +26,29 @@ DecimalMark = Annotated[Literal[".", ","] | None, typer.Option(help="Settles num
 Dates = Annotated[Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="Settles 03/04/2020.")]
 
 
+def terms(
+    dataset: DatasetArgument,
+    accept: Annotated[bool, typer.Option("--accept", help="Agree to them.")] = False,
+    epsilon: Annotated[
+        str | None, typer.Option(metavar="E", help="The dataset's budget, if it is above 10.")
+    ] = None,
+    delta: Annotated[
+        str | None, typer.Option(metavar="D", help="The dataset's delta, if it is above 1e-4.")
+    ] = None,
+    fingerprint: Annotated[
+        str | None, typer.Option(metavar="F", help="The CSP's, from the CSP's own operator.")
+    ] = None,
+) -> None:
+    """Show what you agree to by uploading, or accept it."""
+    if not accept and (epsilon, delta, fingerprint) != (None, None, None):
+        raise typer.BadParameter("--epsilon, --delta and --fingerprint are for --accept.")
+    with crypte.connect() as client:
+        found = client.dataset(dataset)
+        print(found.accept_terms(epsilon, delta, fingerprint) if accept else found.terms())
+    if accept:
+        note("Accepted. An upload stops if these terms change.")
+
+
 def upload(
     dataset: DatasetArgument,
     file: Annotated[Path, typer.Argument(help="CSV, TSV, Excel, Parquet or JSON Lines.")],
@@ -100,6 +123,8 @@ def _check(
         report = crypte.check(file, schema, **options)
     else:
         with crypte.connect() as client:
+            for line in str(client.dataset(dataset).terms()).splitlines():
+                note(line)
             report = client.dataset(dataset).check(file, **options)
     if not report.ok or form is not Format.table:
         cells = [(cell.row, cell.column, cell.problem) for cell in report.bad_cells]
