@@ -111,7 +111,7 @@ class Checks:
         # The proofs come first: without them the verdict could tell of another owner's rows.
         key = info.paillier_key
         if not await asyncio.to_thread(all_proofs_hold, key, claims):
-            return "Its proof does not hold for these ciphertexts, this dataset, this id and this sender."
+            return "Its proof does not hold for these ciphertexts, dataset, id and sender."
         try:
             if not info.definition.rows or await self._agree_with_rows(info, claims):
                 return None

@@ -89,7 +89,12 @@ class Session(Generic[Mode]):
         self, to: Endpoint, method: str, path: str, message: Model | None = None
     ) -> bytes:
         """For a request that does no harm if it arrives twice."""
-        return (await self._repeating(lambda: self.once(to, method, path, message))).content
+        return (await self.reply(to, method, path, message)).content
+
+    async def reply(
+        self, to: Endpoint, method: str, path: str, message: Model | None = None
+    ) -> httpx.Response:
+        return await self._repeating(lambda: self.once(to, method, path, message))
 
     async def dataset_info(self, name: str) -> DatasetInfo:
         return DatasetInfo.model_validate_json(

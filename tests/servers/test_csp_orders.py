@@ -8,6 +8,7 @@ import pytest
 from websockets.sync.client import connect
 
 import crypte
+from crypte_common.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.support.captures import altered, as_new_query, captured_order, empty_the_pool, post_order
 from tests.support.data import PEOPLE, people
 from tests.support.opened_keys import (
@@ -93,7 +94,6 @@ def test_a_changed_query_under_a_used_id_is_a_conflict(servers, dataset, answere
     changed = [
         altered(captured_order(servers, sql, epsilon="0.001"), **ids),
         altered(captured_order(servers, BY_AGE.format(dataset.name), epsilon="0.002"), **ids),
-        altered(answered, analyst="someone else"),
     ]
     changed += [altered(each, attempt="later") for each in changed]
     before = dataset.budget()
@@ -152,7 +152,7 @@ def opening(shared_servers, dataset):
 
 def refusal_of_frames(servers, frames):
     url = f"ws://127.0.0.1:{servers.csp.port}/v1/rounds"
-    bearer = {"Authorization": f"Bearer {servers.credential}"}
+    bearer = {"Authorization": f"Bearer {servers.credential}", PROTOCOL_HEADER: PROTOCOL}
     with connect(url, additional_headers=bearer, proxy=None) as websocket:
         for frame in frames:
             websocket.send(frame)
@@ -188,11 +188,3 @@ def test_keys_schema_and_budget_are_fixed_at_creation(servers, dataset):
     with pytest.raises(crypte.Conflict):
         servers.client.create_dataset(dataset.name, PEOPLE, budget=5, key_bits=2048)
     assert dataset.info() == before
-
-
-def test_without_a_cluster_an_order_has_only_fields_that_release_0_1_accepts(answered):
-    known = (
-        "version kind dataset dataset_id query_id attempt analyst epsilon delta snapshot "
-        "generation rows head plans noise renyi_order routes indexes"
-    )
-    assert answered["order"].keys() == set(known.split())

@@ -1,20 +1,13 @@
 """Owners who lie. Each forgery is set aside, its owner can see why, and no count moves."""
 
-import secrets
-
 import numpy as np
 import pytest
 
 import crypte
-from crypte.owner.encoding import encode
-from crypte.owner.options import ReadOptions
-from crypte.owner.sources import Table
 from crypte_common import limits
-from crypte_common.messages import Part, Upload
 from crypte_common.mpc import field
-from crypte_common.proofs import encrypt_with_proof
-from crypte_common.rows import RowLayout, mask, part_label
 from tests.support.data import EXACT
+from tests.support.forger import Forger
 
 SCHEMA = {
     "views": [["sex", "age"]],
@@ -26,39 +19,6 @@ SCHEMA = {
 }
 HONEST = [{"age": 20 + i % 3, "sex": "Male", "pay": 600 - i} for i in range(5)]
 ROW = {"id": 1, "age": 25, "sex": "Female", "pay": 7}
-
-
-class Forger:
-    """Builds an upload as the SDK does, with its slots and planes open to change."""
-
-    def __init__(self, servers, dataset):
-        self.servers, self.info, self.id = servers, dataset.info(), secrets.token_hex(8)
-        options, schema = ReadOptions(), self.info.definition
-        with encode(Table([ROW], options), schema, options, lambda _: None)[1] as encoded:
-            self.slots, self.rows = encoded.totals(self.info.layout), encoded.rows
-            self.planes = next((planes for planes, _ in encoded.parts()), None)
-        self.columns = RowLayout(schema).columns
-
-    def cell(self, table, index):
-        return divmod(self.info.layout.positions[table][index], self.slots.shape[1])
-
-    def send(self, sealed_for=None, **changes):
-        info, part = self.info, None
-        claimed = encrypt_with_proof(info.paillier_key, self.slots, info.id, self.id)
-        if info.definition.rows:
-            label = part_label(info.id, sealed_for or self.id, 0, self.rows)
-            planes, seed = mask(self.planes, self.rows, label, info.sealing_key)
-            part = Part(rows=self.rows, sealed_seed=seed, planes=planes)
-        upload = Upload(
-            key_fingerprint=info.key_fingerprint,
-            schema_fingerprint=info.definition.fingerprint,
-            rows=self.rows,
-            last_part=part,
-            **{"totals": claimed.totals, "proof": claimed.proof} | changes,
-        )
-        path, server = f"/v1/datasets/{info.name}/uploads/{self.id}", self.servers.analytics
-        reply = server.request("PUT", path, token=server.token, content=upload.model_dump_json())
-        assert reply.json()["check"] == "pending"
 
 
 def a_slot_of_1000(forger):
@@ -76,6 +36,10 @@ def two_values_in_the_row(forger):
 def two_values_in_both(forger):
     two_values_in_the_row(forger)
     forger.slots[forger.cell(("age",), 0)] = 1
+
+
+def three_values_with_the_code_of_the_totals(forger):
+    forger.planes[forger.columns["age"]][[0, 1, 4, 5]] ^= 1
 
 
 def a_view_that_differs(forger):
@@ -110,6 +74,7 @@ FORGERIES = [
     two_values_in_the_totals,
     two_values_in_the_row,
     two_values_in_both,
+    three_values_with_the_code_of_the_totals,
     a_view_that_differs,
     a_slot_off_by_the_prime,
     a_slot_off_by_half_the_ring,
@@ -132,10 +97,10 @@ def test_forgeries_among_honest_uploads_are_set_aside(servers, person):
     dataset, forged = servers.new_dataset(SCHEMA | {"person": person}), {}
     for index, forge in enumerate(FORGERIES):
         dataset.upload(HONEST[index % 5] | {"id": 1})
-        forge(forger := Forger(servers, dataset))
+        forge(forger := Forger(servers, dataset, [ROW]))
         forger.send()
         forged[forger.id] = forge.__name__
-    Forger(servers, dataset).send()
+    Forger(servers, dataset, [ROW]).send()
     assert counts(dataset) == {20: 4, 21: 4, 22: 2, 25: 1}
     found = faults(dataset)
     assert [name for upload_id, name in forged.items() if upload_id not in found] == []
@@ -146,7 +111,7 @@ def test_forgeries_among_honest_uploads_are_set_aside(servers, person):
 
 def test_a_seed_that_does_not_open_is_set_aside(servers):
     dataset = servers.new_dataset(SCHEMA, HONEST)
-    (forger := Forger(servers, dataset)).send(sealed_for="another")
+    (forger := Forger(servers, dataset, [ROW])).send(sealed_for="another")
     assert counts(dataset) == {20: 2, 21: 2, 22: 1}
     assert "not sealed for" in faults(dataset)[forger.id]
 
@@ -154,7 +119,7 @@ def test_a_seed_that_does_not_open_is_set_aside(servers):
 def test_a_replacement_that_is_set_aside_is_not_said_to_count(servers):
     dataset = servers.new_dataset(SCHEMA, HONEST[:1])
     replaced = dataset.upload(HONEST[1])
-    Forger(servers, dataset).send(sealed_for="another", replaces=replaced.id)
+    Forger(servers, dataset, [ROW]).send(sealed_for="another", replaces=replaced.id)
     assert counts(dataset) == {20: 1}
     dataset.withdraw(replaced)
 
@@ -169,7 +134,7 @@ def test_a_multiple_of_anothers_ciphertext_moves_no_count_and_asks_the_csp_nothi
     assert counts(dataset) == {20: 1}
     query = "SELECT totals, proof FROM uploads WHERE dataset_id = ?"
     [(totals, proof)] = servers.analytics.select(query, dataset.info().id)
-    forger = Forger(servers, dataset)
+    forger = Forger(servers, dataset, [ROW])
     key = forger.info.paillier_key
     forger.send(
         totals=key.dump([pow(c, multiple, key.n_squared) for c in key.load(totals)]), proof=proof
@@ -182,7 +147,7 @@ def test_a_multiple_of_anothers_ciphertext_moves_no_count_and_asks_the_csp_nothi
 
 def test_withdrawing_one_of_two_forgeries_that_cancel_does_not_free_the_other(servers):
     dataset = servers.new_dataset(SCHEMA, HONEST)
-    more, less = Forger(servers, dataset), Forger(servers, dataset)
+    more, less = Forger(servers, dataset, [ROW]), Forger(servers, dataset, [ROW])
     more.slots[more.cell(("age",), 5)], less.slots[less.cell(("age",), 5)] = 2, 0
     more.send()
     less.send()
@@ -195,7 +160,7 @@ def test_withdrawing_one_of_two_forgeries_that_cancel_does_not_free_the_other(se
 def test_totals_are_never_checked_once_their_rows_are_withdrawn(servers):
     """Otherwise the verdict would say whether another upload's rows match those totals."""
     dataset = servers.new_dataset(SCHEMA)
-    a_slot_of_1000(forger := Forger(servers, dataset))
+    a_slot_of_1000(forger := Forger(servers, dataset, [ROW]))
     forger.send()
     dataset.upload(HONEST[0])
     victim = dataset.upload(HONEST[1])
@@ -209,7 +174,7 @@ def test_totals_are_never_checked_once_their_rows_are_withdrawn(servers):
 
 def test_unchecked_uploads_count_towards_the_limit_on_rows(servers):
     dataset = servers.new_dataset({"columns": {"age": SCHEMA["columns"]["age"]}, "rows": False})
-    forger = Forger(servers, dataset)
+    forger = Forger(servers, dataset, [ROW])
     forger.rows = limits.ROWS
     forger.send()
     with pytest.raises(crypte.LimitExceeded):

@@ -59,8 +59,8 @@ class CspStore:
         self.secret_file = self.settings.secret_file or folder / "store.secret"
         self.database = open_database(self.settings)
         self.vault = open_vault(self.settings, self.database)
-        self.datasets = Datasets(self.database, self.vault)
         self.ledger = Ledger(self.database, self.vault)
+        self.datasets = Datasets(self.database, self.vault, self.ledger)
 
     @cached_property
     def info(self):

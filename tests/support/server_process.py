@@ -13,6 +13,7 @@ import httpx
 import psycopg
 
 from crypte_common.tokens import new_token
+from crypte_common.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.support.forked import Forked, run_forked
 from tests.support.waiting import PATIENCE
 
@@ -85,7 +86,12 @@ class ServerProcess:
     def request(self, method, path, *, token, headers=(), **options):
         """Plain HTTP, past the relays."""
         bearer = {"Authorization": f"Bearer {token}"} if token else {}
-        headers = {"Content-Type": "application/json", **bearer, **dict(headers)}
+        headers = {
+            "Content-Type": "application/json",
+            PROTOCOL_HEADER: PROTOCOL,
+            **bearer,
+            **dict(headers),
+        }
         url = f"http://127.0.0.1:{self.port}{path}"
         return self._http.request(method, url, headers=headers, **options)
 

@@ -64,7 +64,7 @@ def trust(form: FormatOption = Format.table) -> None:
     from crypte.profile import load_profile
 
     show(["server", "address", "sha256"], list(_trusted(load_profile(None, {}))), form)
-    note("Before you upload, have the CSP's own operator confirm every CSP line.")
+    note("These come from your profile. Confirm the CSP with its own operator's fingerprint.")
 
 
 def _trusted(profile: "Profile") -> Iterator[tuple[str, str, str]]:

@@ -211,8 +211,8 @@ def _show_explanation(explanation: "Explanation", form: Format) -> None:
     note("An error is half of a 95% interval; for all but counts and sums, on evenly spread rows.")
     if terms := explanation.opening:
         note(
-            f"The CSP's operator must first open Gaussian noise, for epsilon {terms.opening_epsilon} "
-            f"and delta {terms.opening_delta:f}."
+            f"The CSP's operator must first open Gaussian noise, for epsilon "
+            f"{terms.opening_epsilon} and delta {terms.opening_delta:f}."
         )
     for column in explanation.indexes:
         note(f"It would use the index on {column}.")

@@ -150,7 +150,7 @@ class Offer(Generic[Mode]):
 
 
 async def fetch_offer(session: Session[Mode], name: str) -> Offer[Mode]:
-    reply = await session._repeating(lambda: session.once(session.csp, "GET", f"/datasets/{name}"))
+    reply = await session.reply(session.csp, "GET", f"/datasets/{name}")
     offer = Offer(session, reply)
     if offer.info.name != name:  # or the CSP could choose which agreement it is held to
         raise InvalidInput(f"Asked for {name!r}, the CSP described {offer.info.name!r}.")

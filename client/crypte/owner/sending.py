@@ -15,7 +15,7 @@ from crypte.owner.report import BadCells
 from crypte.owner.sources import Source, Table
 from crypte.session import OnProgress, Session
 from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
-from crypte_common.messages import DatasetInfo, Part, StoredUpload, TokenInfo, Upload
+from crypte_common.messages import DatasetInfo, Part, StoredUpload, Upload
 from crypte_common.model import Model
 from crypte_common.proofs import encrypt_with_proof
 from crypte_common.rows import SALT_BYTES, Provenance, mask, sender_tag
@@ -67,10 +67,8 @@ class Sender(Generic[Mode]):
     ) -> tuple[StoredUpload, bool]:
         """Every try at one file uses one id until that id is stored, so at most one can count."""
         session = self._session
-        owner = TokenInfo.model_validate_json(
-            await session.call(session.analytics, "GET", "/tokens/own")
-        )
-        history = FileHistory(session.profile.receipts_dir, self._info.id, owner.name, file_digest)
+        owner = await session.own_name()
+        history = FileHistory(session.profile.receipts_dir, self._info.id, owner, file_digest)
         seen = 0
         while True:
             if seen == len(history.ids()):

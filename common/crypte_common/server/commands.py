@@ -75,7 +75,7 @@ def run_commands(
 
     @cli.command()
     def fingerprint() -> None:
-        """Print the certificate's SHA-256, for clients to compare with `crypte trust`."""
+        """Print the certificate's SHA-256, which owners need for `crypte terms --accept`."""
         print(*fingerprints(_certificate_file(load())), sep="\n")
 
     add_backup_commands(cli, load, open_database)
