@@ -20,7 +20,7 @@ from tests.support.opened_keys import (
     split_ciphertexts,
 )
 from tests.support.problems import problem_of
-from tests.support.wire import is_order
+from tests.support.wire import is_order, starts_block
 
 BY_AGE = "SELECT age, COUNT(*) FROM {} GROUP BY age"
 
@@ -188,3 +188,18 @@ def test_keys_schema_and_budget_are_fixed_at_creation(servers, dataset):
     with pytest.raises(crypte.Conflict):
         servers.client.create_dataset(dataset.name, PEOPLE, budget=5, key_bits=2048)
     assert dataset.info() == before
+
+
+@pytest.mark.parametrize("in_one_block", [True, False])
+def test_a_seal_that_comes_twice_in_one_order_is_refused(servers, opening, in_one_block):
+    dataset = servers.new_dataset(PEOPLE, people(3))
+    sql = f"SELECT COUNT(*) FROM {dataset.name} GROUP BY age, country"
+    with servers.analytics_to_csp.recording() as messages:
+        servers.client.sql(sql, epsilon=1)
+    [order], block = filter(is_order, messages), next(filter(starts_block, messages))
+    again = json.dumps(order.json() | {"query_id": "again", "attempt": "again"}).encode()
+    doubled = json.dumps({"seals": block.json()["seals"] * 2}).encode()
+
+    blocks = [doubled] if in_one_block else [block.body] * 2
+    assert "same rows twice" in refusal_of_frames(servers, [*opening[0], again, *blocks])
+    assert dataset.budget().spent == 1

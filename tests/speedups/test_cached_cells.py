@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from tests.queries.test_against_sqlite import check
 from tests.support.data import EXACT, PEOPLE, people
 from tests.support.plaintext import add_rows, plaintext
@@ -88,3 +90,14 @@ def test_a_dataset_that_is_erased_and_filled_again_has_no_stale_cells(servers):
         check(servers.client, dataset, plaintext("t", PEOPLE["columns"], rows), BY_COUNTRY, 2)
         == "scan"
     )
+
+
+def test_the_threat_model_says_that_a_source_shows_what_a_colleague_asked(client, new_dataset):
+    dataset = new_dataset(PEOPLE, people(20))
+    query = f"SELECT sex, COUNT(*) FROM {dataset.name} WHERE country = '{{}}' GROUP BY sex"
+    client.sql(query.format("Mexico"), epsilon=1)
+
+    sources = [client.explain(query.format(c), epsilon=1).source for c in ("Cuba", "Mexico")]
+    assert sources == ["scan", "cache"]
+    page = (Path(__file__).parents[2] / "docs" / "threat-model.md").read_text()
+    assert "**Secret queries.**" in page

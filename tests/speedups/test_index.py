@@ -102,8 +102,8 @@ def indexable(servers, name, **budget):
     return dataset, dataset.upload(people(3000)), plaintext("t", PEOPLE["columns"], people(3000))
 
 
-def test_an_index_loses_no_row_outlives_a_restart_and_ends_with_a_withdrawal(servers):
-    client, (dataset, _, database) = servers.client, indexable(servers, "indexed")
+def test_an_index_loses_no_row_outlives_a_restart_and_ends_with_its_rows(servers):
+    client, (dataset, first, database) = servers.client, indexable(servers, "indexed")
     before = client.explain(PERU.format("indexed"), epsilon=1, noise="independent")
     dataset.create_index("country", epsilon=1, delta=1e-6)
     assert (dataset.budget().spent, dataset.info().delta.spent) == (1, Decimal("1e-6"))
@@ -123,9 +123,25 @@ def test_an_index_loses_no_row_outlives_a_restart_and_ends_with_a_withdrawal(ser
     ):
         assert check(client, dataset, database, query, keys) == "scan"
     dataset.withdraw(later)
-    assert client.explain(PERU.format("indexed"), epsilon=1).indexes == ()
-    assert servers.analytics.select("SELECT * FROM index_blocks") == []
+    dataset.create_index("sex", epsilon=1, delta=1e-6)  # the CSP must keep the earlier one too
+    assert client.explain(PERU.format("indexed"), epsilon=1).indexes == ("country",)
     check(client, dataset, plaintext("t", PEOPLE["columns"], people(3000)), PERU, 2)
+    assert (
+        len(
+            servers.analytics.select(
+                "SELECT id FROM indexes WHERE dataset_id = ?", dataset.info().id
+            )
+        )
+        == 2
+    )
+
+    dataset.upload(people(30), replace=first)
+    assert client.explain(PERU.format("indexed"), epsilon=1).indexes == ()
+    assert (
+        servers.analytics.select("SELECT id FROM indexes WHERE dataset_id = ?", dataset.info().id)
+        == []
+    )
+    check(client, dataset, plaintext("t", PEOPLE["columns"], people(30)), PERU, 2)
 
 
 def test_a_lost_release_is_charged_once_and_opens_the_first_shuffle(servers):

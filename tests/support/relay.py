@@ -43,6 +43,7 @@ class Relay:
 
     def __init__(self, server):
         self._server, self._filters, self._records = server, (), ()
+        self._rewritten = None
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         _in_background(self._accept)
@@ -65,6 +66,15 @@ class Relay:
             yield
         finally:
             self._filters = tuple(each for each in self._filters if each is not admits)
+
+    @contextmanager
+    def rewriting(self, old, new):
+        """In all that passes, either way."""
+        self._rewritten = old, new
+        try:
+            yield
+        finally:
+            self._rewritten = None
 
     @contextmanager
     def holding(self, matches, nth=1):
@@ -105,7 +115,7 @@ class Relay:
             with suppress(OSError):
                 sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 while (data := source.recv(2**18)) and all(map(self._admits, decoder.feed(data))):
-                    sink.sendall(data)
+                    sink.sendall(data.replace(*self._rewritten) if self._rewritten else data)
         finally:
             _cut(source)
             _cut(sink)

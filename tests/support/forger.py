@@ -1,0 +1,51 @@
+"""An owner who builds an upload as the SDK does, with its slots and planes open to change."""
+
+import secrets
+
+from crypte.owner.encoding import encode
+from crypte.owner.options import ReadOptions
+from crypte.owner.sources import Table
+from crypte_common.messages import Part, Upload
+from crypte_common.proofs import encrypt_with_proof
+from crypte_common.rows import Provenance, RowLayout, mask, sender_tag
+
+
+class Forger:
+    def __init__(self, servers, dataset, rows, token=None):
+        self.servers, self.info, self.id = servers, dataset.info(), secrets.token_hex(8)
+        self.token, self.salt = token or servers.analytics.token, secrets.token_bytes(16)
+        self.name = servers.analytics.request("GET", "/v1/tokens/own", token=self.token).json()[
+            "name"
+        ]
+        options, schema = ReadOptions(), self.info.definition
+        with encode(Table(rows, options), schema, options, lambda _: None)[1] as encoded:
+            self.slots, self.rows = encoded.totals(self.info.layout), encoded.rows
+            self.planes = next((planes for planes, _ in encoded.parts()), None)
+        self.columns = RowLayout(schema).columns
+
+    def cell(self, table, index):
+        return divmod(self.info.layout.positions[table][index], self.slots.shape[1])
+
+    def request(self, sealed_for=None, **changes):
+        info, part, sender = self.info, None, sender_tag(self.name, self.salt)
+        claimed = encrypt_with_proof(
+            info.paillier_key, self.slots, Provenance(info.id, self.id, sender)
+        )
+        if info.definition.rows:
+            label = Provenance(info.id, sealed_for or self.id, sender).part_label(0, self.rows)
+            planes, seed = mask(self.planes, self.rows, label, info.sealing_key)
+            part = Part(rows=self.rows, sealed_seed=seed, planes=planes)
+        return Upload(
+            salt=self.salt,
+            key_fingerprint=info.key_fingerprint,
+            schema_fingerprint=info.definition.fingerprint,
+            rows=self.rows,
+            **{"totals": claimed.totals, "proof": claimed.proof, "last_part": part} | changes,
+        )
+
+    def send(self, **changes):
+        path, body = f"/v1/datasets/{self.info.name}/uploads/{self.id}", self.request(**changes)
+        reply = self.servers.analytics.request(
+            "PUT", path, token=self.token, content=body.model_dump_json()
+        )
+        assert reply.json()["check"] == "pending"
