@@ -5,6 +5,7 @@ from fractions import Fraction
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from crypte_common.accounts import Accounts, Charge
 from crypte_common.budget import Budget, Epsilon, split
 from crypte_common.errors import BudgetExceeded, InvalidInput
 
@@ -36,12 +37,12 @@ def test_what_is_no_epsilon_is_refused(given):
 
 def test_budgets_are_exact_whatever_the_callers_decimal_context():
     with decimal.localcontext(prec=3):
-        budget = Budget.of(Decimal("999999999999999.3"), Decimal(0))
+        accounts = Accounts(Budget.of(Decimal("999999999999999.3"), Decimal(0)), Budget.of(0, 0))
         for charge in ("999999999999999", "0.1", "0.2"):
-            budget = budget.after(Decimal(charge))
-        assert budget.remaining == 0
+            accounts = accounts.after(Charge("ann", Decimal(charge)))
+        assert accounts.epsilon.remaining == 0
         with pytest.raises(BudgetExceeded):
-            budget.after(Decimal("1e-12"))
+            accounts.after(Charge("ann", Decimal("1e-12")))
 
 
 @pytest.mark.parametrize("ways", [1, 3, 7, 32])

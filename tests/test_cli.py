@@ -23,6 +23,7 @@ def test_from_schema_to_answer(client, tmp_path):
         return operator.model_copy(update={"token": token.stdout.strip(), "csp_token": None})
 
     owner, analyst = profile_of("owner"), profile_of("analyst")
+    run_cli(owner, "terms", "teams", "--accept", "--epsilon", 3 * EXACT)
     assert json.loads(run_cli(owner, "upload", "teams", table, "-f", "json").stdout)[0]["rows"] == 3
 
     def ask(command, *more, status=0):

@@ -1,5 +1,6 @@
 """Checks the container files, and replays them as processes on loopback: no engine is needed."""
 
+import asyncio
 import http.client
 import os
 import re
@@ -429,9 +430,9 @@ def test_printing_a_certificate_never_replaces_it(run_command):
 def test_a_new_operator_token_revokes_the_one_before(run_command, tmp_path):
     old, new = (run_command("csp", "token").strip() for _ in range(2))
     tokens = TokenStore(crypte_csp.app.open_database(csp_settings(tmp_path / "csp")))
-    assert tokens.authenticate(f"Bearer {new}").role == "operator"
+    assert asyncio.run(tokens.authenticate(f"Bearer {new}")).role == "operator"
     with pytest.raises(crypte.Unauthenticated):
-        tokens.authenticate(f"Bearer {old}")
+        asyncio.run(tokens.authenticate(f"Bearer {old}"))
 
 
 def test_the_profile_script_keeps_the_old_profile_when_a_server_is_down(tmp_path):

@@ -13,6 +13,7 @@ from crypte_analytics.randomisers import Randomisers
 from crypte_common.errors import InvalidInput
 from crypte_common.powers import comb_for, product_of_powers
 from crypte_common.proofs import all_proofs_hold, encrypt_with_proof
+from crypte_common.rows import Provenance
 from crypte_common.totals import layout_of
 from crypte_csp.keys import Keys
 from tests.support.engine import physical_plan
@@ -104,13 +105,16 @@ def test_powers_agree_with_python(count):
     assert list(map(comb.power, exponents)) == [pow(3, each, modulus) for each in exponents]
 
 
-def test_a_proof_holds_for_its_own_ciphertexts_dataset_and_id_alone(keys):
+def test_a_proof_holds_for_its_own_ciphertexts_dataset_id_and_sender_alone(keys):
     key, slots = keys.public, random.integers(0, 9, (3, 31), np.uint64)
-    good = [encrypt_with_proof(key, slots, "dataset", f"upload{n}") for n in range(3)]
+    good = [
+        encrypt_with_proof(key, slots, Provenance("dataset", f"upload{n}", "ann")) for n in range(3)
+    ]
     assert (keys.decrypt(good[0].totals, 3) == slots).all()
-    assert all_proofs_hold(key, "dataset", good)
-    assert not all_proofs_hold(key, "another", good[:1])
+    assert all_proofs_hold(key, good)
     altered = good[0].proof[:-1] + bytes([good[0].proof[-1] ^ 1])
-    for change in ({"upload_id": "x"}, {"totals": good[1].totals}, {"proof": altered}):
-        assert not all_proofs_hold(key, "dataset", [replace(good[0], **change)])
-        assert not all_proofs_hold(key, "dataset", [*good, replace(good[0], **change)])
+    others = ({"dataset_id": "x"}, {"upload_id": "x"}, {"sender": "x"}, {"sender": None})
+    moved = [{"provenance": replace(good[0].provenance, **other)} for other in others]
+    for change in (*moved, {"totals": good[1].totals}, {"proof": altered}):
+        assert not all_proofs_hold(key, [replace(good[0], **change)])
+        assert not all_proofs_hold(key, [*good, replace(good[0], **change)])

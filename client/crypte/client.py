@@ -11,6 +11,7 @@ from crypte.dataset import Dataset
 from crypte.files import FilePath, SchemaSource, load_schema
 from crypte.modes import Async, Blocking, Mode, operation
 from crypte.operators import Measurable
+from crypte.owner.consent import Offer
 from crypte.profile import Profile, load_profile
 from crypte.result import Result
 from crypte.session import (
@@ -88,7 +89,8 @@ class Client(Handle[Mode]):
                 fields | {"delta": delta, "gaussian": gaussian, "key_bits": key_bits}
             )
         reply = await session.once(session.csp_as_operator, "POST", "/datasets", request)
-        return Dataset(session, name, DatasetInfo.model_validate_json(reply.content).id)
+        (offer := Offer(session, reply)).trust_own_csp()
+        return Dataset(session, name, offer.info.id)
 
     @operation
     async def datasets(self) -> list[DatasetInfo]:

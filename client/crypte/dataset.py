@@ -150,7 +150,7 @@ class Dataset(Rows[Mode]):
         changed, or come from a CSP that is not yet confirmed need `accept_terms` first.
         """
         offer = await fetch_offer(self._session, self.name)
-        offer.require_consent()
+        await offer.require_consent()
         sender = Sender(self._session, offer.info, progress)
         return await sender.upload(
             source,

@@ -53,7 +53,7 @@ class ExplainOptions(TypedDict, total=False):
 class Session(Generic[Mode]):
     def __init__(self, profile: Profile, mode: Mode) -> None:
         self.profile, self.mode = profile, mode
-        self._name: str | None = None
+        self._tokens: dict[Endpoint, TokenInfo] = {}
 
     @cached_property
     def analytics(self) -> Endpoint:
@@ -101,12 +101,15 @@ class Session(Generic[Mode]):
             await self.call(self.csp, "GET", f"/datasets/{name}")
         )
 
+    async def own_token(self, server: Endpoint) -> TokenInfo:
+        if server not in self._tokens:
+            reply = await self.call(server, "GET", "/tokens/own")
+            self._tokens[server] = TokenInfo.model_validate_json(reply)
+        return self._tokens[server]
+
     async def own_name(self) -> str:
-        """The name on the profile's token, to which uploads and queries belong."""
-        if self._name is None:
-            reply = await self.call(self.analytics, "GET", "/tokens/own")
-            self._name = TokenInfo.model_validate_json(reply).name
-        return self._name
+        """The name to which uploads and queries belong."""
+        return (await self.own_token(self.analytics)).name
 
     async def grant_own_delta(self, dataset: str, query_id: str | None, delta: Decimal) -> None:
         """If the CSP's operator is the one who asks, the query gets the delta that it names."""

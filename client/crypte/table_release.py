@@ -83,7 +83,8 @@ def _population(answer: SetAnswer) -> str:
         people = answer.dataset_rows // schema.person.max_rows
         counted = f"the rows of {people:,} people, each counted once for every upload they are in"
     stated = "" if schema.rows else ", and is as the owners stated it"
-    return f"{counted}. That number is public{stated}."
+    cut = " Each person's rows beyond the cap were left out." if schema.person else ""
+    return f"{counted}. That number is public{stated}.{cut}"
 
 
 def _guarantee(answer: SetAnswer) -> Iterator[str]:
@@ -118,8 +119,11 @@ def _noise(answer: SetAnswer) -> Iterator[str]:
         law = "discrete Gaussian" if answer.rho else "discrete Laplace"
         if isinstance(step.measure, Scores | NearRank):
             law = "geometric (the exponential mechanism)"
+        price = f"epsilon {cost.epsilon}"
+        if step.renyi_order:
+            price = f"rho {float(step.epsilon) / step.renyi_order:.6g}"
         yield (
-            f"  {cost.measure}: {law}, epsilon {cost.epsilon}, "
+            f"  {cost.measure}: {law}, {price}, "
             f"sensitivity {cost.sensitivity:g}, scale {cost.scale:.6g}"
         )
     if evidence_of(answer).plans.question:

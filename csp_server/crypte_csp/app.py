@@ -21,7 +21,7 @@ from crypte_csp.ledger import Ledger
 from crypte_csp.orders import Orders
 from crypte_csp.passes import Passes
 from crypte_csp.rounds import Rounds
-from crypte_csp.routes import analytics_routes, dataset_routes
+from crypte_csp.routes import analytics_routes, dataset_routes, token_routes
 from crypte_csp.row_shares import RowShares
 from crypte_csp.task_shares import TaskShares
 from crypte_csp.vault import Vault
@@ -74,6 +74,7 @@ def create_app(settings: Settings) -> FastAPI:
         settings.requests_per_second,
     )
     app.include_router(dataset_routes(datasets, ledger, shares))
+    app.include_router(token_routes())
     orders = Orders(datasets, ledger)
     rounds = Rounds(orders, shares, TaskShares(database, vault))
     app.include_router(analytics_routes(orders, rounds, Passes(database)))

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, WebSocket
 
 from crypte_common import limits
 from crypte_common.ledger import Ledger as LedgerPage
-from crypte_common.messages import Allowance, DatasetInfo, DeltaGrant, NewDataset
+from crypte_common.messages import Allowance, DatasetInfo, DeltaGrant, NewDataset, TokenInfo
 from crypte_common.model import DatasetName, Identifier
 from crypte_common.orders import Reader, Release, Scope, TotalsOrder
 from crypte_common.server.access import Principal
@@ -71,6 +71,16 @@ def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> API
         await asyncio.to_thread(datasets.delete, dataset, id)
         shares.forget()
         await asyncio.to_thread(shares.store.erase_deleted)
+
+    return router
+
+
+def token_routes() -> APIRouter:
+    router = APIRouter(prefix="/v1/tokens", tags=["tokens"])
+
+    @router.get("/own")
+    async def own_token(principal: Anyone) -> TokenInfo:
+        return principal
 
     return router
 

@@ -31,7 +31,9 @@ def test_unchecked_rows_are_as_the_owners_stated(client, new_dataset):
 
 
 def test_each_mechanism_states_its_own_noise_and_price(client):
-    dataset = client.create_dataset("noted", AGES, budget=10, delta=1e-6, key_bits=2048)
+    dataset = client.create_dataset(
+        "noted", AGES, budget=10, delta=1e-6, gaussian=True, key_bits=2048
+    )
     dataset.upload(ROWS)
 
     def note_of(answer):
@@ -41,6 +43,7 @@ def test_each_mechanism_states_its_own_noise_and_price(client):
     assert "k squared times rho" in gaussian
     assert "two independent draws" in gaussian
     assert "stated" not in gaussian
+    assert "discrete Gaussian, rho 0.001," in gaussian
 
     stable = note_of(dataset.group_by_count("age").stable(epsilon=0.1, delta=1e-8))
     assert "k times epsilon, and a larger delta" in stable

@@ -57,7 +57,8 @@ def dataset(browser, shared_servers):
     dataset = servers.new_dataset(SCHEMA)
     for owner, rows in ((MARKUP, ROWS[:9000]), ("north", ROWS[9000:])):
         token = servers.client.create_token(owner, "owner", [dataset.name]).token
-        servers.connect(token).dataset(dataset.name).upload(rows)
+        (own := servers.connect(token).dataset(dataset.name)).accept_terms(dataset.budget().total)
+        own.upload(rows)
     dataset.withdraw(dataset.upload(ROWS[:5]))
     return dataset
 
@@ -74,7 +75,7 @@ class Console:
     def sign_in(self, role="analyst"):
         self.page.get_by_label("Token").fill(self.issue(role))
         self.button("Sign in").click()
-        expect(self.page.locator("#contributors")).to_be_attached()
+        expect(self.page.locator("#about summary").last).to_be_attached()
 
     def button(self, name):
         return self.page.get_by_role("button", name=name)
@@ -123,10 +124,7 @@ def test_from_sign_in_to_chart_and_download(console, dataset, tmp_path):
     about = page.locator("#about")
     for text in (*KINDS, ODD_NAME, "20 to 39", "[7, inf)", "9,001 rows from 2 contributors"):
         expect(about).to_contain_text(text)
-    assert about.locator("#contributors li").all_text_contents() == [
-        f"{MARKUP}9,000 rows",
-        "north1 row",
-    ]
+    expect(about).not_to_contain_text("north")
 
     page.get_by_role("checkbox", name=ODD_NAME).check()
     console.button("Add a filter").click()
@@ -354,3 +352,13 @@ def test_the_policy_stops_markup_that_got_into_the_page(browser, servers):
             page.locator("main").evaluate("main => { main.innerHTML = '<b>'; }")
     for path in ("/console/absent.js", "/console/..%2Fapp.py"):
         assert servers.analytics.request("GET", path, token=None).status_code == 404
+
+
+def test_an_operator_sees_who_contributed(console, servers, dataset):
+    console.page.get_by_label("Token").fill(servers.analytics.token)
+    console.button("Sign in").click()
+    expect(console.page.locator("#dataset")).to_be_visible()
+    console.page.locator("#dataset").select_option(dataset.name)
+    expect(console.page.locator("#contributors li")).to_have_text(
+        [f"{MARKUP}9,000 rows", "north1 row"]
+    )

@@ -73,6 +73,7 @@ def test_served_noise_is_two_discrete_gaussians_and_intervals_cover(client, colu
     schema = {"columns": {"x": {"range": [1, 4000]}, "age": {"range": [0, 1]}}}
     dataset = client.create_dataset(f"gauss_{column}", schema, budget=10, delta=1e-6, key_bits=2048)
     dataset.upload({"x": 1, "age": 0})
+    dataset.open_gaussian()
     rows = dataset.filter(col("x") > 1 if column == "age" else col("age") == 1)
     result = rows.group_by_count("x").gaussian(rho=0.01)
     assert (result.rho, result.noise) == (0.01, "independent")
@@ -92,9 +93,10 @@ def test_the_opening_is_paid_once_and_then_rho_adds_up(with_delta):
     dataset = with_delta(budget=1)
     count, terms = dataset.group_by_count("age", "country"), dataset.info().gaussian
     assert count.explain(rho=0.001).opening == terms
+    dataset.open_gaussian()
     with pytest.raises(crypte.BudgetExceeded):
         count.gaussian(rho=0.03)
-    assert dataset.budget().spent == 0
+    assert dataset.budget().spent == terms.opening_epsilon
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: count.gaussian(rho=0.001), range(4)))
     dataset.count().laplace(0.1)
@@ -111,7 +113,7 @@ def test_a_table_set_takes_the_noise_with_less_error(client, with_delta):
         str(age): dataset.filter(col("age") == age).group_by_count("sex") for age in range(20, 30)
     }
     before = client.explain(many, epsilon=1)
-    dataset.count().gaussian(rho=1e-6)
+    dataset.open_gaussian()
     after = client.explain(many, epsilon=1)
     assert (before.rho, client.explain(few, epsilon=1).rho) == (None, None)
     assert after.errors[0].error < before.errors[0].error
@@ -136,16 +138,16 @@ def test_refusals(client, new_dataset, with_delta):
 
 def test_an_allowance_buys_no_opening_and_only_its_part_of_delta(client, with_delta):
     dataset = with_delta(budget=1)
-    dataset.set_allowance("capped", 0.2)
+    dataset.set_allowance("capped", 0.2, ahead=True)
     token = client.create_token("capped", "analyst", [dataset.name]).token
     with crypte.connect(client.profile, token=token, csp_token=None) as capped:
         ages = capped.dataset(dataset.name).group_by_count("age")
-        with pytest.raises(crypte.BudgetExceeded, match="without an allowance"):
+        with pytest.raises(crypte.BudgetExceeded, match="not open"):
             ages.gaussian(rho=1e-9)
         with pytest.raises(crypte.BudgetExceeded, match="at most about 1e-07"):
             ages.stable(epsilon=0.1, delta=2e-7)
         assert dataset.budget().spent == 0
         assert ages.stable(epsilon=0.1, delta=1e-7).delta == Decimal("1e-7")
-        dataset.count().gaussian(rho=1e-9)
+        dataset.open_gaussian()
         assert ages.gaussian(rho=0.001).rho == 0.001
-    assert [entry.kind for entry in dataset.ledger().entries][2:] == ["gaussian", "query", "query"]
+    assert [entry.kind for entry in dataset.ledger().entries][2:] == ["gaussian", "query"]

@@ -8,6 +8,7 @@ import pytest
 from websockets.exceptions import ConnectionClosedOK
 from websockets.sync.client import connect
 
+from crypte_common.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.operations.mutations import EFFORT, SEED, damaged
 from tests.support.captures import as_new_query, captured_order, empty_the_pool, unsent_upload
 from tests.support.data import AMPLE_BUDGET, EXACT, PEOPLE, people
@@ -84,7 +85,7 @@ def conversations(capped_servers):
 def last_words(servers, frames):
     """What the CSP says before it closes. Any but an orderly close raises."""
     url = f"ws://127.0.0.1:{servers.csp.port}/v1/rounds"
-    bearer = {"Authorization": f"Bearer {servers.credential}"}
+    bearer = {"Authorization": f"Bearer {servers.credential}", PROTOCOL_HEADER: PROTOCOL}
     options = {"additional_headers": bearer, "proxy": None, "max_size": None, "max_queue": None}
     with connect(url, **options) as websocket:
         with suppress(ConnectionClosedOK):

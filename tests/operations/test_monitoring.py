@@ -50,7 +50,7 @@ def test_a_server_whose_store_fails_is_not_ready(servers):
 
 @pytest.mark.parametrize("role", ["owner", "analyst"])
 def test_metrics_are_for_operators(servers, role):
-    token = servers.client.create_token(role, role, ["absent"]).token
+    token = servers.client.create_token(role, role, ["absent"], ahead=True).token
     for server, lesser in [
         (servers.analytics, token),
         (servers.csp, reader_pass(token)),

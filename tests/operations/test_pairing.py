@@ -67,13 +67,13 @@ def test_two_operators_pair_and_invite_an_owner(tmp_path):
             shutil.copy(tmp_path / "csp" / sent, tmp_path / "analytics")
         assert run("analytics", at_analytics).strip() == published
         assert len(published) == 95
-        assert published in run("analytics", inviting)
         with crypte.connect(
             csp_url=f"https://127.0.0.1:{ports['csp']}",
             csp_ca=tmp_path / "csp" / "csp.crt",
             csp_token=run("csp", "docker compose exec -T csp crypte-csp token").strip(),
         ) as operator:
             operator.create_dataset("people", PEOPLE, budget=1, key_bits=2048)
+        assert published in run("analytics", inviting)
         with crypte.connect(shutil.move(tmp_path / "analytics" / "ann.toml", tmp_path)) as owner:
             assert owner.dataset("people").upload(people(3)).owner == "ann"
     finally:

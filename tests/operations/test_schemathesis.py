@@ -8,6 +8,7 @@ import schemathesis
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
+from crypte_common.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.operations.mutations import EFFORT, SEED
 from tests.support.data import PEOPLE, people
 
@@ -30,7 +31,8 @@ def statuses_of(operation, mode, server, token, dataset):
         # A made-up name would end nearly every request at a 404.
         if "dataset" in (case.path_parameters or {}) and operation.method.upper() != "DELETE":
             case.path_parameters["dataset"] = dataset.name
-        base_url, headers = f"http://127.0.0.1:{server.port}", {"Authorization": f"Bearer {token}"}
+        base_url = f"http://127.0.0.1:{server.port}"
+        headers = {"Authorization": f"Bearer {token}", PROTOCOL_HEADER: PROTOCOL}
         statuses.add(case.call_and_validate(base_url, headers=headers, checks=CHECKS).status_code)
 
     with suppress(hypothesis.errors.Unsatisfiable):  # a route without input has no invalid one

@@ -10,6 +10,7 @@ import crypte
 from crypte.modes import Blocking
 from crypte.session import Session
 from crypte_common.certificates import fingerprints
+from crypte_common.tokens import reader_pass
 from tests.support.cli import run_cli
 from tests.support.server_process import ServerProcess
 from tests.support.waiting import eventually
@@ -267,11 +268,35 @@ def test_the_fingerprint_in_async_mode(remote):
     assert asyncio.run(upload(invitation(remote.operator, dataset))).rows == 1
 
 
-def test_the_csps_operator_is_told_once_and_never_asked(remote, invited, caplog):
+def test_a_token_in_an_invitation_does_not_make_its_holder_the_operator(
+    client, remote, invited, monkeypatch, tmp_path
+):
+    dataset = create(client, budget=50)
+    token = client.create_token("posing", "owner", [dataset.name]).token
+    with crypte.connect(client.profile, token=token, csp_token=reader_pass(token)) as owner:
+        assert "by name" in refusal(owner.dataset(dataset.name).upload, ROWS)
+
+    false_csps = create(remote.operator)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
+    assert "not confirmed" in refusal(false_csps.upload, ROWS)
+
+
+def test_a_fresh_budget_under_an_old_name_is_shown_and_named_again(client, invited, caplog):
+    owner = invited(client, dataset := create(client, budget=50))
+    owner.accept_terms(epsilon=50)
+    dataset.delete()
+    assert "by name" in refusal(
+        invited(client, create(client, dataset.name, budget=50)).upload, ROWS
+    )
+
+    invited(client, dataset := create(client)).upload(ROWS)
+    dataset.delete()
+    invited(client, create(client, dataset.name)).upload(ROWS)
+    assert ["fresh budget" in text for text in shown(caplog)] == [False, True]
+
+
+def test_the_csps_operator_is_not_asked(remote, invited, caplog):
     dataset = create(remote.operator, budget=50)
     dataset.upload(ROWS)
-    dataset.upload(ROWS)
-    [text] = shown(caplog)
-    assert str(dataset.terms()) in text
-    assert "An invitation never holds that token" in text
+    assert not shown(caplog)
     assert "by name" in refusal(invited(remote.operator, dataset).upload, ROWS)

@@ -8,12 +8,20 @@ import pytest
 import crypte
 from crypte_common.orders import Order, Runs, TaskOrder
 from crypte_common.plan import TableSet
+from crypte_csp.row_shares import MARK_BYTES
 from crypte_csp.task_shares import TaskShares
 from tests.storage.csp_store import CspStore, command, order_for
 from tests.support.data import PEOPLE
 from tests.support.engine import physical_plan
 
-SHARES = {"a": (0, 1), "a-again": (0, 10), "b": (1, 100), "c": (2, 1000)}  # task and share
+# Each run has a task, a block and a share.
+SHARES = {
+    "a": (0, 0, 1),
+    "a-again": (0, 0, 10),
+    "b": (1, 1, 100),
+    "c": (2, 2, 1000),
+    "d": (2, 1, 5),
+}
 
 
 def plan_of(country):
@@ -34,11 +42,13 @@ def store(tmp_path):
 @pytest.fixture
 def add_up(store):
     [binding], shares = PLAN.bindings.values(), TaskShares(store.database, store.vault)
-    heading = order_for(store.info).model_dump(exclude={"kind", "column"})
+    heading = order_for(store.info).model_dump(exclude={"kind", "column", "kept"})
     order = Order(**heading, plans=TableSet.of(binding.plan), noise="joint")
-    for run, (task, share) in SHARES.items():
+    for run, (task, block, share) in SHARES.items():
         opening = TaskOrder(order=order, scan=0, task=task, run=run)
-        shares.keep(opening, PLAN.scanned, 10, np.array([share], np.uint64))
+        shares.keep(
+            opening, PLAN.scanned, 10, {bytes([block]) * MARK_BYTES}, np.array([share], np.uint64)
+        )
 
     def add_up(*runs, rows=30, scan=0, tallies=PLAN.scanned, **changes):
         named = Runs(runs=runs, rows=rows)
@@ -75,3 +85,8 @@ def test_a_gap_a_repeat_or_a_stranger_is_refused(add_up, runs, changes):
 def test_shares_go_with_their_dataset(add_up, store):
     store.datasets.delete("people")
     assert not store.execute("SELECT * FROM task_shares")
+
+
+def test_two_tasks_that_read_one_block_are_refused(add_up):
+    with pytest.raises(crypte.InvalidInput, match="same rows twice"):
+        add_up("a", "b", "d")

@@ -7,6 +7,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from crypte_common.tokens import new_token, reader_pass
+from crypte_common.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.support.data import PEOPLE, people
 from tests.support.problems import problem_of
 from tests.support.routes import call, operations
@@ -55,6 +56,9 @@ ALLOWED = {
         "POST /v1/datasets": CSP_OPERATOR,
         "DELETE /v1/datasets/{dataset}": CSP_OPERATOR,
         "PUT /v1/datasets/{dataset}/allowance": CSP_OPERATOR,
+        "PUT /v1/datasets/{dataset}/delta-grant": CSP_OPERATOR,
+        "PUT /v1/datasets/{dataset}/gaussian": CSP_OPERATOR,
+        "GET /v1/tokens/own": READERS,
         "POST /v1/releases": ANALYTICS,
         "POST /v1/readers": ANALYTICS,
     },
@@ -70,8 +74,8 @@ def callers(shared_servers):
     tokens = {}
     for role in USERS:
         scope = None if role == "operator" else ["absent"]
-        tokens[role] = client.create_token(role, role, scope).token
-        revoked = client.create_token(role, role, scope)
+        tokens[role] = client.create_token(role, role, scope, ahead=True).token
+        revoked = client.create_token(role, role, scope, ahead=True)
         client.revoke_token(revoked.id)
         tokens[f"revoked {role}"] = revoked.token
     tokens |= {f"pass of {name}": reader_pass(token) for name, token in tokens.items()}
@@ -114,7 +118,7 @@ def test_a_route_admits_its_roles_and_nobody_else(servers, callers, name, route)
 
 def test_the_websocket_admits_the_analytics_server_alone(servers, callers):
     def refusal(token):
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        headers = {"Authorization": f"Bearer {token}", PROTOCOL_HEADER: PROTOCOL} if token else {}
         url = f"ws://127.0.0.1:{servers.csp.port}/v1/rounds"
         try:
             with connect(url, additional_headers=headers, proxy=None):
@@ -169,7 +173,7 @@ def test_a_listing_holds_the_tokens_datasets_alone(servers, dataset):
 
 
 def test_a_revocation_that_the_csp_missed_reaches_it_later(servers):
-    issued = servers.client.create_token("leaver", "owner", ["absent"])
+    issued = servers.client.create_token("leaver", "owner", ["absent"], ahead=True)
 
     def status_at_csp():
         return call(servers.csp, "GET /v1/datasets", reader_pass(issued.token)).status_code

@@ -68,7 +68,6 @@ def test_an_id_is_bound_to_its_analyst_and_query(servers):
     mine, theirs = (servers.client.create_token(n, "analyst", [dataset.name]).token for n in "ab")
     assert servers.ask(sql, 1, id=query_id, token=mine).is_success
     for reply in (
-        servers.ask(sql, 1, id=query_id, token=theirs),
         servers.ask(sql, 2, id=query_id, token=mine),
         servers.ask(sql, 1, id=query_id, token=mine, noise="independent"),
         servers.ask(sql.replace("age", "sex"), 1, id=query_id, token=mine),

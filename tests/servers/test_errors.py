@@ -134,7 +134,7 @@ def test_an_odd_value_that_some_fields_allow_breaks_none(good_requests, value):
 
 @pytest.mark.parametrize("value", [MARKER, f"{MARKER}%00", f"{MARKER}%ED%A0%80"])
 def test_a_malformed_id_in_a_path_is_refused(servers, routes, value):
-    owner = servers.client.create_token("scoped", "owner", ["absent"]).token
+    owner = servers.client.create_token("scoped", "owner", ["absent"], ahead=True).token
     faults = {
         f"{server.name} {route} {name}": fault_in(call(server, route, token, {name: value}))
         for server, route, token, operation in routes

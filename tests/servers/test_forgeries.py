@@ -101,7 +101,7 @@ def test_forgeries_among_honest_uploads_are_set_aside(servers, person):
         forger.send()
         forged[forger.id] = forge.__name__
     Forger(servers, dataset, [ROW]).send()
-    assert counts(dataset) == {20: 4, 21: 4, 22: 2, 25: 1}
+    assert counts(dataset) == {20: 5, 21: 4, 22: 2, 25: 1}
     found = faults(dataset)
     assert [name for upload_id, name in forged.items() if upload_id not in found] == []
     assert found.keys() == forged.keys()

@@ -7,7 +7,7 @@ import pytest
 
 from crypte_common.messages import DatasetInfo
 from tests.support.captures import unsent_upload
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import AMPLE_BUDGET, EXACT, PEOPLE, people
 from tests.support.opened_keys import (
     OpenedKeys,
     from_base64,
@@ -102,9 +102,10 @@ def test_only_another_upload_that_counts_can_take_the_place_of_one(servers, data
     assert added() == MEN_IN_THREE
 
 
-def test_an_owner_cannot_touch_anothers_upload(servers, dataset, upload, added):
+def test_an_owner_cannot_touch_anothers_upload(servers, dataset, added):
     mine, theirs = (servers.client.create_token(n, "owner", [dataset.name]).token for n in "ab")
-    path, body = upload
+    (as_mine := servers.connect(mine).dataset(dataset.name)).accept_terms(epsilon=AMPLE_BUDGET)
+    path, body = unsent_upload(as_mine, people(3))
     assert put(servers, path, body, mine).is_success
     problem_of(put(servers, path, body, theirs), 409)
     for method in ("GET", "DELETE"):

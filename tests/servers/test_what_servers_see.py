@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import crypte
-from crypte_common.rows import RowLayout, pad, part_label
+from crypte_common.rows import Provenance, RowLayout, pad
 from crypte_common.tokens import reader_pass
 from tests.support.captures import ciphertexts_sent
 from tests.support.deployment import Deployment
@@ -87,6 +87,7 @@ def run(tmp_path_factory):
         owned = servers.connect(token).dataset(dataset.name)
         before_uploads = len(at_csp)
         for upload_id, rows in tables.items():
+            owned.accept_terms(epsilon=dataset.budget().total)
             owned.upload(rows, upload_id=upload_id)
         owner_at_csp = at_csp[before_uploads:]
         with pytest.raises(crypte.CrypteError):
@@ -145,7 +146,10 @@ def parts(run, uploads):
         for index, part in enumerate(
             [staged] * len(upload["staged_seeds"]) + [upload["last_part"]]
         ):
-            label = part_label(run.info.id, upload_id, index, part["rows"])
+            [(sender,)] = run.servers.analytics.select(
+                "SELECT sender FROM uploads WHERE id = ?", upload_id
+            )
+            label = Provenance(run.info.id, upload_id, sender).part_label(index, part["rows"])
             seed = run.keys.unseal(from_base64(part["sealed_seed"]), label)
             cover = pad(seed, label, layout.planes, part["rows"])
             masked = np.frombuffer(from_base64(part["planes"]), np.uint8).reshape(cover.shape)

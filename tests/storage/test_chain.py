@@ -3,13 +3,11 @@
 from contextlib import closing
 from decimal import Decimal
 
-import numpy as np
 import pytest
 
 import crypte
 from crypte_common.ledger import Chain
 from crypte_common.messages import Allowance
-from crypte_common.orders import Charged, Opening
 from crypte_csp.recovery import Recovery
 from tests.storage.csp_store import CspStore, command, order_for, settings_for
 from tests.support.opened_keys import hash_of
@@ -39,7 +37,7 @@ def recover(store, ledger, entries=None):
 def test_an_export_follows_the_documented_format_and_shows_any_change(store):
     for epsilon in ("1", "0.5"):
         store.release(order_for(store.info, epsilon))
-    store.ledger.allow(store.info.id, Allowance(analyst="ann", epsilon=0))
+    store.ledger.allow(store.info.id, Allowance(analyst="ann", epsilon=0, ahead=True))
     ledger, last = store.export(), hash_of("crypte ledger 1", store.info.id)
     for entry in ledger.model_dump(mode="json")["entries"]:
         last = hash_of(last, *(str(entry[name] or "") for name in HASHED))
@@ -78,14 +76,14 @@ def test_recovery_keeps_what_was_recorded_since_the_restore(store, restored):
     info, ledger = store.info, store.export()
     share = restored.release(since := order_for(info, "0.25")).share
     restored.release(again := order_for(info, "2", query_id="after"))
-    restored.ledger.allow(info.id, Allowance(analyst="ann", epsilon=9))
+    restored.ledger.allow(info.id, Allowance(analyst="ann", epsilon=9, ahead=True))
     recover(restored, ledger)
     restored.export().verify(ledger.entries[-1].head)
     assert restored.export().budget.spent == Decimal("5.75")
     assert restored.datasets.named("people").info.allowances["ann"].total == 9
-    assert restored.ledger.released(since).share == share
+    assert restored.ledger.admit(since).share == share
     with pytest.raises(crypte.Conflict, match="was charged"):
-        restored.ledger.released(again)
+        restored.ledger.admit(again)
 
 
 def test_a_short_or_broken_mirror_changes_nothing(store):
@@ -100,17 +98,18 @@ def test_a_short_or_broken_mirror_changes_nothing(store):
     assert store.export() == ledger
 
 
-def test_a_refused_release_does_not_pay_for_opening_gaussian_noise(store):
-    order = order_for(store.info, "6")
-    opening = Opening(**order.model_dump(include=set(Charged.model_fields)) | {"query_id": "open"})
-    with pytest.raises(crypte.BudgetExceeded):
-        store.ledger.release(order, np.zeros(1, np.uint64), opening)
-    assert (store.export().entries, store.export().budget.spent) == ((), 0)
+def test_recovery_brings_back_the_opening_of_gaussian_noise(store, restored):
+    store.datasets.open_gaussian(store.info.id)
+    recover(restored, store.export())
+    restored.datasets.open_gaussian(store.info.id)
+
+    assert restored.datasets.named("people").info.gaussian.opened
+    assert restored.export() == store.export()
 
 
 def test_an_allowance_that_is_set_again_is_a_new_entry(store):
     for _ in range(2):
-        store.ledger.allow(store.info.id, Allowance(analyst="ann", epsilon=1))
+        store.ledger.allow(store.info.id, Allowance(analyst="ann", epsilon=1, ahead=True))
     assert [entry.allowance for entry in store.export().entries] == [1, 1]
 
 

@@ -95,6 +95,10 @@ def assert_answers_read_back(servers):
     for past in FACTS["answers"]:
         token = (TOKENS | {"operator": servers.analytics.token})[past["analyst"]]
         request = past["request"]
+        if request["id"] == "before-deletion":
+            with pytest.raises(crypte.NotFound):
+                servers.client.answer(request["id"])
+            continue
         for reply in (
             servers.analytics.request("GET", f"/v1/queries/{request['id']}", token=token),
             servers.analytics.request("POST", "/v1/queries", token=token, json=request),
@@ -122,7 +126,6 @@ def assert_the_sparse_vector_resumes(servers):
 
 
 def assert_gaussian_noise_is_open(servers):
-    """Under an allowance, this analyst could not open it."""
     ann = servers.connect(TOKENS["ann"])
     staff = ann.dataset("staff")
     before = staff.info()

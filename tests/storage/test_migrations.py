@@ -25,7 +25,7 @@ def assert_whole(client):
     assert [entry.kind for entry in dataset.ledger().entries] == ["index", "query", "allowance"]
     assert [upload.withdrawn for upload in dataset.uploads()] == [False, True, False]
     dataset.upload(people(9))
-    dataset.set_allowance("newcomer", 1)
+    dataset.set_allowance("newcomer", 1, ahead=True)
     truth = plaintext("t", PEOPLE["columns"], people(70) + people(7) + people(9))
     indexed = "SELECT age, COUNT(*) FROM {} WHERE country = 'Peru' GROUP BY age"
     assert client.explain(indexed.format("people"), epsilon=1).indexes == ("country",)

@@ -31,7 +31,7 @@ def released(store):
 def assert_opens_everything(store, released):
     order, share = released
     assert store.datasets.named("people").info.id == order.dataset_id
-    assert store.ledger.released(order).share == share
+    assert store.ledger.admit(order).share == share
     [(block,)] = store.execute("SELECT share FROM index_blocks")
     assert store.vault.decrypt(block, "index_blocks", order.dataset_id, order.attempt, 0) == BLOCK
 

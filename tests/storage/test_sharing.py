@@ -94,7 +94,7 @@ def total_at(process, sql):
 def test_fifty_owners_and_analysts(servers):
     """Every request goes to both processes at once, with no retry that could hide a failure."""
     client, dataset = servers.client, new_dataset(servers, budget=4 * EXACT + 30)
-    dataset.set_allowance("analysts", 30)
+    dataset.set_allowance("analysts", 30, ahead=True)
 
     def owner(number):
         token = client.create_token(f"owner {number}", "owner", [dataset.name]).token
@@ -156,6 +156,7 @@ def test_cancelling_at_one_process_bars_the_copy_at_the_other(servers, kind):
         return True
 
     one, other = servers.analytics
+    dataset.allow_delta("operator", query["id"], "0.001")
     with servers.to_csp.filtering(hold):
         for process in (one, other):
             process.request("POST", f"{path}?wait=0", token=process.token, json=query)
@@ -185,6 +186,7 @@ def test_an_index_asked_of_both_is_charged_and_kept_once(servers):
     dataset = new_dataset(servers, delta="0.01")
     dataset.upload(people(700))
     request = {"id": "index", "column": "country", "epsilon": 20, "delta": "0.001"}
+    dataset.allow_delta("operator", "index", "0.001")
     replies = to_both(servers, "POST", f"/v1/datasets/{dataset.name}/indexes", json=request)
     assert [reply.status_code for reply in replies] == [200, 200]
     assert [entry.kind for entry in dataset.ledger().entries] == ["index"]

@@ -28,11 +28,7 @@ _ASK_THE_OPERATOR = (
     "Never take it from whoever invited you."
 )
 _ACCEPTED = "Uploading accepts them. A later upload stops if they change."
-_NOT_ASKED = (
-    "You are not asked to accept them, because your profile has the CSP operator's token. An "
-    "invitation never holds that token: if yours came with `csp_token`, stop and tell the CSP's "
-    "operator."
-)
+_ANEW = "This is a new dataset under that name, with a fresh budget on top of the last one's."
 
 
 class Offer(Generic[Mode]):
@@ -44,19 +40,24 @@ class Offer(Generic[Mode]):
         certificate = certificate_of(reply)
         self._fingerprint = hashlib.sha256(certificate).hexdigest() if certificate else None
 
-    def require_consent(self) -> None:
-        if self._session.profile.csp_token:
-            self._tell_the_operator()
+    async def require_consent(self) -> None:
+        if await self._is_own_csp():
             return
         memory = self._memory()
         confirmed = self._is_confirmed(memory)
         if obstacles := list(dict.fromkeys(self._obstacles(memory, confirmed))):
             raise self._refusal(["Nothing was uploaded.", *obstacles], confirmed)
-        if not memory.earlier:
-            _log.warning("%s\n%s", self.terms, _ACCEPTED)
+        if not self._with_these_keys(memory):
+            _log.warning("\n".join(["%s", *[_ANEW] * bool(memory.earlier), _ACCEPTED]), self.terms)
         # Anyone can repeat public keys, so an address that did only that is not yet the CSP's.
         terms = next((each.terms for each in self._with_these_keys(memory)), self.terms)
         memory.keep(self._agreement(terms, confirmed))
+
+    def trust_own_csp(self) -> None:
+        """For whoever has just created the dataset there."""
+        if self._fingerprint and not self._session.csp.loopback:
+            with suppress(InvalidInput):  # without a state folder, an upload asks instead
+                self._certificate().set()
 
     def accept(self, epsilon: Number | None, delta: Number | None, fingerprint: str | None) -> None:
         memory, faults = self._memory(), []
@@ -93,7 +94,7 @@ class Offer(Generic[Mode]):
             moved = earlier.terms.csp_url != terms.csp_url
             if moved and earlier.key_fingerprint != self.info.key_fingerprint:
                 yield f"The CSP has changed, with its keys. It was {earlier.terms.csp_url}."
-        if not memory.earlier:
+        if not self._with_these_keys(memory):
             yield from (f"This {name} must be accepted by name." for name in terms.loose)
         yield from self._unknown_csp(confirmed)
 
@@ -123,16 +124,14 @@ class Offer(Generic[Mode]):
         ]
         return InvalidInput("\n".join(lines))
 
-    def _tell_the_operator(self) -> None:
-        if self._session.csp.loopback:
-            return
-        # This is no agreement: the same user is still asked under a profile without the token.
-        shown = Mark("shown", self.terms.canonical(), self.info.key_fingerprint)
-        with suppress(InvalidInput):  # a state folder that cannot be used only repeats the notice
-            if shown.is_set():
-                return
-            shown.set()
-        _log.warning("%s\n%s", self.terms, _NOT_ASKED)
+    async def _is_own_csp(self) -> bool:
+        """An invitation could hold any text as `csp_token`, and a false CSP would vouch for it."""
+        session = self._session
+        if not (
+            session.profile.csp_token and (session.csp.loopback or self._certificate().is_set())
+        ):
+            return False
+        return (await session.own_token(session.csp)).role == "operator"
 
     def _memory(self) -> Agreements:
         terms = self.terms
