@@ -82,7 +82,7 @@ class Datasets:
         with self._database.reading() as connection:
             return [self._load(connection, row).info for row in connection.execute(live).all()]
 
-    def delete(self, name: str, dataset_id: str | None) -> None:
+    def delete(self, name: str, dataset_id: str | None = None) -> None:
         """Destroy the keys. The ledger stays, as the record of what was released.
 
         With an id, a repeat does no harm, even if a new dataset has the name by then.

@@ -54,7 +54,7 @@ class TaskShares:
         table, total = self._table, np.zeros(sum(tally.cells for tally in tallies), np.uint64)
         own = {"dataset_id": order.dataset_id, "attempt": order.attempt, "scan": scan}
         alike = select(table).filter_by(**own, tallies=fingerprint(tallies))
-        found, rows, seen = {}, 0, set[bytes]()
+        found, rows, marks = {}, 0, []
         with self._database.reading() as connection:
             for start in range(0, len(named.runs), _READ_AT_ONCE):
                 wanted = table.c.run.in_(named.runs[start : start + _READ_AT_ONCE])
@@ -63,7 +63,7 @@ class TaskShares:
                     total += np.frombuffer(share, "<u8")
                     found[row.task], rows = row.run, rows + row.rows
                     starts = range(0, len(row.blocks), MARK_BYTES)
-                    require_unseen(seen, (row.blocks[at : at + MARK_BYTES] for at in starts))
+                    marks += [row.blocks[at : at + MARK_BYTES] for at in starts]
         with self._database.writing() as connection:
             connection.execute(delete(table).filter_by(**own))
         if found != dict(enumerate(named.runs)) or rows != named.rows:
@@ -71,4 +71,5 @@ class TaskShares:
                 "The CSP lacks its share of a task of this scan. Its replicas must share one "
                 "database, and run one release. This attempt was not charged."
             )
+        require_unseen(set(), marks)
         return total

@@ -2,7 +2,9 @@
 
 import asyncio
 import itertools
+import os
 from contextlib import ExitStack, closing
+from unittest import mock
 
 import pytest
 
@@ -22,7 +24,12 @@ _numbers = itertools.count()
 
 def create(operator, name=None, schema=LETTERS, budget=1, delta=None):
     name = name or f"terms{next(_numbers)}"
-    return operator.create_dataset(name, schema, budget=budget, delta=delta, key_bits=2048)
+    with as_the_operators_user():
+        return operator.create_dataset(name, schema, budget=budget, delta=delta, key_bits=2048)
+
+
+def as_the_operators_user():
+    return mock.patch.dict(os.environ, XDG_STATE_HOME=os.environ["XDG_STATE_HOME"] + "-operator")
 
 
 def invitation(operator, dataset):
@@ -268,16 +275,13 @@ def test_the_fingerprint_in_async_mode(remote):
     assert asyncio.run(upload(invitation(remote.operator, dataset))).rows == 1
 
 
-def test_a_token_in_an_invitation_does_not_make_its_holder_the_operator(
-    client, remote, invited, monkeypatch, tmp_path
-):
+def test_a_token_in_an_invitation_does_not_make_its_holder_the_operator(client, remote, invited):
     dataset = create(client, budget=50)
     token = client.create_token("posing", "owner", [dataset.name]).token
     with crypte.connect(client.profile, token=token, csp_token=reader_pass(token)) as owner:
         assert "by name" in refusal(owner.dataset(dataset.name).upload, ROWS)
 
     false_csps = create(remote.operator)
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     assert "not confirmed" in refusal(false_csps.upload, ROWS)
 
 
@@ -297,6 +301,7 @@ def test_a_fresh_budget_under_an_old_name_is_shown_and_named_again(client, invit
 
 def test_the_csps_operator_is_not_asked(remote, invited, caplog):
     dataset = create(remote.operator, budget=50)
-    dataset.upload(ROWS)
+    with as_the_operators_user():
+        dataset.upload(ROWS)
     assert not shown(caplog)
     assert "by name" in refusal(invited(remote.operator, dataset).upload, ROWS)

@@ -153,8 +153,10 @@ def test_the_csp_refuses_an_analytics_server_of_another_protocol(servers, stated
     assert f"speaks protocol {stated or 1}" in problem_of(reply, 503)["detail"]
 
 
-def test_an_analytics_server_of_another_protocol_loses_nothing(servers, monkeypatch):
+def test_an_analytics_server_of_another_protocol_loses_nothing(servers):
     dataset = servers.new_dataset(PEOPLE, people(2))
+    servers.csp.kill()
+    servers.start()
     with servers.analytics_to_csp.rewriting(b"crypte-protocol: 2", b"crypte-protocol: 3"):
         for noise in ("joint", "independent"):
             reply = servers.ask(count_of(dataset.name), EXACT, noise=noise)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import crypte
-from crypte_common.rows import Provenance, RowLayout, pad
+from crypte_common.rows import Provenance, RowLayout, pad, sender_tag
 from crypte_common.tokens import reader_pass
 from tests.support.captures import ciphertexts_sent
 from tests.support.deployment import Deployment
@@ -146,9 +146,7 @@ def parts(run, uploads):
         for index, part in enumerate(
             [staged] * len(upload["staged_seeds"]) + [upload["last_part"]]
         ):
-            [(sender,)] = run.servers.analytics.select(
-                "SELECT sender FROM uploads WHERE id = ?", upload_id
-            )
+            sender = sender_tag("clinic", from_base64(upload["salt"]))
             label = Provenance(run.info.id, upload_id, sender).part_label(index, part["rows"])
             seed = run.keys.unseal(from_base64(part["sealed_seed"]), label)
             cover = pad(seed, label, layout.planes, part["rows"])

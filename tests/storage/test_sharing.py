@@ -98,7 +98,8 @@ def test_fifty_owners_and_analysts(servers):
 
     def owner(number):
         token = client.create_token(f"owner {number}", "owner", [dataset.name]).token
-        path, body = unsent_upload(dataset, people(number + 1))
+        with crypte.connect(client.profile, token=token) as own:
+            path, body = unsent_upload(own.dataset(dataset.name), people(number + 1))
 
         def work():
             replies = to_both(servers, "PUT", path, token, json=body)
