@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import crypte
 from benchmarks.harness import PROGRAMS, forget_cells, loaded, seconds
-from crypte.local_servers import _Server
+from crypte.sandbox.servers import _Server
 
 ONE_WAY_SECONDS, BYTES_PER_SECOND = 0.01, 100e6 / 8
 

@@ -1,16 +1,15 @@
 """The `crypte-analytics` command."""
 
-from crypte_common.server.start import loading_for_good
+from crypte_common.server.start import gc_paused
 
 
 def main() -> None:
-    with loading_for_good():
+    with gc_paused():
         from crypte_analytics.app import create_app, open_database
         from crypte_analytics.cluster.commands import add_cluster_commands
-        from crypte_analytics.pairing import add_pair_command
-        from crypte_analytics.passes import wait_until_published
+        from crypte_analytics.commands import add_pair_command, add_store_commands
+        from crypte_analytics.csp.passes import wait_until_published
         from crypte_analytics.settings import Settings
-        from crypte_analytics.store_commands import add_store_commands
         from crypte_common.server.commands import run_commands
 
     own = add_pair_command, add_store_commands, add_cluster_commands

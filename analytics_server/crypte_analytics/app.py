@@ -8,22 +8,22 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from crypte_analytics import routes
+from crypte_analytics.api.console import console_routes
+from crypte_analytics.api.datasets import dataset_routes, token_routes, upload_routes
+from crypte_analytics.api.queries import query_routes
 from crypte_analytics.cluster.commands import needing_dask
-from crypte_analytics.console_routes import console_routes
 from crypte_analytics.csp import Csp, Pairing
+from crypte_analytics.csp.passes import Passes
 from crypte_analytics.metrics import Metrics
-from crypte_analytics.passes import Passes
-from crypte_analytics.queries import Queries
-from crypte_analytics.query_routes import query_routes
+from crypte_analytics.query.answering import Queries
 from crypte_analytics.services import Services
 from crypte_analytics.settings import Settings
-from crypte_common.certificates import as_text
 from crypte_common.errors import InvalidInput
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.row_store import RowStore
+from crypte_common.wire.certificates import as_text
 
 
 def open_database(settings: Settings) -> Database:
@@ -63,10 +63,10 @@ def create_app(settings: Settings) -> FastAPI:
         monitor,
         settings.requests_per_second,
     )
-    app.include_router(routes.dataset_routes(services))
-    app.include_router(routes.upload_routes(services))
+    app.include_router(dataset_routes(services))
+    app.include_router(upload_routes(services))
     app.include_router(query_routes(queries))
-    app.include_router(routes.token_routes(passes, csp))
+    app.include_router(token_routes(passes, csp))
     app.include_router(console_routes())
     return app
 

@@ -6,22 +6,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from crypte_analytics.answers import AnswerStore
-from crypte_analytics.cancellations import Cancellations
-from crypte_analytics.checks import Checks
 from crypte_analytics.csp import Csp
-from crypte_analytics.indexes import IndexStore
-from crypte_analytics.mirror import Mirror
-from crypte_analytics.randomisers import Randomisers
-from crypte_analytics.snapshots import Snapshot, Snapshots
-from crypte_analytics.sums import Sums
-from crypte_analytics.uploads import UploadStore
+from crypte_analytics.masking import Randomisers
+from crypte_analytics.store.answers import AnswerStore
+from crypte_analytics.store.cancellations import Cancellations
+from crypte_analytics.store.indexes import IndexStore
+from crypte_analytics.store.ledger_mirror import Mirror
+from crypte_analytics.store.snapshots import Snapshot, Snapshots
+from crypte_analytics.store.totals import TotalsStore
+from crypte_analytics.store.uploads import UploadStore
+from crypte_analytics.upload_checks import Checks
+from crypte_common.accounting.chain import PAGE_ENTRIES
 from crypte_common.errors import CrypteError, Unavailable
-from crypte_common.ledger import PAGE_ENTRIES
-from crypte_common.messages import DatasetInfo
-from crypte_common.orders import Release
 from crypte_common.server.database import Database
 from crypte_common.server.row_store import RowStore
+from crypte_common.wire.datasets import DatasetInfo
+from crypte_common.wire.orders import Release
 
 if TYPE_CHECKING:
     from crypte_analytics.cluster.scans import Cluster
@@ -37,9 +37,9 @@ class Services:
         self, database: Database, rows: RowStore, csp: Csp, cluster: "Cluster | None"
     ) -> None:
         self.csp, self.cluster, self.randomisers = csp, cluster, Randomisers()
-        sums, self.snapshots = Sums(database), Snapshots(database, rows)
-        self.uploads = UploadStore(database, rows, sums)
-        self.checks = Checks(sums, self.snapshots, csp, self.randomisers)
+        totals, self.snapshots = TotalsStore(database), Snapshots(database, rows)
+        self.uploads = UploadStore(database, rows, totals)
+        self.checks = Checks(totals, self.snapshots, csp, self.randomisers)
         self.mirror = mirror = Mirror(database)
         self.cancellations = Cancellations(database)
         self.answers = AnswerStore(database, mirror, self.cancellations)
@@ -47,7 +47,7 @@ class Services:
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 
     @contextmanager
-    def busy(self) -> Iterator[None]:
+    def pausing_idle_work(self) -> Iterator[None]:
         """Holds off precomputation, and checks that no query is waiting for."""
         self._working += 1
         try:

@@ -7,18 +7,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from crypte.answers.range_tree import RangeTree
+    from crypte.answers.result import Result
+    from crypte.answers.table_release import TableRelease
     from crypte.client import Client, connect, connect_async
+    from crypte.connection.profile import Profile
     from crypte.dataset import Dataset
-    from crypte.expressions import cases, col, count, share
-    from crypte.local_servers import local
+    from crypte.owner.consent.terms import Terms
     from crypte.owner.encoding import check
     from crypte.owner.receipts import Receipt
     from crypte.owner.report import BadCells, Report
-    from crypte.owner.terms import Terms
-    from crypte.profile import Profile
-    from crypte.range_tree import RangeTree
-    from crypte.result import Result
-    from crypte.table_release import TableRelease
+    from crypte.query.expressions import cases, col, count, share
+    from crypte.sandbox.servers import local
     from crypte_common.errors import (
         BudgetExceeded,
         Cancelled,
@@ -73,22 +73,22 @@ _HOMES = {
     "BadCells": "crypte.owner.report",
     "Client": "crypte.client",
     "Dataset": "crypte.dataset",
-    "Profile": "crypte.profile",
+    "Profile": "crypte.connection.profile",
     "Receipt": "crypte.owner.receipts",
     "Report": "crypte.owner.report",
-    "Result": "crypte.result",
+    "Result": "crypte.answers.result",
     "Schema": "crypte_common.schema",
-    "Terms": "crypte.owner.terms",
+    "Terms": "crypte.owner.consent.terms",
     "check": "crypte.owner.encoding",
-    "cases": "crypte.expressions",
-    "count": "crypte.expressions",
-    "share": "crypte.expressions",
-    "RangeTree": "crypte.range_tree",
-    "TableRelease": "crypte.table_release",
-    "col": "crypte.expressions",
+    "cases": "crypte.query.expressions",
+    "count": "crypte.query.expressions",
+    "share": "crypte.query.expressions",
+    "RangeTree": "crypte.answers.range_tree",
+    "TableRelease": "crypte.answers.table_release",
+    "col": "crypte.query.expressions",
     "connect": "crypte.client",
     "connect_async": "crypte.client",
-    "local": "crypte.local_servers",
+    "local": "crypte.sandbox.servers",
 }
 
 if not TYPE_CHECKING:

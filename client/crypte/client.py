@@ -7,14 +7,11 @@ from urllib.parse import urlencode
 
 from pydantic import TypeAdapter
 
-from crypte.dataset import Dataset
-from crypte.files import FilePath, SchemaSource, load_schema
-from crypte.modes import Async, Blocking, Mode, operation
-from crypte.operators import Measurable
-from crypte.owner.consent import Offer
-from crypte.profile import Profile, load_profile
-from crypte.result import Result
-from crypte.session import (
+from crypte.answers.result import Result
+from crypte.answers.table_release import TableRelease
+from crypte.connection.modes import Async, Blocking, Mode, operation
+from crypte.connection.profile import Profile, load_profile
+from crypte.connection.session import (
     Asked,
     AskOptions,
     ExplainOptions,
@@ -25,9 +22,15 @@ from crypte.session import (
     checked_id,
     form_of,
 )
-from crypte.table_release import TableRelease
+from crypte.dataset import Dataset
+from crypte.files import FilePath, SchemaSource, load_schema
+from crypte.owner.consent.offer import Offer
+from crypte.query.operators import Measurable
+from crypte_common.crypto.paillier import KeyBits
 from crypte_common.errors import Conflict, InvalidInput
-from crypte_common.messages import (
+from crypte_common.model import validating
+from crypte_common.query.plan import Plan
+from crypte_common.wire.datasets import (
     DatasetInfo,
     IssuedToken,
     NewDataset,
@@ -35,10 +38,7 @@ from crypte_common.messages import (
     TokenInfo,
     UserRole,
 )
-from crypte_common.model import validating
-from crypte_common.paillier import KeyBits
-from crypte_common.plan import Plan
-from crypte_common.questions import Explanation, PastQuery
+from crypte_common.wire.queries import Explanation, PastQuery
 
 Query = str | Plan | Measurable[Any]
 Tables = Mapping[str, Query | tuple[Query, Number]]
@@ -142,7 +142,7 @@ class Client(Handle[Mode]):
         self: "Client[Blocking]", *datasets: str, rows: int | None = None
     ) -> "Client[Blocking]":
         """Local servers with made-up rows under the same names, schemas and budgets. Free."""
-        from crypte.rehearsal import start_rehearsal
+        from crypte.sandbox.rehearsal import start_rehearsal
 
         return start_rehearsal(self, datasets, rows)
 

@@ -5,22 +5,22 @@ from typing import Unpack
 
 from pydantic import TypeAdapter
 
-from crypte.ledgers import verified_ledger
-from crypte.modes import Mode, operation
-from crypte.operators import Rows
-from crypte.owner.consent import fetch_offer
+from crypte.connection.modes import Mode, operation
+from crypte.connection.session import Number, OnProgress, Session, checked_id
+from crypte.owner.consent.offer import fetch_offer
+from crypte.owner.consent.terms import Terms
 from crypte.owner.encoding import check
 from crypte.owner.options import GivenOptions, ReadOptions
+from crypte.owner.readers.sources import Source
 from crypte.owner.receipts import Receipt
 from crypte.owner.report import Report
 from crypte.owner.sending import Sender
-from crypte.owner.sources import Source
-from crypte.owner.terms import Terms
-from crypte.scope import Scope
-from crypte.session import Number, OnProgress, Session, checked_id
-from crypte_common.budget import Budget
-from crypte_common.ledger import Ledger
-from crypte_common.messages import (
+from crypte.query.operators import Rows
+from crypte.query.scope import Scope
+from crypte_common.accounting.budget import Budget
+from crypte_common.accounting.chain import PAGE_ENTRIES, Entry, Head, Ledger
+from crypte_common.model import validating
+from crypte_common.wire.datasets import (
     Allowance,
     Collection,
     CrossProduct,
@@ -29,7 +29,6 @@ from crypte_common.messages import (
     NewIndex,
     StoredUpload,
 )
-from crypte_common.model import validating
 
 
 class Dataset(Rows[Mode]):
@@ -204,3 +203,20 @@ class Dataset(Rows[Mode]):
 
 def _id_of(upload: StoredUpload | str) -> str:
     return upload.id if isinstance(upload, StoredUpload) else checked_id(upload)
+
+
+async def verified_ledger(session: Session[Mode], dataset: str) -> Ledger:
+    path, witnessed = f"/datasets/{dataset}/ledger", None
+    if session.profile.token:  # first, so that the CSP's ledger can only be longer
+        reply = await session.call(session.analytics, "GET", f"{path}/head")
+        witnessed = Head.model_validate_json(reply)
+    entries: list[Entry] = []
+    while True:
+        reply = await session.call(session.csp, "GET", f"{path}?after={len(entries)}")
+        page = Ledger.model_validate_json(reply)
+        entries += page.entries
+        if len(page.entries) < PAGE_ENTRIES:
+            break
+    ledger = page.model_copy(update={"entries": tuple(entries)})
+    ledger.verify(witnessed)
+    return ledger

@@ -7,10 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from crypte_common.columns import BinnedColumn
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
 from crypte_common.schema import Schema
+from crypte_common.schema.columns import BinnedColumn
 
 FilePath = str | PathLike[str]
 SchemaSource = Schema | Mapping[str, Any] | FilePath

@@ -1,13 +1,13 @@
 """The `crypte-csp` command."""
 
-from crypte_common.server.start import loading_for_good
+from crypte_common.server.start import gc_paused
 
 
 def main() -> None:
-    with loading_for_good():
+    with gc_paused():
         from crypte_common.server.commands import run_commands
         from crypte_csp.app import Settings, create_app, open_database
-        from crypte_csp.store_commands import add_store_commands
+        from crypte_csp.commands import add_store_commands
 
     run_commands(
         "Crypte's Crypto Service Provider.", Settings, open_database, create_app, add_store_commands

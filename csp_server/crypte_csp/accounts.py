@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, insert, select, update
 
-from crypte_common.accounts import Accounts
-from crypte_common.budget import Budget, plain
-from crypte_common.renyi import GaussianTerms
+from crypte_common.accounting.accounts import Accounts
+from crypte_common.accounting.budget import Budget, plain
+from crypte_common.accounting.renyi import GaussianTerms
 from crypte_common.server.database import Database
 
 

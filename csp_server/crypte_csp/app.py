@@ -15,12 +15,12 @@ from crypte_common.server.database import Database
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.row_store import RowStore
 from crypte_common.server.settings import ServerSettings
-from crypte_common.tokens import new_token
+from crypte_common.wire.tokens import new_token
+from crypte_csp.admission import Orders
 from crypte_csp.datasets import Datasets
-from crypte_csp.ledger import Ledger
-from crypte_csp.orders import Orders
+from crypte_csp.engine_link import Rounds
+from crypte_csp.ledger import LedgerStore
 from crypte_csp.passes import Passes
-from crypte_csp.rounds import Rounds
 from crypte_csp.routes import analytics_routes, dataset_routes, token_routes
 from crypte_csp.row_shares import RowShares
 from crypte_csp.task_shares import TaskShares
@@ -46,7 +46,7 @@ def open_vault(settings: Settings, database: Database) -> Vault:
 def create_app(settings: Settings) -> FastAPI:
     database = open_database(settings)
     tokens, vault = TokenStore(database), open_vault(settings, database)
-    ledger = Ledger(database, vault)
+    ledger = LedgerStore(database, vault)
     datasets, rows = Datasets(database, vault, ledger), RowStore(database, settings)
     shares = RowShares(database, vault, rows)
     tokens.install("settings", "operator", settings.operator_secret)

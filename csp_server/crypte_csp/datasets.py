@@ -9,15 +9,15 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
-from crypte_common.budget import plain
+from crypte_common.accounting.budget import plain
+from crypte_common.accounting.renyi import gaussian_terms
 from crypte_common.errors import Conflict, NotFound
-from crypte_common.messages import DatasetInfo, NewDataset
-from crypte_common.renyi import gaussian_terms
 from crypte_common.schema import Schema
 from crypte_common.server.database import Database
+from crypte_common.wire.datasets import DatasetInfo, NewDataset
 from crypte_csp.accounts import AccountStore, gaussian_of
 from crypte_csp.keys import Keys
-from crypte_csp.ledger import Ledger
+from crypte_csp.ledger import LedgerStore
 from crypte_csp.passes import Passes
 from crypte_csp.vault import Vault
 
@@ -29,7 +29,7 @@ class Dataset:
 
 
 class Datasets:
-    def __init__(self, database: Database, vault: Vault, ledger: Ledger) -> None:
+    def __init__(self, database: Database, vault: Vault, ledger: LedgerStore) -> None:
         self._database, self._vault, self._ledger = database, vault, ledger
         self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
         self._passes, earlier = Passes(database), self._datasets.alias()

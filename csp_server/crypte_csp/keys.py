@@ -14,10 +14,10 @@ from phe import paillier
 from phe.util import getprimeover
 from pydantic import Field
 
+from crypte_common.crypto.paillier import PublicKey, Slots
+from crypte_common.encoding.masked_rows import SEALING
 from crypte_common.errors import NotSealed
 from crypte_common.model import Model
-from crypte_common.paillier import PublicKey, Slots
-from crypte_common.rows import SEALING
 
 
 def _release_the_gil() -> None:

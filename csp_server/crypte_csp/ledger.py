@@ -8,18 +8,17 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from crypte_common import ledger
-from crypte_common.accounts import Accounts, Charge
-from crypte_common.budget import plain
+from crypte_common.accounting.accounts import Accounts, Charge
+from crypte_common.accounting.budget import plain
+from crypte_common.accounting.chain import PAGE_ENTRIES, Event, Ledger, rolled_back
+from crypte_common.accounting.renyi import OPENING_ID
+from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Conflict, InvalidInput, NotFound
-from crypte_common.ledger import PAGE_ENTRIES, Event, rolled_back
-from crypte_common.messages import Allowance, DeltaGrant
 from crypte_common.model import Model, digest
-from crypte_common.orders import AnyOrder, Charged, IndexOrder, Release
-from crypte_common.paillier import Slots
-from crypte_common.renyi import OPENING_ID
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
+from crypte_common.wire.datasets import Allowance, DeltaGrant
+from crypte_common.wire.orders import AnyOrder, Charged, IndexOrder, Release
 from crypte_csp.accounts import AccountStore, gaussian_of
 from crypte_csp.passes import Passes
 from crypte_csp.vault import Vault
@@ -40,7 +39,7 @@ _OF_ONE_ATTEMPT = {
 _EVERYONE = "(all analysts)"
 
 
-class Ledger:
+class LedgerStore:
     def __init__(self, database: Database, vault: Vault) -> None:
         self._database, self._vault, self._chain = database, vault, ChainTable(database)
         self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
@@ -116,11 +115,11 @@ class Ledger:
             connection.execute(delete(self._grants).filter_by(**own))
             connection.execute(insert(self._grants).values(**own, delta=plain(grant.delta)))
 
-    def page(self, dataset_id: str, after: int) -> ledger.Ledger:
+    def page(self, dataset_id: str, after: int) -> Ledger:
         with self._database.reading() as connection:
             accounts = self._accounts.load(connection, self._dataset(connection, dataset_id))
             entries = self._chain.after(connection, dataset_id, after, PAGE_ENTRIES)
-        return ledger.Ledger(
+        return Ledger(
             dataset_id=dataset_id, entries=entries, budget=accounts.epsilon, delta=accounts.delta
         )
 

@@ -5,9 +5,9 @@ The CSP sees each dataset from its creation on, so it is the one to tie a token'
 
 from sqlalchemy import Connection, insert, select, update
 
-from crypte_common.orders import Reader, Scope
 from crypte_common.server.access import new_row
 from crypte_common.server.database import Database
+from crypte_common.wire.orders import Reader, Scope
 
 
 class Passes:

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, delete, select
 
-from crypte_common.accounts import Accounts, Charge
-from crypte_common.budget import Budget, plain
-from crypte_common.ledger import Chain, Entry, Head, follow, spent_by
+from crypte_common.accounting.accounts import Accounts, Charge
+from crypte_common.accounting.budget import Budget, plain
+from crypte_common.accounting.chain import Chain, Entry, Head, follow, spent_by
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
 from crypte_csp.accounts import AccountStore

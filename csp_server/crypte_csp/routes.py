@@ -6,23 +6,23 @@ from typing import Annotated
 from fastapi import APIRouter, Query, WebSocket
 
 from crypte_common import limits
-from crypte_common.ledger import Ledger as LedgerPage
-from crypte_common.messages import Allowance, DatasetInfo, DeltaGrant, NewDataset, TokenInfo
+from crypte_common.accounting.chain import Ledger
 from crypte_common.model import DatasetName, Identifier
-from crypte_common.orders import Reader, Release, Scope, TotalsOrder
 from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
+from crypte_common.wire.datasets import Allowance, DatasetInfo, DeltaGrant, NewDataset, TokenInfo
+from crypte_common.wire.orders import Reader, Release, Scope, TotalsOrder
+from crypte_csp.admission import Orders
 from crypte_csp.datasets import Datasets
-from crypte_csp.ledger import Ledger
-from crypte_csp.orders import Orders
+from crypte_csp.engine_link import Rounds
+from crypte_csp.ledger import LedgerStore
 from crypte_csp.passes import Passes
-from crypte_csp.rounds import Rounds
 from crypte_csp.row_shares import RowShares
 
 Anyone = Annotated[Principal, caller("operator", "analytics", "reader")]
 
 
-def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> APIRouter:
+def dataset_routes(datasets: Datasets, ledger: LedgerStore, shares: RowShares) -> APIRouter:
     router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
     def info_for(caller: Principal, name: str) -> DatasetInfo:
@@ -46,7 +46,7 @@ def dataset_routes(datasets: Datasets, ledger: Ledger, shares: RowShares) -> API
     @router.get("/{dataset}/ledger")
     def read_ledger(
         dataset: DatasetName, principal: Anyone, after: Annotated[int, Query(ge=0, lt=2**62)] = 0
-    ) -> LedgerPage:
+    ) -> Ledger:
         """Up to 256 entries, from number `after` + 1 on. They hold no share and no plan."""
         return ledger.page(info_for(principal, dataset).id, after)
 

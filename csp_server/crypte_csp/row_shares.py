@@ -8,18 +8,19 @@ import numpy as np
 from pydantic import TypeAdapter
 from sqlalchemy import delete, insert, select
 
+from crypte_common.crypto.provenance import Provenance
+from crypte_common.encoding.masked_rows import RowLayout, pad
 from crypte_common.errors import InvalidInput, Unavailable
 from crypte_common.model import digest
-from crypte_common.mpc.cached_cells import CellCache
 from crypte_common.mpc.channel import Channel
-from crypte_common.mpc.index import selected_rows
-from crypte_common.mpc.row_blocks import Block, block_cache
+from crypte_common.mpc.protocols.cached_cells import CellCache
+from crypte_common.mpc.protocols.index import selected_rows
+from crypte_common.mpc.protocols.row_blocks import Block, block_cache
 from crypte_common.mpc.shares import unpack
-from crypte_common.orders import NO_MORE_ROWS, IndexedRows, IndexOrder, Seal, Seals
-from crypte_common.rows import Provenance, RowLayout, pad
 from crypte_common.server.database import Database
-from crypte_common.server.objects import LostObject, Stored, read_blocks
+from crypte_common.server.objects import BlockRef, LostObject, read_blocks
 from crypte_common.server.row_store import RowStore
+from crypte_common.wire.orders import NO_MORE_ROWS, IndexedRows, IndexOrder, Seal, Seals
 from crypte_csp.datasets import Dataset
 from crypte_csp.vault import Vault
 
@@ -113,7 +114,7 @@ class RowShares:
         dropped = Unavailable("The index was dropped during the scan. Nothing was charged.")
         if row is None:
             raise dropped
-        stored = Stored(self._vault.decrypt(row.share, "index_blocks", *key.values()), row.object)
+        stored = BlockRef(self._vault.decrypt(row.share, "index_blocks", *key.values()), row.object)
         try:
             [share] = read_blocks(self.store.url, [stored])
         except LostObject:

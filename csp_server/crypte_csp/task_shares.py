@@ -10,12 +10,12 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from sqlalchemy import delete, insert, select
 
+from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Unavailable
-from crypte_common.mpc.program import fingerprint
-from crypte_common.orders import Order, Runs, TaskOrder
-from crypte_common.paillier import Slots
+from crypte_common.mpc.protocols.query import fingerprint
+from crypte_common.planner.tallies import Tally
 from crypte_common.server.database import Database
-from crypte_common.tallies import Tally
+from crypte_common.wire.orders import Order, Runs, TaskOrder
 from crypte_csp.row_shares import MARK_BYTES, require_unseen
 from crypte_csp.vault import Vault
 

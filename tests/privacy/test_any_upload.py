@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 
 from crypte.files import load_schema
-from crypte_common.columns import WideColumn
-from crypte_common.halving import halving_of
-from crypte_common.mpc.cached_cells import Cached
-from crypte_common.mpc.index import IndexDesign, index_blocks, selected_rows
-from crypte_common.mpc.measurements import Measurement
-from crypte_common.mpc.row_blocks import Block
-from crypte_common.mpc.scan import scan
+from crypte_common.encoding.masked_rows import RowLayout
+from crypte_common.encoding.totals import layout_of
+from crypte_common.mpc.mechanisms.measurements import Measurement
+from crypte_common.mpc.protocols.cached_cells import Cached
+from crypte_common.mpc.protocols.index import IndexDesign, index_blocks, selected_rows
+from crypte_common.mpc.protocols.row_blocks import Block
+from crypte_common.mpc.protocols.scan import scan
+from crypte_common.mpc.protocols.upload_check import check_uploads
 from crypte_common.mpc.shares import pack
-from crypte_common.mpc.upload_check import check_uploads
-from crypte_common.rows import RowLayout
-from crypte_common.totals import layout_of
+from crypte_common.planner.gathers import gathers_of
+from crypte_common.planner.halving import halving_of
+from crypte_common.schema.columns import WideColumn
 from tests.support.data import EXACT
 from tests.support.engine import physical_plan, share_numbers
 
@@ -120,7 +121,7 @@ def lying_uploads(owner, pair):
 
 
 def from_totals(owner, physical, tally, totals, halvings=()):
-    gather = owner.layout.gathers(physical, halvings)[tally]
+    gather = gathers_of(owner.layout, physical, halvings)[tally]
     return gather.add_up(np.array([totals[each, :-1].sum(axis=0) for each in gather.products]))
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from crypte_common.conditions import Compare
-from crypte_common.picks import BestCounts
-from crypte_common.plan import Output, Plan
-from crypte_common.terms import Winner
+from crypte_common.query.conditions import Compare
+from crypte_common.query.picks import BestCounts
+from crypte_common.query.plan import Output, Plan
+from crypte_common.query.terms import Winner
 from tests.support.engine import answer, physical_plan
 from tests.support.laws import FALSE_ALARM
 from tests.support.privacy import outcomes, outcomes_on_each, privacy_loss_shown

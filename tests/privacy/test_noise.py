@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from crypte_common.mpc.joint_noise import coin_biases, joint_laplace
-from crypte_common.noise import draw_laplace
+from crypte_common.mpc.mechanisms.joint_noise import coin_biases, joint_laplace
+from crypte_common.mpc.mechanisms.own_noise import draw_laplace
 from tests.support.engine import public
 from tests.support.laws import assert_laplace
 

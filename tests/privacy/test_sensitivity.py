@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from crypte_common.conditions import Compare
-from crypte_common.picks import BestCounts
-from crypte_common.plan import Output, Plan
-from crypte_common.terms import Winner
+from crypte_common.query.conditions import Compare
+from crypte_common.query.picks import BestCounts
+from crypte_common.query.plan import Output, Plan
+from crypte_common.query.terms import Winner
 from tests.support.engine import physical_plan
 
 SCHEMA = {"columns": {"g": {"range": [0, 1]}, "x": {"range": [0, 1], "missing": []}}}

@@ -9,19 +9,20 @@ import numpy as np
 from crypte.files import load_schema
 from crypte.owner.encoding import encode
 from crypte.owner.options import ReadOptions
-from crypte.owner.sources import Table
+from crypte.owner.readers.sources import TableReader
 from crypte_analytics.sql.statement import Statement
+from crypte_common.encoding.totals import layout_of
 from crypte_common.mpc.channel import Channel
-from crypte_common.mpc.extension import OtExtension
-from crypte_common.mpc.gmw import Party
-from crypte_common.mpc.program import measure
-from crypte_common.mpc.row_blocks import Block
-from crypte_common.mpc.scan import scan
+from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.ot.extension import OtExtension
+from crypte_common.mpc.ot.stock import Stock
+from crypte_common.mpc.protocols.query import measure
+from crypte_common.mpc.protocols.row_blocks import Block
+from crypte_common.mpc.protocols.scan import scan
 from crypte_common.mpc.shares import Bits, Numbers
-from crypte_common.mpc.stock import Stock
-from crypte_common.plan import TableSet
-from crypte_common.planner import plan_tables
-from crypte_common.totals import layout_of
+from crypte_common.planner.gathers import gathers_of
+from crypte_common.planner.physical import plan_tables
+from crypte_common.query.plan import TableSet
 
 _random = np.random.default_rng(1)
 
@@ -110,14 +111,14 @@ def physical_plan(query, schema, rows, epsilon, noise="joint", renyi_order=None)
 def answer(pair, query, schema, rows, epsilon, noise="joint"):
     """The opened results of a plan, from the owner's real encoding but with no Paillier."""
     schema, options = load_schema(schema), ReadOptions()
-    report, encoded = encode(Table(rows, options), schema, options, lambda _: None)
+    report, encoded = encode(TableReader(rows, options), schema, options, lambda _: None)
     assert report.ok
     with encoded:
         physical = physical_plan(query, schema, encoded.rows, epsilon, noise)
         layout, parts = layout_of(schema, 31), list(encoded.parts())
         totals = encoded.totals(layout)
     from_totals = {}, {}
-    for tally, gather in layout.gathers(physical).items():
+    for tally, gather in gathers_of(layout, physical).items():
         sums = np.array([totals[each].sum(axis=0) for each in gather.products], np.uint64)
         shares = share_numbers(gather.add_up(sums.reshape(-1, 31)))
         from_totals[0][tally], from_totals[1][tally] = (share.mine for share in shares)

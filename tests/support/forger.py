@@ -4,10 +4,11 @@ import secrets
 
 from crypte.owner.encoding import encode
 from crypte.owner.options import ReadOptions
-from crypte.owner.sources import Table
-from crypte_common.messages import Part, Upload
-from crypte_common.proofs import encrypt_with_proof
-from crypte_common.rows import Provenance, RowLayout, mask, sender_tag
+from crypte.owner.readers.sources import TableReader
+from crypte_common.crypto.proofs import encrypt_with_proof
+from crypte_common.crypto.provenance import Provenance, sender_tag
+from crypte_common.encoding.masked_rows import RowLayout, mask
+from crypte_common.wire.datasets import Part, Upload
 
 
 class Forger:
@@ -18,7 +19,7 @@ class Forger:
             "name"
         ]
         options, schema = ReadOptions(), self.info.definition
-        with encode(Table(rows, options), schema, options, lambda _: None)[1] as encoded:
+        with encode(TableReader(rows, options), schema, options, lambda _: None)[1] as encoded:
             self.slots, self.rows = encoded.totals(self.info.layout), encoded.rows
             self.planes = next((planes for planes, _ in encoded.parts()), None)
         self.columns = RowLayout(schema).columns

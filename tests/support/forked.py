@@ -71,7 +71,7 @@ def run_forked(package, arguments, env):
 
 def fork_local_servers(monkeypatch):
     forking = SimpleNamespace(**vars(subprocess) | {"Popen": Forked})
-    monkeypatch.setattr("crypte.local_servers.subprocess", forking)
+    monkeypatch.setattr("crypte.sandbox.servers.subprocess", forking)
 
 
 def _run(package, arguments, stdin, stdout, log, cwd, env):

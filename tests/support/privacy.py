@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from scipy import stats
 
-from crypte_common.mpc.joint_noise import make_stops
-from crypte_common.mpc.measurements import Measurement
+from crypte_common.mpc.mechanisms.joint_noise import make_stops
+from crypte_common.mpc.mechanisms.measurements import Measurement
 from tests.support.engine import public, share_numbers
 from tests.support.laws import FALSE_ALARM
 

@@ -12,8 +12,8 @@ from subprocess import PIPE
 import httpx
 import psycopg
 
-from crypte_common.tokens import new_token
-from crypte_common.transport import PROTOCOL, PROTOCOL_HEADER
+from crypte_common.wire.tokens import new_token
+from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.support.forked import Forked, run_forked
 from tests.support.waiting import PATIENCE
 

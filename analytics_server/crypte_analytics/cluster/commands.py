@@ -11,7 +11,7 @@ from crypte_analytics.settings import ClusterSettings
 from crypte_common.errors import InvalidInput, missing_extra
 from crypte_common.model import validating
 from crypte_common.server.logs import log_as_json
-from crypte_common.server.start import loading_for_good
+from crypte_common.server.start import gc_paused
 
 _TASKS = "How many tasks to run at once. They share one core, and hide each other's round trips."
 _PORT = "Where the scheduler fetches results. 0 picks a free one."
@@ -41,7 +41,7 @@ def add_cluster_commands(cli: typer.Typer, _: object) -> None:
 @contextmanager
 def needing_dask() -> Iterator[None]:
     try:
-        with loading_for_good():
+        with gc_paused():
             yield
     except ImportError:
         raise missing_extra("A cluster", "dask") from None

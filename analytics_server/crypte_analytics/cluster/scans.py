@@ -14,12 +14,12 @@ from crypte_analytics.cluster.identity import security
 from crypte_analytics.cluster.tasks import Run, Task, run_task
 from crypte_analytics.csp import CONNECTIONS, Pairing
 from crypte_analytics.settings import ClusterSettings
-from crypte_analytics.stored_blocks import StoredBlock
+from crypte_analytics.store.stored_blocks import StoredBlock
+from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Unavailable
-from crypte_common.mpc.program import fingerprint, tallies_of_tasks
-from crypte_common.orders import Order, Runs
-from crypte_common.paillier import Slots
-from crypte_common.planner import PhysicalPlan
+from crypte_common.mpc.protocols.query import fingerprint, tallies_of_tasks
+from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.wire.orders import Order, Runs
 
 _TASKS_FOR_A_SLOT = 4  # at least, so that the slots finish together
 _TASK_BLOCKS, _TASK_WORK = 16, 2**28  # at most, so that little is lost with a worker

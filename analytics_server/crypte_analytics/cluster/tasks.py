@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from functools import cache
 
 from crypte_analytics.csp import Csp, Pairing
-from crypte_analytics.stored_blocks import StoredBlock, announced
+from crypte_analytics.store.stored_blocks import StoredBlock, announced
+from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import CrypteError, Unavailable
-from crypte_common.mpc.gmw import Party
-from crypte_common.mpc.program import fingerprint, tallies_of_tasks
-from crypte_common.mpc.scan import scan
-from crypte_common.orders import PROCEED, Order, TaskOrder
-from crypte_common.paillier import Slots
+from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.protocols.query import fingerprint, tallies_of_tasks
+from crypte_common.mpc.protocols.scan import scan
 from crypte_common.schema import Schema
 from crypte_common.server.objects import LostObject
+from crypte_common.wire.orders import PROCEED, Order, TaskOrder
 
 _PAUSES = (0, 0, 1, 2, 4, 8, 15)  # seconds before each further run
 _log = logging.getLogger("crypte.cluster")

@@ -4,9 +4,17 @@ from sqlglot import exp
 
 from crypte_analytics.sql.conditions import CONDITIONS, Namer, branches, condition, required
 from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
-from crypte_common.conditions import ALWAYS, Condition, IsNull, all_of, any_of
-from crypte_common.resolution import is_number
-from crypte_common.terms import Aggregate, Count, CountGroups, Moment, Quantile, Share, Statistic
+from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, any_of
+from crypte_common.query.matching import is_number
+from crypte_common.query.terms import (
+    Aggregate,
+    Count,
+    CountGroups,
+    Moment,
+    Quantile,
+    Share,
+    Statistic,
+)
 
 _STATISTICS: dict[type[exp.Expr], Statistic] = {
     exp.Sum: "sum",

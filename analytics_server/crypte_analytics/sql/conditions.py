@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
-from crypte_common.conditions import (
+from crypte_common.query.conditions import (
     ALWAYS,
     Comparator,
     Compare,
@@ -18,7 +18,7 @@ from crypte_common.conditions import (
     all_of,
     any_of,
 )
-from crypte_common.resolution import COMPARATORS, is_number
+from crypte_common.query.matching import COMPARATORS, is_number
 
 Namer = Callable[[exp.Expr], str]
 """Gives the column or output that the subject of a comparison stands for."""

@@ -10,12 +10,12 @@ from sqlglot import exp
 
 from crypte_analytics.sql.conditions import CONDITIONS, Namer, branches, condition, required
 from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
-from crypte_common.columns import WideColumn
-from crypte_common.conditions import Compare, Constant, In, IsNull
 from crypte_common.errors import LimitExceeded
-from crypte_common.plan import Case, Cases, Grouping
-from crypte_common.resolution import is_number
+from crypte_common.query.conditions import Compare, Constant, In, IsNull
+from crypte_common.query.matching import is_number
+from crypte_common.query.plan import Case, Cases, Grouping
 from crypte_common.schema import Schema
+from crypte_common.schema.columns import WideColumn
 
 Exact = int | Fraction
 

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from pydantic import TypeAdapter
 from sqlglot import exp
 
-from crypte_analytics.sql.block import Block
+from crypte_analytics.sql.select import Select
 from crypte_analytics.sql.syntax import allow_only, parse, refuse, whole_number
 from crypte_common import limits
-from crypte_common.conditions import ALWAYS, all_of
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import DatasetName, validating
-from crypte_common.picks import TopGroups
-from crypte_common.plan import Plan
+from crypte_common.query.conditions import ALWAYS, all_of
+from crypte_common.query.picks import TopGroups
+from crypte_common.query.plan import Plan
+from crypte_common.query.terms import Count, CountGroups, Key
 from crypte_common.schema import Schema
-from crypte_common.terms import Count, CountGroups, Key
 
 _INNER_CLAUSES = ("expressions", "from_", "where", "group", "having")
 _DATASET_NAME = TypeAdapter(DatasetName)
@@ -47,7 +47,7 @@ class Statement:
     def compile(self, schema: Schema) -> Plan:
         columns = {name: name for name in schema.columns}
         with _reporting():
-            block = Block(self._inner or self._outer, self._table.alias_or_name, columns, schema)
+            block = Select(self._inner or self._outer, self._table.alias_or_name, columns, schema)
             if self._inner is not None:
                 block = self._over_groups(block, schema)
             plan = Plan(
@@ -71,14 +71,14 @@ class Statement:
             refuse(node, f"write {clause.upper()} and a whole number")
         return count
 
-    def _over_groups(self, inner: Block, schema: Schema) -> Block:
+    def _over_groups(self, inner: Select, schema: Schema) -> Select:
         """The outer block, with each COUNT(*) turned into a count of the inner block's groups."""
         keys = {
             output.name: output.term.name
             for output in inner.outputs
             if isinstance(output.term, Key) and not output.hidden
         }
-        outer = Block(self._outer, self._source.alias, keys, schema)
+        outer = Select(self._outer, self._source.alias, keys, schema)
         counted = tuple(key for key in inner.by if isinstance(key, str) and key not in outer.by)
         outputs = (*inner.outputs, *outer.outputs)
         if not (

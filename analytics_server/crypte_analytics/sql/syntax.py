@@ -7,8 +7,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, TokenError
 
-from crypte_common.conditions import Constant
 from crypte_common.errors import InvalidInput
+from crypte_common.query.conditions import Constant
 
 _QUOTE_LENGTH = 80
 _CLAUSES = {

@@ -2,9 +2,9 @@
 
 import sys
 
+from crypte.answers.text_tables import printable
 from crypte.cli import access, asking, auditing, datasets, owning, serving
 from crypte.cli.common import new_app
-from crypte.text_tables import printable
 from crypte_common.errors import CrypteError
 
 app = new_app("Private answers from encrypted records. Set CRYPTE_PROFILE to reach the servers.")

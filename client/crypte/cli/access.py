@@ -10,7 +10,7 @@ import crypte
 from crypte.cli.common import Format, FormatOption, new_app, note, show, show_models
 
 if TYPE_CHECKING:
-    from crypte.profile import Profile
+    from crypte.connection.profile import Profile
 
 token = new_app("Issue and revoke tokens at the Analytics Server.")
 
@@ -61,14 +61,14 @@ def revoke(token_id: str) -> None:
 
 def trust(form: FormatOption = Format.table) -> None:
     """Show the addresses and certificates that the profile trusts. Nothing is sent."""
-    from crypte.profile import load_profile
+    from crypte.connection.profile import load_profile
 
     show(["server", "address", "sha256"], list(_trusted(load_profile(None, {}))), form)
     note("These come from your profile. Confirm the CSP with its own operator's fingerprint.")
 
 
 def _trusted(profile: "Profile") -> Iterator[tuple[str, str, str]]:
-    from crypte_common.certificates import fingerprints
+    from crypte_common.wire.certificates import fingerprints
 
     for server, url, roots in (
         ("AS", profile.analytics_url, profile.analytics_roots),

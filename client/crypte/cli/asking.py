@@ -11,8 +11,8 @@ from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progr
 
 if TYPE_CHECKING:
     from crypte.client import Client
-    from crypte.modes import Blocking
-    from crypte_common.questions import Explanation
+    from crypte.connection.modes import Blocking
+    from crypte_common.wire.queries import Explanation
 
 Sql = Annotated[str, typer.Argument(help="A SELECT statement.", show_default=False)]
 _EPSILON = typer.Option("--epsilon", "-e", metavar="NUMBER", help="The whole charge.")
@@ -92,7 +92,7 @@ def release(
     """Release weighted tables under one epsilon, all or nothing, with margins that add up."""
     from crypte.files import read_toml
     from crypte_common.model import validating
-    from crypte_common.questions import Query
+    from crypte_common.wire.queries import Query
 
     with validating(f"table set {file}"):
         asked = Query.model_validate({"tables": {}, **read_toml(file)})
@@ -165,10 +165,10 @@ def _stage(real: "Client[Blocking]", asked: Any, rehearse: bool) -> "Client[Bloc
 def _check_plot(path: Path | None) -> None:
     """Before the charge."""
     if path:
-        from crypte.result import optional_library
+        from crypte.answers.result import optional_library
 
         optional_library("matplotlib")
-        from crypte.plots import check_format
+        from crypte.answers.plots import check_format
 
         check_format(path)
 

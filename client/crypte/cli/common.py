@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from crypte.text_tables import printable, text_table
+from crypte.answers.text_tables import printable, text_table
 
 if TYPE_CHECKING:
     from crypte_common.model import Model

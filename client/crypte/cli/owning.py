@@ -99,8 +99,7 @@ def schema(
 ) -> None:
     """Draft a schema from a sample, or check a schema. Both show what an upload will cost."""
     from crypte.files import load_schema, schema_as_toml
-    from crypte.owner.cost import upload_bytes
-    from crypte.owner.drafting import WARNING, draft_schema
+    from crypte.owner.drafting import WARNING, draft_schema, upload_bytes
 
     if file.suffix.lower() == ".toml":
         found = load_schema(file)

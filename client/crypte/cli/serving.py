@@ -15,7 +15,7 @@ from crypte.cli.common import note
 
 def demo() -> None:
     """Run two servers, three owners and an analyst on a made-up census."""
-    from crypte.demo import run_demo
+    from crypte.sandbox.demo import run_demo
 
     run_demo()
 
@@ -28,7 +28,7 @@ def up(
     csp_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
 ) -> None:
     """Run both servers on loopback until Ctrl-C, and write a profile that reaches them."""
-    from crypte.local_servers import running_servers
+    from crypte.sandbox.servers import running_servers
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with (

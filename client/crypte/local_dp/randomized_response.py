@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from crypte.local_dp import checks
 from crypte.local_dp.estimates import Estimate
-from crypte_common import randomness
+from crypte_common.crypto import randomness
 from crypte_common.errors import InvalidInput
 
 # Below this, p and q are so close that rounding them to floats would change the privacy loss.

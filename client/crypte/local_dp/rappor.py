@@ -27,7 +27,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from crypte.local_dp import checks
 from crypte.local_dp.estimates import Estimate
-from crypte_common import randomness
+from crypte_common.crypto import randomness
 from crypte_common.errors import InvalidInput
 
 SECRET_BYTES = 32

@@ -15,7 +15,7 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from crypte.local_dp import checks
-from crypte_common import randomness
+from crypte_common.crypto import randomness
 from crypte_common.errors import InvalidInput
 
 MOST_PEOPLE = 2**63

@@ -10,13 +10,23 @@ from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
 from crypte.files import FilePath, load_schema
+from crypte.owner.cells.spellings import (
+    date_readings,
+    is_no_value,
+    number_readings,
+    plain_cell,
+    text_of,
+)
 from crypte.owner.options import GivenOptions, ReadOptions
-from crypte.owner.sources import Table, column_names
-from crypte.owner.spellings import date_readings, is_no_value, number_readings, plain_cell, text_of
+from crypte.owner.readers.sources import TableReader, column_names
 from crypte_common import limits
-from crypte_common.columns import fold
+from crypte_common.crypto.paillier import slots_per_ciphertext
+from crypte_common.crypto.proofs import proof_bytes
+from crypte_common.encoding.masked_rows import SEALED_SEED_BYTES, RowLayout, plane_bytes
+from crypte_common.encoding.totals import layout_of
 from crypte_common.errors import InvalidInput
 from crypte_common.schema import Schema
+from crypte_common.schema.columns import fold
 
 Reading = TypeVar("Reading")
 
@@ -42,7 +52,7 @@ def draft_schema(
     seen = {header: Counter[str]() for header in headers if header}
     rows = 0
     for batch in (
-        Table(sample, reading).batches({header: [header] for header in seen}) if seen else ()
+        TableReader(sample, reading).batches({header: [header] for header in seen}) if seen else ()
     ):
         for header, cells in batch.cells.items():
             seen[header].update(" ".join(text_of(plain_cell(cell)).split()) for cell in cells)
@@ -114,3 +124,13 @@ def _round_up(number: Decimal) -> int:
     """To one significant digit, so that the bound is not a value of the sample."""
     unit: int = 10 ** max(0, number.adjusted())
     return (math.floor(number / unit) + 1) * unit
+
+
+def upload_bytes(schema: Schema, people: int, key_bits: int = 3072) -> int:
+    """The bytes that the AS stores. On the wire, base64 adds a third."""
+    size = layout_of(schema, slots_per_ciphertext(key_bits)).ciphertexts * key_bits // 4
+    size += proof_bytes(key_bits)
+    if schema.rows:
+        layout, rows = RowLayout(schema), people * schema.rows_per_person
+        size += layout.planes * plane_bytes(rows) + -(-rows // layout.part_rows) * SEALED_SEED_BYTES
+    return size

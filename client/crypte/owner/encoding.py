@@ -8,12 +8,12 @@ from typing import Unpack
 import numpy as np
 
 from crypte.files import SchemaSource, load_schema
-from crypte.owner.column_coder import ColumnCoder
-from crypte.owner.encoded import Encoded
+from crypte.owner.cells.column_coder import ColumnCoder
+from crypte.owner.cells.people import People
+from crypte.owner.one_hot import Encoded
 from crypte.owner.options import GivenOptions, ReadOptions
-from crypte.owner.people import People
+from crypte.owner.readers.sources import Source, TableReader
 from crypte.owner.report import KEPT_FAULTS, Report
-from crypte.owner.sources import Source, Table
 from crypte_common.errors import InvalidInput
 from crypte_common.schema import Schema
 
@@ -25,13 +25,15 @@ _SECOND_HEADER = "If this row is part of the header, say how many rows that has 
 def check(source: Source, schema: SchemaSource, **options: Unpack[GivenOptions]) -> Report:
     """Read a table as an upload would, with no server, and list its bad cells."""
     reading = ReadOptions.given(options)
-    report, encoded = encode(Table(source, reading), load_schema(schema), reading, lambda _: None)
+    report, encoded = encode(
+        TableReader(source, reading), load_schema(schema), reading, lambda _: None
+    )
     with encoded:
         return report
 
 
 def encode(
-    table: Table, schema: Schema, options: ReadOptions, progress: Callable[[float], object]
+    table: TableReader, schema: Schema, options: ReadOptions, progress: Callable[[float], object]
 ) -> tuple[Report, Encoded]:
     """The encoding is whole only if the report is ok. The caller closes it."""
     conventions: dict[str, str] = {}
@@ -63,7 +65,7 @@ def encode(
 
 
 def _read(
-    table: Table,
+    table: TableReader,
     schema: Schema,
     coders: dict[str, ColumnCoder],
     report: Report,

@@ -10,8 +10,8 @@ from platformdirs import user_state_path
 
 from crypte.files import using_file
 from crypte.owner.report import Report
-from crypte_common.messages import StoredUpload
 from crypte_common.model import digest
+from crypte_common.wire.datasets import StoredUpload
 
 
 class Receipt(StoredUpload):

@@ -6,19 +6,20 @@ from contextlib import suppress
 from functools import partial
 from typing import Generic
 
-from crypte.modes import Mode
-from crypte.owner.encoded import Encoded
+from crypte.connection.modes import Mode
+from crypte.connection.session import OnProgress, Session
 from crypte.owner.encoding import encode
+from crypte.owner.one_hot import Encoded
 from crypte.owner.options import ReadOptions
+from crypte.owner.readers.sources import Source, TableReader
 from crypte.owner.receipts import FileHistory, Receipt
 from crypte.owner.report import BadCells
-from crypte.owner.sources import Source, Table
-from crypte.session import OnProgress, Session
+from crypte_common.crypto.proofs import encrypt_with_proof
+from crypte_common.crypto.provenance import SALT_BYTES, Provenance, sender_tag
+from crypte_common.encoding.masked_rows import mask
 from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
-from crypte_common.messages import DatasetInfo, Part, StoredUpload, Upload
 from crypte_common.model import Model
-from crypte_common.proofs import encrypt_with_proof
-from crypte_common.rows import SALT_BYTES, Provenance, mask, sender_tag
+from crypte_common.wire.datasets import DatasetInfo, Part, StoredUpload, Upload
 
 _READING_SHARE = 0.7  # of the progress bar
 
@@ -40,7 +41,7 @@ class Sender(Generic[Mode]):
         upload_id: str | None,
         again: bool,
     ) -> Receipt:
-        table = Table(source, options)
+        table = TableReader(source, options)
         report, encoded = await self._session.mode.compute(
             lambda: encode(
                 table, self._info.definition, options, lambda x: self._progress(x * _READING_SHARE)

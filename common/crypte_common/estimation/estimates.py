@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.allocation import covers, same_family
 from crypte_common.errors import LimitExceeded
 from crypte_common.estimation.laws import Law
 from crypte_common.estimation.reconcile import (
@@ -20,8 +19,9 @@ from crypte_common.estimation.reconcile import (
     reconcile,
     to_whole_numbers,
 )
-from crypte_common.planner import PhysicalPlan
-from crypte_common.tallies import GroupsWithin, Measure, Tally, result_shape
+from crypte_common.planner.allocation import covers, same_family
+from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.planner.tallies import GroupsWithin, Measure, Tally, result_shape
 
 _MOST_SIMULATIONS = 4000
 _SIMULATED_CELLS = (2**21, 2**23)  # as a rule, and at the most

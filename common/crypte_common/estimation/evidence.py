@@ -8,11 +8,8 @@ import numpy as np
 
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.tables import tabulate_all
-from crypte_common.planner import PhysicalPlan, plan_tables
-from crypte_common.predicates import Among, Predicate, columns_of
-from crypte_common.questions import Evidence, Grid, MeasureCost, Released
-from crypte_common.schema import Schema
-from crypte_common.tallies import (
+from crypte_common.planner.physical import PhysicalPlan, plan_tables
+from crypte_common.planner.tallies import (
     Above,
     Best,
     GroupsWithin,
@@ -23,6 +20,9 @@ from crypte_common.tallies import (
     Tally,
     Top,
 )
+from crypte_common.query.predicates import Among, Predicate, columns_of
+from crypte_common.schema import Schema
+from crypte_common.wire.queries import Evidence, Grid, MeasureCost, Released
 
 
 def evidence_of(answer: Released) -> Evidence:

@@ -15,11 +15,11 @@ from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Interval
 from crypte_common.estimation.tables import outputs_of
-from crypte_common.planner import PhysicalPlan, Step
-from crypte_common.predicates import Digit, Junction, Predicate
+from crypte_common.planner.physical import PhysicalPlan, Step
+from crypte_common.planner.tallies import GroupsWithin, Tally
+from crypte_common.query.predicates import Digit, Junction, Predicate
+from crypte_common.query.terms import is_noisy
 from crypte_common.schema import Schema
-from crypte_common.tallies import GroupsWithin, Tally
-from crypte_common.terms import is_noisy
 
 CONFIDENCE = 0.95
 _NULLS = 0.01

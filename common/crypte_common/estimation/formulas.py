@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crypte_common.axes import Indices, Label, ranks_of
-from crypte_common.binding import Axes, Binding
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation import statistics
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
-from crypte_common.predicates import TRUE
-from crypte_common.resolution import is_number
-from crypte_common.tallies import GroupsWithin, Summand, Tally
-from crypte_common.terms import (
+from crypte_common.planner.axes import Label, ranks_of
+from crypte_common.planner.binding import Axes, Binding
+from crypte_common.planner.tallies import GroupsWithin, Summand, Tally
+from crypte_common.query.matching import is_number
+from crypte_common.query.predicates import TRUE, Indices
+from crypte_common.query.terms import (
     Absolute,
     Arithmetic,
     Count,

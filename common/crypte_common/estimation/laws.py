@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.planner import NOISE_TAIL
+from crypte_common.planner.physical import NOISE_TAIL
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.axes import Axis
+from crypte_common.planner.axes import Axis
 
 Cells = NDArray[np.float64]
 

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.axes import DigitAxis, Indices, Label
-from crypte_common.binding import Binding
-from crypte_common.picks import BestCounts, BestScore, NearQuantile, StableCounts
-from crypte_common.tallies import NearRank, Summand
+from crypte_common.planner.axes import DigitAxis, Label
+from crypte_common.planner.binding import Binding
+from crypte_common.planner.tallies import NearRank, Summand
+from crypte_common.query.picks import BestCounts, BestScore, NearQuantile, StableCounts
+from crypte_common.query.predicates import Indices
 
 
 def selected(binding: Binding, results: NDArray[np.int64]) -> tuple[Indices, list[Label]]:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from crypte_common.axes import Axis, DigitAxis
-from crypte_common.estimation.monotone import isotonic
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
-from crypte_common.tallies import Summand
-from crypte_common.terms import Quantile, Statistic
+from crypte_common.planner.axes import Axis, DigitAxis
+from crypte_common.planner.tallies import Summand
+from crypte_common.query.terms import Quantile, Statistic
 
 
 def in_units(steps: Cells, summand: Summand, power: int = 1) -> Cells:
@@ -116,3 +116,17 @@ def _best_quantile(wanted: Quantile, noisy_ranks: Cells, firsts: Cells, lasts: C
     into_bin = (places - ranks[found] + 0.5) / (ranks[found + 1] - ranks[found])
     lower, upper = firsts[found] + np.floor(into_bin * (lasts[found] - firsts[found] + 1))
     return float(lower + (upper - lower) * (wanted.fraction * (count - 1) - places[0]))
+
+
+def isotonic(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The least-squares non-decreasing fit, by pooling adjacent violators."""
+    means: list[float] = []
+    sizes: list[int] = []
+    for mean in values.tolist():
+        size = 1
+        while means and means[-1] > mean:
+            pooled = size + sizes[-1]
+            mean, size = (mean * size + means.pop() * sizes.pop()) / pooled, pooled
+        means.append(mean)
+        sizes.append(size)
+    return np.repeat(means, sizes)

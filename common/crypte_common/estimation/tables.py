@@ -4,25 +4,25 @@ import math
 
 import numpy as np
 
-from crypte_common.axes import Label
-from crypte_common.binding import Binding
-from crypte_common.conditions import Test
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Level, Series, sorted_rows
 from crypte_common.estimation.selections import selected
-from crypte_common.plan import Output
-from crypte_common.predicates import Mask, Predicate, among, may_hold
-from crypte_common.questions import Grid
-from crypte_common.resolution import (
+from crypte_common.planner.axes import Label
+from crypte_common.planner.binding import Binding
+from crypte_common.planner.tallies import Top
+from crypte_common.query.conditions import Test
+from crypte_common.query.matching import (
     labels_where,
     require_numbers,
     resolve_with,
     slots_where,
     values_where,
 )
-from crypte_common.tallies import Top
-from crypte_common.terms import Key, RolledUp, is_noisy
+from crypte_common.query.plan import Output
+from crypte_common.query.predicates import Mask, Predicate, among, may_hold
+from crypte_common.query.terms import Key, RolledUp, is_noisy
+from crypte_common.wire.queries import Grid
 
 INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crypte_common.estimation.reconcile import Cells
-from crypte_common.terms import Operator
+from crypte_common.query.terms import Operator
 
 _OPERATORS: dict[Operator, Callable[[Cells, Cells], Cells]] = {
     "+": operator.add,

@@ -7,9 +7,9 @@ from typing import Any, Literal
 from sqlalchemy import Connection, Row, insert, select, update
 
 from crypte_common.errors import Forbidden, NotFound, Unauthenticated
-from crypte_common.messages import IssuedToken, NewToken, TokenInfo, UserRole
 from crypte_common.server.database import Database
-from crypte_common.tokens import new_token, reader_pass, token_hash
+from crypte_common.wire.datasets import IssuedToken, NewToken, TokenInfo, UserRole
+from crypte_common.wire.tokens import new_token, reader_pass, token_hash
 
 Role = UserRole | Literal["analytics", "reader"]
 Origin = Literal["settings", "command", "pairing"]

@@ -21,7 +21,7 @@ from crypte_common.model import Model, describe_faults
 from crypte_common.server.access import Principal, Role
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.rates import RateLimit
-from crypte_common.transport import PROBLEM_MEDIA_TYPE, PROTOCOL_HEADER, require_same_protocol
+from crypte_common.wire.transport import PROBLEM_MEDIA_TYPE, PROTOCOL_HEADER, require_same_protocol
 
 Authenticate = Callable[[str], Awaitable[Principal]]
 

@@ -13,9 +13,9 @@ import typer
 from sqlalchemy import URL
 
 from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.server.backends import file_of, store_url
 from crypte_common.server.database import Database, require_empty
 from crypte_common.server.durable_files import move_durably
-from crypte_common.server.engines import file_of, store_url
 from crypte_common.server.settings import ServerSettings
 
 Settings = TypeVar("Settings", bound=ServerSettings)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, bindparam, insert, select
 
-from crypte_common.ledger import Entry, Head
+from crypte_common.accounting.chain import Entry, Head
 from crypte_common.server.database import Database
 
 

@@ -14,7 +14,6 @@ import typer
 import uvicorn
 from fastapi import FastAPI
 
-from crypte_common.certificates import fingerprints
 from crypte_common.errors import CrypteError, InvalidInput
 from crypte_common.model import validating
 from crypte_common.mpc.channel import FRAME_LIMIT
@@ -26,8 +25,9 @@ from crypte_common.server.database import Database
 from crypte_common.server.logs import log_as_json
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.settings import ServerSettings
-from crypte_common.tokens import new_token
-from crypte_common.transport import PROTOCOL, PROTOCOL_HEADER
+from crypte_common.wire.certificates import fingerprints
+from crypte_common.wire.tokens import new_token
+from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
 
 Settings = TypeVar("Settings", bound=ServerSettings)
 

@@ -12,7 +12,7 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Connection, MetaData, exc, func, insert, inspect, select
 
 from crypte_common.errors import Conflict, InvalidInput, Unavailable
-from crypte_common.server.engines import Backend, connect, file_of, store_url, title_of
+from crypte_common.server.backends import Backend, connect, file_of, store_url, title_of
 from crypte_common.server.settings import ServerSettings
 
 _SHARED_MIGRATIONS = Path(__file__).with_name("migrations")

@@ -20,8 +20,8 @@ from prometheus_client import (
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crypte_common.errors import Unavailable
-from crypte_common.messages import DatasetInfo
 from crypte_common.server.database import Database
+from crypte_common.wire.datasets import DatasetInfo
 
 Chore = Callable[[], Awaitable[object]]
 

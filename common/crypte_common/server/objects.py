@@ -27,7 +27,7 @@ _REMOVALS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, repr=False)
-class Stored:
+class BlockRef:
     """What the database holds of a block: the block itself, or the key and name of its object."""
 
     value: bytes
@@ -65,11 +65,11 @@ class Objects:
         else:
             self._files.pipe_file(self._path(name), data)
 
-    def encrypt(self, name: str, block: bytes) -> Stored:
+    def encrypt(self, name: str, block: bytes) -> BlockRef:
         key = AESGCM.generate_key(256)
         with _reaching_the_store():
             self.write(name, AESGCM(key).encrypt(_NONCE, block, _FORMAT))
-        return Stored(key, name)
+        return BlockRef(key, name)
 
     def decrypt(self, keys: dict[str, bytes]) -> dict[str, bytes]:
         with _reaching_the_store():
@@ -114,7 +114,7 @@ def _reaching_the_store() -> Iterator[None]:
 objects_at = cache(Objects)
 
 
-def read_blocks(url: str | None, stored: Sequence[Stored]) -> list[bytes]:
+def read_blocks(url: str | None, stored: Sequence[BlockRef]) -> list[bytes]:
     keys = {each.name: each.value for each in stored if each.name}
     blocks = objects_at(url).decrypt(keys) if url and keys else {}
     return [blocks[each.name] if each.name else each.value for each in stored]

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, delete, exists, insert, select, update
 
 from crypte_common.errors import CrypteError, InvalidInput, Unavailable
 from crypte_common.server.database import Database
-from crypte_common.server.objects import MARKER, LostObject, Stored, objects_at
+from crypte_common.server.objects import MARKER, BlockRef, LostObject, objects_at
 from crypte_common.server.settings import ServerSettings
 
 _SWEEP_SECONDS = 3600
@@ -36,10 +36,10 @@ class RowStore:
         self._claim(settings.server)
 
     @contextmanager
-    def putting(self, block: bytes, holder: str) -> Iterator[Stored]:
+    def putting(self, block: bytes, holder: str) -> Iterator[BlockRef]:
         """It stays only if it is attached. `holder` tells the operator what it is a part of."""
         if self._objects is None:
-            yield Stored(block)
+            yield BlockRef(block)
             return
         name, table = secrets.token_hex(16), self._table
         with self._database.writing() as connection:
@@ -52,7 +52,7 @@ class RowStore:
             if not is_attached:
                 self._remove([name])
 
-    def attach(self, writing: Connection, stored: Stored) -> None:
+    def attach(self, writing: Connection, stored: BlockRef) -> None:
         """Call it in the transaction that writes the name into a table's column `object`."""
         safe_from_sweeps = update(self._table).where(self._table.c.until > _in(days=1))
         attached = safe_from_sweeps.filter_by(name=stored.name).values(until="")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def loading_for_good() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     gc.disable()
     try:
         yield

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from crypte_common.errors import InvalidInput
 from crypte_common.server.settings import ServerSettings
-from crypte_common.transport import is_loopback
+from crypte_common.wire.transport import is_loopback
 
 _LIFETIME = timedelta(days=825)
 

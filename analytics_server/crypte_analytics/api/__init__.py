@@ -1,0 +1,1 @@
+"""The AS's HTTP routes."""

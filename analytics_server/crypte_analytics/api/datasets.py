@@ -1,0 +1,209 @@
+"""The AS's HTTP API for datasets, uploads and tokens."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+
+from crypte_analytics.csp import Csp
+from crypte_analytics.csp.passes import Passes
+from crypte_analytics.services import Services
+from crypte_common import limits
+from crypte_common.accounting.chain import Head
+from crypte_common.errors import Conflict, NotFound
+from crypte_common.model import DatasetName, Identifier
+from crypte_common.server.access import Principal
+from crypte_common.server.api import caller
+from crypte_common.wire.datasets import (
+    Collection,
+    Contributors,
+    DatasetInfo,
+    IssuedToken,
+    NewToken,
+    Part,
+    StoredUpload,
+    TokenInfo,
+    Upload,
+)
+
+Anyone = Annotated[Principal, caller("operator", "owner", "analyst")]
+Operator = Annotated[Principal, caller("operator")]
+Owner = Annotated[Principal, caller("owner", "operator")]
+
+
+def dataset_routes(services: Services) -> APIRouter:
+    csp, uploads = services.csp, services.uploads
+    router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+    @router.get("")
+    async def list_datasets(principal: Anyone) -> list[DatasetInfo]:
+        return [info for info in await csp.datasets() if principal.may_use(info.name, info.id)]
+
+    @router.get("/{dataset}")
+    async def read_dataset(dataset: DatasetName, principal: Anyone) -> DatasetInfo:
+        """For analysts. An owner must take the keys and the schema from the CSP itself."""
+        return await csp.dataset(dataset, principal)
+
+    @router.get("/{dataset}/contributors")
+    async def list_contributors(dataset: DatasetName, principal: Anyone) -> Contributors:
+        """For an operator, the 1,000 largest owners; for an owner, itself; else the totals."""
+        return await asyncio.to_thread(
+            uploads.contributors, await csp.dataset(dataset, principal), principal
+        )
+
+    @router.get("/{dataset}/ledger/head")
+    async def read_ledger_head(dataset: DatasetName, principal: Anyone) -> Head:
+        """The last ledger entry that this server has seen. The CSP's ledger must hold it."""
+        return await asyncio.to_thread(
+            services.mirror.head, (await csp.dataset(dataset, principal)).id
+        )
+
+    @router.put("/{dataset}/collection")
+    async def set_collection(
+        dataset: DatasetName, collection: Collection, operator: Operator
+    ) -> Collection:
+        """Close a dataset to new uploads, or open it again."""
+        await asyncio.to_thread(
+            uploads.set_open, await csp.dataset(dataset, operator), collection.open
+        )
+        return collection
+
+    @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
+    async def delete_dataset(dataset: DatasetName, id: Identifier | None = None) -> None:
+        """Erase a dataset's uploads and answers from this server.
+
+        Once a name has served twice, the dataset that has it now is erased only by its `id`.
+        """
+        held = await asyncio.to_thread(uploads.ids_under, dataset)
+        doomed = held & {id} if id else _meant_by_name(held, await csp.find(dataset))
+        csp.recent.pop(dataset, None)
+        await asyncio.to_thread(uploads.delete_datasets, doomed)
+        for dataset_id in doomed:
+            services.snapshots.forget(dataset_id)
+
+    return router
+
+
+def _meant_by_name(held: set[str], live: DatasetInfo | None) -> set[str]:
+    """The AS's half of a deletion may come after the CSP's operator has used the name again."""
+    if live is None or not (held - {live.id} or live.reuses_name):
+        return held
+    if not (keyless := held - {live.id}):
+        raise Conflict(
+            f"Nothing is left here of the deleted {live.name!r}, and a new dataset has its name. "
+            f"To erase that one, give its id, {live.id}."
+        )
+    return keyless
+
+
+def upload_routes(services: Services) -> APIRouter:
+    csp, uploads = services.csp, services.uploads
+    router = APIRouter(prefix="/v1/datasets/{dataset}/uploads", tags=["uploads"])
+    large = limits.CIPHERTEXT_REQUEST_BYTES
+
+    @router.put("/{upload_id}/parts/{index}", status_code=204, max_body_size=large)
+    async def stage_part(
+        dataset: DatasetName,
+        upload_id: Identifier,
+        index: Annotated[int, Path(ge=0, le=limits.ROWS)],
+        part: Part,
+        owner: Owner,
+    ) -> None:
+        """Send masked rows ahead of a large upload. They count only once the upload is stored."""
+        info = await csp.dataset(dataset, owner)
+        await asyncio.to_thread(uploads.stage, info, owner, upload_id, index, part)
+
+    @router.delete("/{upload_id}/parts", status_code=204)
+    async def abandon_parts(dataset: DatasetName, upload_id: Identifier, owner: Owner) -> None:
+        """Drop the parts of an upload that was not completed. They would expire after a day."""
+        await asyncio.to_thread(
+            uploads.abandon, await csp.dataset(dataset, owner), owner, upload_id
+        )
+
+    @router.put("/{upload_id}", max_body_size=large)
+    async def store_upload(
+        dataset: DatasetName, upload_id: Identifier, upload: Upload, owner: Owner
+    ) -> StoredUpload:
+        """Store an upload, all or nothing. The same request again is counted once."""
+        info = await csp.dataset(dataset, owner, fresh=False)
+        if info.key_fingerprint != upload.key_fingerprint:
+            info = await csp.dataset(dataset, owner)
+        with services.pausing_idle_work():
+            stored = await asyncio.to_thread(uploads.commit, info, owner, upload_id, upload)
+        services.checks.note_upload(info)
+        if upload.replaces:
+            services.snapshots.forget(info.id)
+        services.randomisers.take(info.paillier_key, 0)
+        return stored
+
+    @router.get("")
+    async def list_uploads(dataset: DatasetName, owner: Owner) -> list[StoredUpload]:
+        """An owner's own uploads, or everyone's for an operator."""
+        return await asyncio.to_thread(uploads.all, await csp.dataset(dataset, owner), owner)
+
+    @router.get("/{upload_id}")
+    async def read_upload(
+        dataset: DatasetName, upload_id: Identifier, owner: Owner
+    ) -> StoredUpload:
+        return await asyncio.to_thread(
+            uploads.find, await csp.dataset(dataset, owner), owner, upload_id
+        )
+
+    @router.delete("/{upload_id}")
+    async def withdraw(
+        dataset: DatasetName,
+        upload_id: Identifier,
+        owner: Owner,
+        replaced_by: Identifier | None = None,
+    ) -> StoredUpload:
+        """Take an upload out of all later answers. No budget is refunded.
+
+        `replaced_by` names a stored upload that counts in its place.
+        """
+        info = await csp.dataset(dataset, owner)
+        with services.pausing_idle_work():
+            withdrawn = await asyncio.to_thread(
+                uploads.withdraw, info, owner, upload_id, replaced_by
+            )
+        services.checks.note_upload(info)
+        services.snapshots.forget(info.id)
+        return withdrawn
+
+    return router
+
+
+def token_routes(passes: Passes, csp: Csp) -> APIRouter:
+    router = APIRouter(prefix="/v1/tokens", tags=["tokens"])
+    tokens, operators_only = passes.tokens, [caller("operator")]
+
+    @router.get("/own")
+    async def own_token(principal: Anyone) -> TokenInfo:
+        """The name, role and datasets of the calling token."""
+        return principal
+
+    @router.post("", status_code=201, dependencies=operators_only)
+    async def issue_token(request: NewToken) -> IssuedToken:
+        """A token is for the datasets that have its names now, and for no later ones."""
+        ids = {}
+        for name in () if request.ahead else request.datasets or ():
+            if (info := await csp.find(name)) is None:
+                raise NotFound(
+                    f"There is no dataset {name!r}. To issue the token before it is created, add "
+                    "`--ahead`, or `ahead=True`."
+                )
+            ids[name] = info.id
+        issued = await asyncio.to_thread(tokens.issue, request, ids)
+        await passes.publish()
+        return issued
+
+    @router.get("", dependencies=operators_only)
+    def list_tokens() -> list[TokenInfo]:
+        return tokens.all()
+
+    @router.delete("/{token_id}", dependencies=operators_only)
+    async def revoke_token(token_id: Identifier) -> TokenInfo:
+        revoked = await asyncio.to_thread(tokens.revoke, token_id)
+        await passes.publish()
+        return revoked
+
+    return router

@@ -1,0 +1,173 @@
+"""The AS's HTTP API for analysts."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Response
+from fastapi import Query as Parameter
+
+from crypte_analytics.query.answering import Queries
+from crypte_analytics.query.jobs import Outcome
+from crypte_analytics.store.cancellations import QueryKey
+from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.estimation.evidence import grids_of
+from crypte_common.model import DatasetName, Identifier, Name
+from crypte_common.query.plan import SINGLE
+from crypte_common.server.access import Principal
+from crypte_common.server.api import caller
+from crypte_common.spreadsheets import csv_file
+from crypte_common.wire.datasets import CrossProduct, NewIndex, Ready
+from crypte_common.wire.queries import (
+    Answer,
+    Confidence,
+    Explanation,
+    Grid,
+    PastQuery,
+    Preview,
+    Progress,
+    Query,
+    SetAnswer,
+)
+
+Analyst = Annotated[Principal, caller("analyst", "operator")]
+Operator = Annotated[Principal, caller("operator")]
+Whose = Annotated[
+    Name | Literal[""] | None,
+    Parameter(description="For an operator: whose id it is. Empty for the caller's own."),
+]
+Wait = Annotated[
+    float | None,
+    Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
+]
+_CSV: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}
+_OUTCOMES: dict[int | str, dict[str, Any]] = {
+    200: {"model": Answer | SetAnswer},
+    202: {"model": Progress, "description": "Still running"},
+}
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """What a request wants added to an answer's tables."""
+
+    confidence: float | None
+    subtotals: bool
+
+    async def tables_of(self, answer: SetAnswer) -> dict[str, Grid]:
+        if not (self.confidence or self.subtotals):
+            return answer.tables
+        return await asyncio.to_thread(grids_of, answer, self.confidence, self.subtotals)
+
+
+async def _columns(
+    confidence: Annotated[
+        Confidence | None, Parameter(description="Adds an interval and a flag to each number.")
+    ] = None,
+    subtotals: Annotated[
+        bool, Parameter(description="Adds a flag for each grouping of a rollup.")
+    ] = False,
+) -> _Columns:
+    return _Columns(confidence, subtotals)
+
+
+Columns = Annotated[_Columns, Depends(_columns)]
+Evidence = Annotated[bool, Parameter(description="Adds the raw noisy measurements.")]
+
+
+async def _reply(outcome: Outcome | Progress, columns: _Columns, evidence: bool) -> Response:
+    if not isinstance(outcome, SetAnswer):
+        return _as_it_is(outcome)
+    fields, tables = dict(outcome), await columns.tables_of(outcome)
+    answer: Answer | SetAnswer
+    if list(tables) == [SINGLE]:
+        del fields["tables"]
+        answer = Answer.model_construct(**dict(tables[SINGLE]), **fields)
+    else:
+        answer = outcome.model_copy(update={"tables": tables})
+    body = answer.model_dump_json(exclude=None if evidence else {"evidence"})
+    return Response(body, media_type="application/json")
+
+
+def _as_it_is(outcome: Outcome | Progress) -> Response:
+    status = 202 if isinstance(outcome, Progress) else 200
+    return Response(outcome.model_dump_json(), status, media_type="application/json")
+
+
+def query_routes(queries: Queries) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["queries"])
+
+    async def key_of(query_id: Identifier, caller: Analyst, analyst: Whose = None) -> QueryKey:
+        return await queries.key_of(query_id, caller, analyst)
+
+    Key = Annotated[QueryKey, Depends(key_of)]
+
+    @router.post("/explain")
+    async def explain(preview: Preview, analyst: Analyst) -> Explanation:
+        """What a query would cost, how it would run, and its expected error. Free."""
+        return await queries.explain(preview, analyst)
+
+    @router.post("/queries", responses=_OUTCOMES)
+    async def ask(
+        query: Query,
+        analyst: Analyst,
+        columns: Columns,
+        evidence: Evidence = False,
+        wait: Wait = None,
+    ) -> Response:
+        """Spend epsilon on a noisy answer. Under a used id, get the stored answer free."""
+        return await _reply(await queries.ask(query, analyst, wait), columns, evidence)
+
+    @router.get("/queries")
+    async def history(
+        analyst: Analyst,
+        limit: Annotated[int, Parameter(ge=1, le=1000)] = 100,
+        offset: Annotated[int, Parameter(ge=0, le=2**40)] = 0,
+    ) -> list[PastQuery]:
+        """Your past queries, newest first, or everyone's for an operator."""
+        return await queries.history(analyst, limit, offset)
+
+    @router.get("/queries/{query_id}", responses=_OUTCOMES)
+    async def watch(
+        key: Key,
+        analyst: Analyst,
+        columns: Columns,
+        evidence: Evidence = False,
+        wait: Wait = 0,
+    ) -> Response:
+        """The answer to one of your queries, or its progress. Free."""
+        return await _reply(await queries.watch(key, analyst, wait), columns, evidence)
+
+    @router.get("/queries/{query_id}/csv", responses=_CSV, response_class=Response)
+    async def download(
+        key: Key, analyst: Analyst, columns: Columns, table: Name = SINGLE
+    ) -> Response:
+        """An answer, or one table of a set, as a file in which no text is a formula. Free."""
+        if not isinstance(answer := await queries.watch(key, analyst, 0), SetAnswer):
+            raise Conflict(f"The query {key.id!r} has no answer yet.")
+        if table not in answer.tables:
+            raise InvalidInput(f"Give `table`, one of: {', '.join(answer.tables)}.")
+        grid = (await columns.tables_of(answer))[table]
+        content = await asyncio.to_thread(csv_file, grid.columns, grid.rows)
+        return Response(content, media_type="text/csv")
+
+    @router.delete("/queries/{query_id}", status_code=204)
+    async def cancel(key: Key) -> None:
+        """Stop a running query, which then costs nothing."""
+        await queries.jobs.cancel(key)
+
+    @router.post("/datasets/{dataset}/cache", responses=_OUTCOMES | {200: {"model": Ready}})
+    async def cache(
+        dataset: DatasetName, product: CrossProduct, analyst: Analyst, wait: Wait = None
+    ) -> Response:
+        """Scan a cross product now, so that queries on those columns need no scan. Free."""
+        return _as_it_is(await queries.cache(dataset, product, analyst, wait))
+
+    @router.post("/datasets/{dataset}/indexes", responses=_OUTCOMES | {200: {"model": Ready}})
+    async def index(
+        dataset: DatasetName, request: NewIndex, operator: Operator, wait: Wait = None
+    ) -> Response:
+        """Spend epsilon and delta on a DP index, which speeds up filters on one column."""
+        return _as_it_is(await queries.index(dataset, request, operator, wait))
+
+    return router

@@ -1,0 +1,132 @@
+"""The AS's way to the CSP, through whichever of its replicas answers."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from cachetools import LRUCache
+from pydantic import TypeAdapter
+
+from crypte_analytics.csp.replica import Replica
+from crypte_common.accounting.chain import Ledger
+from crypte_common.errors import NotFound, Unavailable
+from crypte_common.model import Model
+from crypte_common.mpc.ot.extension import OtExtension
+from crypte_common.mpc.protocols.precompute import add_to_stock
+from crypte_common.server.access import Principal
+from crypte_common.wire.datasets import DatasetInfo
+from crypte_common.wire.orders import PRECOMPUTE, Reader, Release, Scope, TotalsOrder
+from crypte_common.wire.transport import Endpoint
+
+T = TypeVar("T")
+
+CONNECTIONS = 4  # orders in the engine at once; each takes bounded memory
+_SHUNNED_SECONDS = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Pairing:
+    """All that a process of the AS needs to reach the CSP."""
+
+    urls: tuple[str, ...]
+    credential: str
+    certificate: str | None
+
+
+class Csp:
+    def __init__(self, pairing: Pairing) -> None:
+        self.pairing = pairing
+        self._replicas = [
+            Replica(Endpoint("CSP", url, pairing.credential, pairing.certificate))
+            for url in pairing.urls
+        ]
+        self.recent: LRUCache[str, DatasetInfo] = LRUCache(256)  # as last seen, perhaps stale
+        self._precomputing = asyncio.Lock()
+        self._expects_rounds = False  # until then the link stays plain HTTP
+        self._turns = asyncio.Semaphore(CONNECTIONS)
+
+    async def dataset(self, name: str, caller: Principal, fresh: bool = True) -> DatasetInfo:
+        """Unless `fresh`, it spares a request by trusting what the CSP last said."""
+        caller.require_name(name)
+        info = self.recent.get(name)
+        if fresh or info is None or not caller.may_use(name, info.id):
+            info = await self._fetch(name)
+        caller.require_dataset(name, info.id)
+        return info
+
+    async def find(self, name: str) -> DatasetInfo | None:
+        with suppress(NotFound):
+            return await self._fetch(name)
+        return None
+
+    async def datasets(self) -> list[DatasetInfo]:
+        return TypeAdapter(list[DatasetInfo]).validate_json(await self._call("GET", "/v1/datasets"))
+
+    async def probe(self) -> None:
+        """Fails unless the CSP is up, can read its store, and accepts the credential."""
+        await self._call("GET", "/v1/datasets")
+
+    async def ledger(self, name: str, after: int) -> Ledger:
+        path = f"/v1/datasets/{name}/ledger?after={after}"
+        return Ledger.model_validate_json(await self._call("GET", path))
+
+    async def admit(self, reader: Reader) -> Scope:
+        return Scope.model_validate_json(await self._call("POST", "/v1/readers", reader))
+
+    async def release(self, request: TotalsOrder) -> Release:
+        return Release.model_validate_json(await self._call("POST", "/v1/releases", request))
+
+    async def precompute(self) -> bool:
+        """Add a slice to the stock of the next query's connection, if that lacks one."""
+        if not self._expects_rounds or self._ranked()[0].is_stocked:
+            return False
+        async with self._precomputing, self._connection() as ot:
+            await ot.channel.send_message(PRECOMPUTE)
+            await add_to_stock(ot)
+        return True
+
+    @asynccontextmanager
+    async def connection(self, turn: int | None = None) -> AsyncIterator[OtExtension]:
+        """For one order. Orders that are given a `turn` take the replicas in turn."""
+        async with self._precomputing:  # a slice ends sooner than a new connection would start
+            self._expects_rounds = True
+        async with self._connection(turn) as ot:
+            yield ot
+
+    async def close(self) -> None:
+        for replica in self._replicas:
+            await replica.close()
+
+    @asynccontextmanager
+    async def _connection(self, turn: int | None = None) -> AsyncIterator[OtExtension]:
+        async with self._turns, AsyncExitStack() as stack:
+            yield await _on_any(
+                self._ranked(turn), lambda replica: stack.enter_async_context(replica.connection())
+            )
+
+    async def _fetch(self, name: str) -> DatasetInfo:
+        self.recent.pop(name, None)
+        info = DatasetInfo.model_validate_json(await self._call("GET", f"/v1/datasets/{name}"))
+        self.recent[name] = info
+        return info
+
+    async def _call(self, method: str, path: str, message: Model | None = None) -> bytes:
+        return await _on_any(self._ranked(), lambda replica: replica.call(method, path, message))
+
+    def _ranked(self, turn: int | None = None) -> list[Replica]:
+        """Without a turn, one replica stays first until it fails: it has the cached cells."""
+        ranked = sorted(self._replicas, key=lambda replica: replica.failed_at)
+        lately = time.monotonic() - _SHUNNED_SECONDS
+        if turn and (sound := sum(replica.failed_at < lately for replica in ranked)):
+            ranked.insert(0, ranked.pop(turn % sound))
+        return ranked
+
+
+async def _on_any(replicas: Sequence[Replica], use: Callable[[Replica], Awaitable[T]]) -> T:
+    for replica in replicas[:-1]:
+        with suppress(Unavailable):
+            return await use(replica)
+    return await use(replicas[-1])

@@ -1,0 +1,87 @@
+"""Keeps the CSP told which tokens may read its public facts, and learns their datasets' ids."""
+
+import asyncio
+import sys
+import time
+from contextlib import suppress
+
+from sqlalchemy import select, update
+
+from crypte_analytics.csp import Csp
+from crypte_common.errors import CrypteError
+from crypte_common.server.access import Principal, TokenStore
+from crypte_common.server.database import Database
+from crypte_common.wire.orders import Reader, Scope
+
+_PAUSE_SECONDS = 1
+
+
+class PassStore:
+    def __init__(self, database: Database) -> None:
+        self._database, self._tokens = database, database.tables["tokens"]
+
+    def readers(self, **which: object) -> list[Reader]:
+        with self._database.reading() as connection:
+            return [
+                Reader(
+                    pass_hash=row.pass_hash,
+                    analyst=None if row.role == "owner" else row.name,
+                    datasets=row.datasets,
+                    dataset_ids=row.dataset_ids or {},
+                    revoked=row.revoked,
+                )
+                for row in connection.execute(select(self._tokens).filter_by(**which))
+            ]
+
+    def mark_published(self, reader: Reader, scope: Scope) -> None:
+        unchanged = update(self._tokens).filter_by(
+            pass_hash=reader.pass_hash, revoked=reader.revoked
+        )
+        with self._database.writing() as connection:
+            connection.execute(unchanged.values(published=True, dataset_ids=scope.dataset_ids))
+
+    def publish_again(self) -> None:
+        """A restored CSP has forgotten the passes that were issued or revoked since its backup."""
+        with self._database.writing() as connection:
+            connection.execute(update(self._tokens).values(published=False))
+
+
+class Passes:
+    def __init__(self, database: Database, csp: Csp) -> None:
+        self.tokens, self._store, self._csp = TokenStore(database), PassStore(database), csp
+
+    async def authenticate(self, authorization: str) -> Principal:
+        principal = await self.tokens.authenticate(authorization)
+        if principal.awaits_a_dataset:
+            await self._publish(id=principal.id)
+            return await self.tokens.authenticate(authorization)
+        return principal
+
+    async def publish(self) -> None:
+        """A token takes effect at the AS at once. If the CSP is down, it hears later."""
+        await self._publish(published=False)
+
+    async def keep_publishing(self) -> None:
+        while True:
+            await self.publish()
+            await asyncio.sleep(_PAUSE_SECONDS)
+
+    async def _publish(self, **which: object) -> None:
+        with suppress(CrypteError):
+            for reader in await asyncio.to_thread(lambda: self._store.readers(**which)):
+                scope = await self._csp.admit(reader)
+                await asyncio.to_thread(self._store.mark_published, reader, scope)
+
+
+def wait_until_published(database: Database) -> None:
+    """For a command: its new token can read at the CSP only once a running AS has passed it on."""
+    deadline = time.monotonic() + 3 * _PAUSE_SECONDS
+    while PassStore(database).readers(published=False):
+        if time.monotonic() > deadline:
+            print(
+                "The CSP has not heard of this token, or that the last one is revoked. "
+                "It will once both servers are running.",
+                file=sys.stderr,
+            )
+            return
+        time.sleep(0.05)

@@ -1,0 +1,226 @@
+"""Starts the jobs that callers ask for, and takes a query from its request to its answer."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+from crypte_analytics.metrics import Metrics
+from crypte_analytics.query.jobs import Job, Jobs, Outcome
+from crypte_analytics.query.preparation import Prepared, explain, prepare
+from crypte_analytics.query.query_attempt import QueryAttempt
+from crypte_analytics.query.speedups import build_index, cache_cells
+from crypte_analytics.services import Services
+from crypte_analytics.store.answers import StoredQuery, id_in_use
+from crypte_analytics.store.cancellations import QueryKey
+from crypte_common.errors import (
+    BudgetExceeded,
+    Conflict,
+    InvalidInput,
+    LimitExceeded,
+    NotCovered,
+    NotFound,
+    Unavailable,
+)
+from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.tables import tabulate_all
+from crypte_common.planner.physical import plan_tables
+from crypte_common.query.picks import AboveThreshold
+from crypte_common.server.access import Principal
+from crypte_common.wire.datasets import CrossProduct, NewIndex
+from crypte_common.wire.orders import Release
+from crypte_common.wire.queries import (
+    Evidence,
+    Explanation,
+    PastQuery,
+    Preview,
+    Progress,
+    Query,
+    SetAnswer,
+)
+
+
+class Queries:
+    def __init__(self, services: Services, metrics: Metrics) -> None:
+        self._services, self.jobs = services, Jobs(metrics, services.cancellations)
+
+    async def explain(self, preview: Preview, analyst: Principal) -> Explanation:
+        with self._services.pausing_idle_work():
+            return await explain(preview, analyst, self._services)
+
+    async def ask(self, query: Query, analyst: Principal, wait: float | None) -> Outcome | Progress:
+        return await self._run(query, "", analyst, wait, partial(self._answer, query, analyst))
+
+    async def cache(
+        self, dataset: str, product: CrossProduct, caller: Principal, wait: float | None
+    ) -> Outcome | Progress:
+        work = partial(cache_cells, self._services, dataset, product, caller)
+        return await self._run(product, dataset, caller, wait, work)
+
+    async def index(
+        self, dataset: str, request: NewIndex, caller: Principal, wait: float | None
+    ) -> Outcome | Progress:
+        work = partial(build_index, self._services, dataset, request, caller)
+        return await self._run(request, dataset, caller, wait, work)
+
+    async def key_of(self, query_id: str, caller: Principal, analyst: str | None) -> QueryKey:
+        """An operator may mean another's id, and must say whose if several have it."""
+        if caller.role != "operator" or analyst is not None:
+            if analyst and analyst != caller.name:
+                caller.require("operator")
+            return QueryKey(analyst or caller.name, query_id)
+        stored = await asyncio.to_thread(self._services.answers.analysts_of, query_id)
+        if caller.name in (names := stored | self.jobs.analysts_of(query_id)) or not names:
+            return QueryKey(caller.name, query_id)
+        if len(names) > 1:
+            raise Conflict(f"Several analysts have the id {query_id!r}. Say whose, with `analyst`.")
+        return QueryKey(names.pop(), query_id)
+
+    async def history(self, caller: Principal, limit: int, offset: int) -> list[PastQuery]:
+        current = {}
+        with suppress(Unavailable):
+            current = {info.name: info.id for info in await self._services.csp.datasets()}
+        answers = self._services.answers
+        return await asyncio.to_thread(answers.history, caller, current, limit, offset)
+
+    async def watch(
+        self, key: QueryKey, caller: Principal, wait: float | None
+    ) -> Outcome | Progress:
+        job = self.jobs.find(key)
+        if job is None or job.task.done():
+            stored = await asyncio.to_thread(self._services.answers.find, key)
+            if stored and not await self._is_superseded(stored):
+                caller.require_dataset(stored.dataset, stored.dataset_id)
+                if stored.answer:
+                    return stored.answer
+                if job is None:
+                    raise Unavailable("The query was interrupted. Send it again under the same id.")
+        if job is None:
+            raise NotFound(f"You have no query {key.id!r}.")
+        return await job.outcome(caller, wait)
+
+    async def _run(
+        self,
+        request: Query | CrossProduct | NewIndex,
+        dataset: str,
+        caller: Principal,
+        wait: float | None,
+        work: Callable[[Job], Awaitable[Outcome]],
+    ) -> Outcome | Progress:
+        async def while_busy(job: Job) -> Outcome:
+            with self._services.pausing_idle_work():
+                return await work(job)
+
+        key = QueryKey(caller.name, request.id or secrets.token_hex(16))
+        asked = dataset + request.model_dump_json(exclude={"id"})
+        job = self.jobs.start_or_join(Job(key, asked, caller.id), while_busy)
+        try:
+            return await job.outcome(caller, wait)
+        except Unavailable as error:
+            if request.id:
+                raise
+            raise Unavailable(f"{error} Repeat with the id {key.id!r} to pay once.") from None
+
+    async def _answer(self, query: Query, analyst: Principal, job: Job) -> SetAnswer:
+        stored = await self._stored(job)
+        job.begins(is_first=stored is None)
+        if stored and stored.answer:
+            job.dataset_id = stored.dataset_id
+            return stored.answer
+        try:
+            prepared, release = await self._attempt(query, analyst, job, fresh=False)
+        except (InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded):
+            # The dataset may have been made anew, or an allowance raised.
+            prepared, release = await self._attempt(query, analyst, job, fresh=True)
+        job.uncharged = False
+        await self._services.catch_up(prepared.info, release)
+        return await asyncio.to_thread(self._finish, job.key, prepared, release)
+
+    async def _stored(self, job: Job) -> StoredQuery | None:
+        answers = self._services.answers
+        if (stored := await asyncio.to_thread(answers.find, job.key)) is None:
+            return None
+        if await self._is_superseded(stored):
+            await asyncio.to_thread(answers.forget, job.key, stored.dataset_id)
+            return None
+        if stored.request != job.request:
+            raise id_in_use(job.key.id)
+        return stored
+
+    async def _is_superseded(self, stored: StoredQuery) -> bool:
+        """Whether its dataset was deleted, and another has the name. Its id is then free again."""
+        try:
+            live = await self._services.csp.find(stored.dataset)
+        except Unavailable:  # stored answers stay readable, unless the name is in doubt
+            if len(await asyncio.to_thread(self._services.uploads.ids_under, stored.dataset)) > 1:
+                raise
+            return False
+        return live is not None and live.id != stored.dataset_id
+
+    async def _attempt(
+        self, query: Query, analyst: Principal, job: Job, fresh: bool
+    ) -> tuple[Prepared, Release]:
+        prepared = await prepare(query, analyst, self._services, fresh)
+        if fresh and await self._stored(job):
+            job.uncharged = False  # another process may have spent the last of the budget on it
+        if job.uncharged:  # otherwise the CSP may hold the answer, whatever is true now
+            prepared.physical.check_rows()
+            charge = prepared.physical.charge_to(analyst.name)
+            # This only spares useless work. Whether more delta was granted is the CSP's to say.
+            prepared.info.accounts.after(replace(charge, granted_delta=charge.delta))
+        threshold_id = None
+        if (question := prepared.plans.sparse_vector) and question.number:
+            threshold_id = await asyncio.to_thread(self._open_session, question, prepared, analyst)
+        release = await QueryAttempt(job, self._services, prepared, "query", threshold_id).run()
+        assert release is not None
+        return prepared, release
+
+    def _open_session(
+        self, question: AboveThreshold, prepared: Prepared, analyst: Principal
+    ) -> str | None:
+        """Its threshold's id. The CSP sees no answer, so the AS stops at the first "above"."""
+        earlier = self._services.answers.find(QueryKey(analyst.name, question.query_id(back=1)))
+        own = earlier.answer if earlier and earlier.dataset_id == prepared.info.id else None
+        evidence = own and own.evidence
+        if not (evidence and question.follows(evidence.plans.sparse_vector)):
+            raise Conflict("The session has no earlier question that this one follows.")
+        if any(evidence.measured):
+            raise Conflict("The session has ended: an answer was above its threshold.")
+        return evidence.threshold_id
+
+    def _finish(self, key: QueryKey, prepared: Prepared, release: Release) -> SetAnswer:
+        opened = self._services.answers.open(key, release)
+        if isinstance(opened, SetAnswer):
+            return opened
+        physical, noise = prepared.physical, prepared.question.noise
+        if opened.renyi_order != physical.renyi_order:  # Gaussian noise was opened in between
+            physical = plan_tables(
+                prepared.plans, physical.schema, physical.epsilon, noise, opened.renyi_order
+            )
+        physical = replace(physical, rows=opened.rows)
+        estimates, tables = Estimates(physical, opened.values, None), prepared.question.each_table
+        answer = SetAnswer(
+            id=key.id,
+            dataset=prepared.info.name,
+            epsilon=physical.epsilon,
+            delta=physical.delta,
+            rho=physical.rho,
+            noise=physical.noise,
+            source=prepared.source,
+            dataset_rows=opened.rows,
+            snapshot=opened.snapshot,
+            answered=datetime.now(UTC),
+            tables=tabulate_all(estimates),
+            evidence=Evidence(
+                definition=physical.schema,
+                plans=prepared.plans,
+                sql={name: table.sql for name, table in tables.items() if table.sql},
+                renyi_order=physical.renyi_order,
+                threshold_id=opened.threshold_id,
+                measured=opened.values.astype("<i8").tobytes(),
+            ),
+        )
+        return self._services.answers.keep_answer(key, answer, prepared.info.id, release)

@@ -1,0 +1,182 @@
+"""Everything about a query that is free: compiling it, planning it and explaining it."""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from crypte_analytics.query.routing import Routing
+from crypte_analytics.services import Services
+from crypte_analytics.sql.statement import Statement
+from crypte_analytics.store.snapshots import Snapshot
+from crypte_common.errors import BudgetExceeded, CrypteError, InvalidInput
+from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.evidence import costs_of
+from crypte_common.estimation.forecast import epsilon_for, expected_errors, typical_results
+from crypte_common.estimation.tables import tabulate
+from crypte_common.model import validating
+from crypte_common.mpc.protocols.traffic import traffic
+from crypte_common.planner.binding import Binding
+from crypte_common.planner.gathers import Gather, gathers_of
+from crypte_common.planner.physical import PhysicalPlan, Source, plan_tables
+from crypte_common.planner.tallies import Tally
+from crypte_common.query.plan import Plan, TableSet, Weighted
+from crypte_common.server.access import Principal
+from crypte_common.wire.datasets import DatasetInfo
+from crypte_common.wire.queries import ExpectedError, Explanation, Preview, Query, Question
+
+
+@dataclass(frozen=True)
+class Prepared:
+    question: Query
+    info: DatasetInfo
+    plans: TableSet
+    snapshot: Snapshot
+    physical: PhysicalPlan
+    gathers: dict[Tally, Gather]
+    routing: Routing
+
+    @property
+    def source(self) -> Source:
+        return self.physical.source_of(self.physical.covering, self.routing.from_cache)
+
+
+async def prepare(
+    question: Query, analyst: Principal, services: Services, fresh: bool = True
+) -> Prepared:
+    """Unless `fresh`, it spares a request by trusting what the CSP last said of the dataset."""
+    forms = await asyncio.to_thread(_parse, question)
+    dataset, *others = {form.dataset for form in forms.values()}
+    if others:
+        raise InvalidInput("The tables of a set must all be of one dataset.")
+    info = await services.csp.dataset(dataset, analyst, fresh)
+    if not fresh and question.tables and info.unopened:  # it may have been opened since
+        info = await services.csp.dataset(dataset, analyst)
+    cached = services.snapshots.cells.entries()
+
+    def plan() -> Prepared:
+        plans = _compile(question, forms, info)
+        physical = priced(question, plans, info)
+        # A dry run: whatever post-processing could stumble on is refused before the charge.
+        estimates = Estimates(physical, typical_results(physical), None)
+        for name, binding in physical.bindings.items():
+            with _in_table(question, name):
+                tabulate(binding, estimates)
+        snapshot = services.snapshots.take(info, with_rows=bool(physical.scanned))
+        if plans.sparse_vector and not snapshot.secret:
+            raise InvalidInput("A sparse vector needs a dataset that has had an upload.")
+        physical = replace(physical, rows=snapshot.rows, on_cluster=bool(services.cluster))
+        current = info.id, snapshot.generation
+        usable = {k: e for k, e in cached.items() if (e.dataset_id, e.generation) == current}
+        indexes = services.indexes.usable(*current) if physical.scanned and info.delta.total else []
+        routing = Routing(physical, snapshot, usable, indexes)
+        gathers = gathers_of(info.layout, physical, routing.halvings.values())
+        return Prepared(question, info, plans, snapshot, physical, gathers, routing)
+
+    return await services.once_checked(info, plan, lambda prepared: prepared.snapshot)
+
+
+async def explain(preview: Preview, analyst: Principal, services: Services) -> Explanation:
+    prepared = await prepare(preview, analyst, services)
+    return await asyncio.to_thread(_explanation, prepared, preview.error, analyst.name)
+
+
+def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -> Explanation:
+    info, routing, rows = prepared.info, prepared.routing, prepared.snapshot.rows
+
+    def plan_at(epsilon: Decimal) -> PhysicalPlan:
+        physical = plan_tables(prepared.plans, info.definition, epsilon, prepared.physical.noise)
+        return replace(physical, rows=rows, on_cluster=prepared.physical.on_cluster)
+
+    physical = prepared.physical
+    physical.check_rows()
+    if wanted_error:
+        physical = plan_at(epsilon_for(wanted_error, plan_at))
+        physical.check_rows()
+    ciphertexts = sum(len(gather.products) for gather in prepared.gathers.values())
+    return Explanation(
+        source=prepared.source,
+        noise=physical.noise,
+        rho=physical.rho,
+        epsilon=physical.epsilon,
+        delta=physical.delta,
+        opening=info.unopened if physical.rho else None,
+        remaining=info.remaining_for(analyst),
+        affordable=_is_affordable(physical, info, analyst),
+        dataset_rows=rows,
+        indexes=tuple(index.column for index in routing.indexes.values()),
+        traffic=traffic(physical, ciphertexts * info.paillier_key.width, routing.work),
+        measures=costs_of(physical, routing.from_cache),
+        errors=tuple(
+            ExpectedError(table=table, output=output, error=error if math.isfinite(error) else None)
+            for (table, output), error in expected_errors(physical).items()
+        ),
+        plans=prepared.plans,
+    )
+
+
+def _is_affordable(physical: PhysicalPlan, info: DatasetInfo, analyst: str) -> bool:
+    try:
+        info.accounts.after(physical.charge_to(analyst))
+    except BudgetExceeded:
+        return False
+    return True
+
+
+def _parse(question: Question) -> dict[str, Plan | Statement]:
+    forms: dict[str, Plan | Statement] = {}
+    for name, table in question.each_table.items():
+        with _in_table(question, name):
+            forms[name] = table.plan or Statement(table.sql or "")
+    return forms
+
+
+def _compile(question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo) -> TableSet:
+    tables = {}
+    for name, table in question.each_table.items():
+        with _in_table(question, name):
+            form = forms[name]
+            plan = form if isinstance(form, Plan) else form.compile(info.definition)
+            if question.tables:
+                Binding(plan, info.definition)  # so that its faults name the table
+        tables[name] = Weighted(plan=plan, weight=table.weight)
+    with validating("query"):
+        return TableSet(tables=tables, nonnegative=question.nonnegative)
+
+
+@contextmanager
+def _in_table(question: Question, name: str) -> Iterator[None]:
+    try:
+        yield
+    except CrypteError as error:
+        raise type(error)(
+            f"In the table {name!r}: {error}" if question.tables else str(error)
+        ) from None
+
+
+def priced(query: Query, plans: TableSet, info: DatasetInfo) -> PhysicalPlan:
+    """Once Gaussian noise is opened, a table set takes it if that gives less error."""
+    terms, schema = info.gaussian, info.definition
+    if query.rho:
+        if terms is None:
+            raise InvalidInput("Gaussian noise needs a dataset with a delta, and enough epsilon.")
+        return plan_tables(plans, schema, terms.epsilon_for(query.rho), query.noise, terms.order)
+    epsilon = query.epsilon or Decimal(1)  # a preview of an error starts from any
+    if plans.sparse_vector and plans.sparse_vector.epsilon != query.epsilon:
+        raise InvalidInput("Every question of a sparse vector states its session's epsilon.")
+    laplace = plan_tables(plans, schema, epsilon, query.noise)
+    selects = any(table.plan.pick for table in plans.tables.values())
+    if not (query.tables and query.epsilon and terms and terms.opened) or selects:
+        return laplace
+    return min(laplace, plan_tables(plans, schema, epsilon, query.noise, terms.order), key=_error)
+
+
+def _error(physical: PhysicalPlan) -> float:
+    """The mean variance of a measured cell, with sums counted in units of their largest term."""
+    total = 0.0
+    for step in physical.steps:
+        scale = float(step.scale) / max(1, *map(abs, step.tallies[0].bounds))
+        total += step.results * physical.draws * scale**2 * (1 if step.renyi_order else 2)
+    return total / sum(step.results for step in physical.steps)

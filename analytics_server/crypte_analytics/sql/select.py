@@ -1,0 +1,224 @@
+"""One SELECT over a dataset: its names, its groupings and its outputs."""
+
+import re
+
+from sqlglot import exp
+
+from crypte_analytics.sql.aggregates import aggregate
+from crypte_analytics.sql.conditions import condition
+from crypte_analytics.sql.groupings import grouping
+from crypte_analytics.sql.syntax import allow_only, bare, constant, quote, refuse, whole_number
+from crypte_common.errors import InvalidInput
+from crypte_common.query.conditions import ALWAYS, Condition
+from crypte_common.query.plan import Grouping, Ordering, Output, name_of
+from crypte_common.query.terms import (
+    Arithmetic,
+    Count,
+    Key,
+    Number,
+    Operator,
+    RolledUp,
+    Running,
+    Term,
+    Total,
+    default_name,
+)
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import fold
+
+_OPERATORS: dict[type[exp.Expr], Operator] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+}
+
+
+class Select:
+    def __init__(
+        self, select: exp.Select, table: str, columns: dict[str, str], schema: Schema
+    ) -> None:
+        """`columns` maps each name that the block may use to the schema's column."""
+        self._select, self._table, self._schema = select, fold(table), schema
+        self._columns = {fold(name): column for name, column in columns.items()}
+        self._written = {fold(name): name for name in columns}
+        self._keys: dict[str, Grouping] = {}  # by the spelling of its expression
+        self.outputs: list[Output] = []
+        self.rollup = 0
+
+        self.where: Condition = ALWAYS
+        if where := select.args.get("where"):
+            self.where = condition(where.this, self.column)
+        if group := select.args.get("group"):
+            self._read_groupings(group)
+        self.by = tuple(self._keys.values())
+        for item in select.expressions:
+            term = self._term(item.unalias())
+            if re.fullmatch(r"(_\d+)+", item.alias):
+                refuse(item, "write numbers without underscores")
+            written = self._written.get(_plain_name(item) or "") if isinstance(term, Key) else None
+            self._add(term, item.alias or self._unused_name(term, written), hidden=False)
+        self.having: Condition = ALWAYS
+        if having := select.args.get("having"):
+            self.having = condition(having.this, self._output, on_results=True)
+        order = select.args.get("order")
+        self.order_by = tuple(map(self._ordering, order.expressions if order else ()))
+
+    def column(self, node: exp.Expr) -> str:
+        if not isinstance(node := bare(node), exp.Column):
+            refuse(node, "only a column's name can stand here")
+        allow_only(node, "this", "table")
+        if node.table and fold(node.table) != self._table:
+            raise InvalidInput(f"{quote(node)} names a table that is not in FROM.")
+        if fold(node.name) not in self._columns:
+            known = ", ".join(self._columns.values())
+            raise InvalidInput(f"No column {node.name!r}. The columns are: {known}.")
+        return self._columns[fold(node.name)]
+
+    def _read_groupings(self, group: exp.Group) -> None:
+        allow_only(group, "expressions", "rollup")
+        nodes = list(group.expressions)
+        if group.args.get("rollup"):  # a, b WITH ROLLUP
+            self.rollup = len(nodes)
+        elif nodes and isinstance(nodes[-1], exp.Rollup):
+            self.rollup = len(rolled := nodes.pop().expressions)
+            nodes += rolled
+        if not nodes or (group.find(exp.Rollup) and not self.rollup):
+            refuse(group, "name what to group by, with one ROLLUP at most, at the end")
+        for node in map(self._selected, nodes):
+            name = f"group {len(self._keys) + 1}"
+            if self.rollup and self._spelling(node) in self._keys:
+                refuse(group, "a rollup names a grouping twice")
+            self._keys.setdefault(
+                self._spelling(node), grouping(node, name, self.column, self._schema)
+            )
+
+    def _selected(self, node: exp.Expr) -> exp.Expr:
+        """The expression behind a position or an alias. A column of that name comes first."""
+        items: list[exp.Expr] = self._select.expressions
+        if (position := whole_number(node)) is not None:
+            if not 1 <= position <= len(items):
+                raise InvalidInput(f"The select list has no position {position}.")
+            return items[position - 1].unalias()
+        name = _plain_name(node)
+        aliased = (item.unalias() for item in items if item.alias and fold(item.alias) == name)
+        return node if name in self._columns else next(aliased, node)
+
+    def _spelling(self, node: exp.Expr) -> str:
+        """The same for two expressions that differ only in how they name their columns."""
+
+        def normal(part: exp.Expr) -> exp.Expr:
+            known = isinstance(part, exp.Column) and fold(part.table or self._table) == self._table
+            if known and fold(part.name) in self._columns:
+                return exp.column(self.column(part), quoted=True)
+            return part
+
+        return bare(node).transform(normal).sql(comments=False)
+
+    def _term(self, node: exp.Expr) -> Term:
+        node = bare(node)
+        if not node.find(exp.AggFunc) and (key := self._keys.get(self._spelling(node))):
+            return Key(name=name_of(key))
+        match node:
+            case exp.Star() | exp.Column(this=exp.Star()):
+                refuse(node, "rows never leave the servers, so select aggregates such as COUNT(*)")
+            case exp.Column():
+                if name := self._shown(node):
+                    return next(output.term for output in self.outputs if output.name == name)
+                raise InvalidInput(
+                    f"{self.column(node)!r} must be in GROUP BY, or in an aggregate."
+                )
+            case exp.Literal() if isinstance(value := constant(node), int | float):
+                return Number(value=value)
+            case exp.Neg():
+                return -self._term(node.this)
+            case exp.Abs():
+                return abs(self._term(node.this))
+            case exp.Round() if (
+                digits := whole_number(node.args.get("decimals") or exp.convert(0))
+            ) is not None:
+                allow_only(node, "this", "decimals")
+                return round(self._term(node.this), digits)
+            case exp.Cast() if (
+                node.to.is_type(*exp.DataType.REAL_TYPES) and not node.to.expressions
+            ):
+                return self._term(node.this) * 1.0
+            case exp.Grouping() if len(node.expressions) == 1:
+                return RolledUp(name=self._key(node.expressions[0]))
+            case exp.Window():
+                return self._window(node)
+            case _ if type(node) in _OPERATORS:
+                return self._arithmetic(node)
+        return aggregate(node, self.column)
+
+    def _arithmetic(self, node: exp.Expr) -> Term:
+        op, right = _OPERATORS[type(node)], bare(node.expression)
+        if op == "/" and isinstance(right, exp.Nullif) and constant(right.expression) == 0:
+            right = right.this  # dividing by zero gives NULL anyway
+        return Arithmetic(left=self._term(node.this), op=op, right=self._term(right))
+
+    def _key(self, node: exp.Expr) -> str:
+        if not isinstance(term := self._term(node), Key):
+            refuse(node, "only a grouping can stand here")
+        return term.name
+
+    def _window(self, window: exp.Window) -> Running | Total:
+        allow_only(window, "this", "order", "partition_by", "over")
+        order, within = window.args.get("order"), window.args.get("partition_by") or []
+        if isinstance(window.this, exp.Sum):
+            summed = self._term(window.this.this)
+            if order is None:
+                return Total(term=summed, within=tuple(map(self._key, within)))
+            if isinstance(summed, Count) and not within and len(order.expressions) == 1:
+                self._key(order.expressions[0].this)
+                return Running(term=summed, **_direction(order.expressions[0]))
+        refuse(
+            window,
+            "a window is SUM(...) OVER (PARTITION BY ...) or SUM(COUNT(*)) OVER (ORDER BY x)",
+        )
+
+    def _ordering(self, ordered: exp.Ordered) -> Ordering:
+        node = ordered.this
+        name = self._shown(node) or self._output(
+            node if whole_number(node) is None else self._selected(node)
+        )
+        return Ordering(output=name, **_direction(ordered))
+
+    def _shown(self, node: exp.Expr) -> str | None:
+        """The output of the select list that a bare name refers to."""
+        names = (output.name for output in self.outputs if not output.hidden)
+        return next((name for name in names if fold(name) == _plain_name(node)), None)
+
+    def _output(self, node: exp.Expr) -> str:
+        """The output that holds an expression, added as a hidden one if there is none."""
+        term = self._term(node)
+        for output in self.outputs:
+            if output.term == term:
+                return output.name
+        return self._add(term, self._unused_name(term), hidden=True)
+
+    def _add(self, term: Term, name: str, hidden: bool) -> str:
+        self.outputs.append(Output(name=name, term=term, hidden=hidden))
+        return name
+
+    def _unused_name(self, term: Term, written: str | None = None) -> str:
+        taken = {fold(item.alias) for item in self._select.expressions}
+        taken |= {fold(output.name) for output in self.outputs}
+        if not isinstance(term, Key):
+            taken |= {fold(name_of(key)) for key in self.by}
+        name = stem = written or default_name(term)
+        suffix = 1
+        while fold(name) in taken:
+            name = f"{stem}_{(suffix := suffix + 1)}"
+        return name
+
+
+def _plain_name(node: exp.Expr) -> str | None:
+    node = bare(node)
+    return fold(node.name) if isinstance(node, exp.Column) and not node.table else None
+
+
+def _direction(ordered: exp.Expr) -> dict[str, bool]:
+    allow_only(ordered, "this", "desc", "nulls_first")
+    flags = ordered.args
+    return {"descending": bool(flags.get("desc")), "nulls_first": bool(flags.get("nulls_first"))}

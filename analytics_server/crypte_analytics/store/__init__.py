@@ -1,0 +1,1 @@
+"""What the AS keeps in its database."""

@@ -1,0 +1,176 @@
+"""Stored queries: the AS's share of each attempt until its release, and then the answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Row, delete, exists, insert, select, update
+
+from crypte_analytics.store.cancellations import Cancellations, QueryKey
+from crypte_analytics.store.ledger_mirror import Mirror
+from crypte_common.crypto.paillier import Slots
+from crypte_common.errors import Conflict
+from crypte_common.server.access import Principal
+from crypte_common.server.database import Database
+from crypte_common.wire.orders import Order, Release
+from crypte_common.wire.queries import PastQuery, Query, SetAnswer
+
+
+@dataclass(frozen=True)
+class StoredQuery:
+    request: str
+    dataset: str
+    dataset_id: str
+    answer: SetAnswer | None  # None while it is unknown whether the CSP has charged an attempt
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The noisy results of the attempt that was charged, with its uploads and its noise."""
+
+    values: NDArray[np.int64]
+    snapshot: str
+    rows: int
+    renyi_order: int | None
+    threshold_id: str | None
+
+
+def id_in_use(query_id: str) -> Conflict:
+    return Conflict(f"The id {query_id!r} belongs to another query.")
+
+
+class AnswerStore:
+    def __init__(self, database: Database, mirror: Mirror, cancellations: Cancellations) -> None:
+        self._database, self._mirror, self._cancellations = database, mirror, cancellations
+        self._queries, self._attempts = database.tables["queries"], database.tables["attempts"]
+
+    def find(self, key: QueryKey) -> StoredQuery | None:
+        with self._database.reading() as connection:
+            row = self._query(connection, key)
+        if row is None:
+            return None
+        answer = SetAnswer.model_validate_json(row.answer) if row.answer else None
+        return StoredQuery(row.request, row.dataset, row.dataset_id, answer)
+
+    def analysts_of(self, query_id: str) -> set[str]:
+        with self._database.reading() as connection:
+            return set(connection.scalars(select(self._queries.c.analyst).filter_by(id=query_id)))
+
+    def forget(self, key: QueryKey, dataset_id: str) -> None:
+        own = delete(self._queries).filter_by(**key._asdict(), dataset_id=dataset_id)
+        with self._database.writing() as connection:
+            connection.execute(own)
+
+    def history(
+        self, principal: Principal, current: Mapping[str, str], limit: int, offset: int
+    ) -> list[PastQuery]:
+        """The newest first: an analyst's own, or everyone's for an operator.
+
+        `current` has the id that each name stands for. Its earlier datasets are left out.
+        """
+        queries = self._queries.c
+        found = select(
+            *queries["id", "analyst", "dataset", "asked", "request"],
+            queries.answer.is_not(None).label("answered"),
+        )
+        found = found.where(
+            queries.dataset.not_in(current.keys()) | queries.dataset_id.in_(current.values())
+        )
+        if principal.datasets is not None:
+            found = found.where(
+                queries.analyst == principal.name,
+                queries.dataset_id.in_(principal.dataset_ids.values()),
+            )
+        with self._database.reading() as connection:
+            rows = connection.execute(
+                found.order_by(queries.asked.desc()).limit(limit).offset(offset)
+            ).all()
+        return [
+            PastQuery(
+                analyst=row.analyst,
+                dataset=row.dataset,
+                asked=row.asked,
+                answered=row.answered,
+                query=Query.model_validate_json(row.request).model_copy(update={"id": row.id}),
+            )
+            for row in rows
+        ]
+
+    def keep_share(self, order: Order, request: str, started: datetime, share: Slots) -> None:
+        """Must be on disk before the CSP is asked to release, or a crash would waste the charge."""
+        key = QueryKey(order.analyst, order.query_id)
+        with self._database.writing() as connection:
+            self._cancellations.require_none(connection, key, started)
+            if (row := self._query(connection, key)) is None:
+                query = insert(self._queries).values(
+                    id=order.query_id,
+                    dataset_id=order.dataset_id,
+                    dataset=order.dataset,
+                    analyst=order.analyst,
+                    asked=datetime.now(UTC).isoformat(),
+                    request=request,
+                )
+                connection.execute(query)
+            elif (row.request, row.dataset_id) != (request, order.dataset_id):
+                raise id_in_use(order.query_id)
+            elif row.answer:  # by another process, so this attempt can no longer be charged
+                return
+            attempt = insert(self._attempts).values(
+                id=order.attempt,
+                query_id=order.query_id,
+                analyst=order.analyst,
+                threshold_id=order.threshold_id,
+                snapshot=order.snapshot,
+                rows=order.rows,
+                renyi_order=order.renyi_order,
+                share=share.astype("<u8").tobytes(),
+            )
+            connection.execute(attempt)
+
+    def drop_share(self, order: Order) -> None:
+        """Forget an attempt that the CSP has refused, and its id if it was the only one."""
+        others = exists().where(
+            self._attempts.c.query_id == order.query_id, self._attempts.c.analyst == order.analyst
+        )
+        unanswered = delete(self._queries).filter_by(
+            id=order.query_id, analyst=order.analyst, answer=None
+        )
+        with self._database.writing() as connection:
+            connection.execute(delete(self._attempts).filter_by(id=order.attempt))
+            connection.execute(unanswered.where(~others))
+
+    def open(self, key: QueryKey, release: Release) -> Opened | SetAnswer:
+        """Add the two servers' shares, unless another process has stored the answer by now."""
+        charged = select(self._attempts).filter_by(id=release.attempt, query_id=key.id)
+        with self._database.reading() as connection:
+            if (attempt := connection.execute(charged).first()) is None:
+                if (row := self._query(connection, key)) is None or not row.answer:
+                    raise id_in_use(key.id)
+                return SetAnswer.model_validate_json(row.answer)
+        values = np.frombuffer(attempt.share, "<i8") + np.frombuffer(release.share, "<i8")
+        return Opened(
+            values, attempt.snapshot, attempt.rows, attempt.renyi_order, attempt.threshold_id
+        )
+
+    def keep_answer(
+        self, key: QueryKey, answer: SetAnswer, dataset_id: str, release: Release
+    ) -> SetAnswer:
+        """Store it together with its ledger entry. Returns the first that any process stored."""
+        answered = update(self._queries).filter_by(
+            **key._asdict(), dataset_id=dataset_id, answer=None
+        )
+        with self._database.writing() as connection:
+            self._mirror.extend(connection, dataset_id, release.entries)
+            if connection.execute(answered.values(answer=answer.model_dump_json())).rowcount:
+                connection.execute(
+                    delete(self._attempts).filter_by(query_id=key.id, analyst=key.analyst)
+                )
+            elif (row := self._query(connection, key)) and row.dataset_id == dataset_id:
+                return SetAnswer.model_validate_json(row.answer)
+        return answer
+
+    def _query(self, connection: Connection, key: QueryKey) -> Row[Any] | None:
+        return connection.execute(select(self._queries).filter_by(**key._asdict())).first()

@@ -1,0 +1,180 @@
+"""The uploads of a dataset at one moment, as a query reads them."""
+
+import asyncio
+import math
+import threading
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cachetools import LRUCache, cached
+from gmpy2 import mpz
+from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, select
+
+from crypte_analytics.store.stored_blocks import SnapshotGone, StoredParts
+from crypte_common.accounting.chain import Head
+from crypte_common.encoding.masked_rows import RowLayout
+from crypte_common.model import digest
+from crypte_common.mpc.protocols.cached_cells import CellCache
+from crypte_common.mpc.protocols.row_blocks import block_cache
+from crypte_common.server.chain_table import ChainTable
+from crypte_common.server.database import Database
+from crypte_common.server.objects import BlockRef
+from crypte_common.server.row_store import RowStore
+from crypte_common.wire.datasets import DatasetInfo
+from crypte_common.wire.orders import Seal, Seals
+
+_PARTS_PER_BLOCK = 256
+
+
+@dataclass(frozen=True)
+class BlockPlan:
+    """Consecutive parts that both servers repack into one block."""
+
+    numbers: tuple[int, ...]
+    seals: tuple[Seal, ...]
+
+    @cached_property
+    def rows(self) -> int:
+        return sum(seal.rows for seal in self.seals)
+
+    @cached_property
+    def message(self) -> bytes:
+        """All that the CSP is sent of them."""
+        return Seals(seals=self.seals).model_dump_json().encode()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Within one generation uploads are only added, so an earlier snapshot is a prefix of this."""
+
+    id: str
+    generation: int
+    rows: int
+    totals: list[mpz]
+    blocks: list[BlockPlan]
+    head: Head  # of the ledger's mirror
+    unchecked: bool = False  # some acknowledged upload awaits its check
+    secret: bytes = field(default=b"", repr=False)  # the AS's own, from the first upload on
+
+    def blocks_after(self, rows: int) -> Iterator[BlockPlan]:
+        for plan in self.blocks:
+            if 0 < rows < plan.rows:
+                start = 0
+                while rows > 0:
+                    rows, start = rows - plan.seals[start].rows, start + 1
+                yield BlockPlan(plan.numbers[start:], plan.seals[start:])
+            elif (rows := rows - plan.rows) < 0:
+                yield plan
+
+
+class Snapshots:
+    def __init__(self, database: Database, rows: RowStore) -> None:
+        self._database, self.rows, self._mirror = database, rows, ChainTable(database)
+        tables = database.tables
+        self._datasets, self._uploads = tables["datasets"], tables["uploads"]
+        self._parts = tables["parts"]
+        own = bindparam("id", type_=Text)
+        pending = exists().where(
+            self._uploads.c.dataset_id == own, self._uploads.c.state == "pending"
+        )
+        unchecked = pending | (self._datasets.c.doubted > 0)
+        self._dataset = select(self._datasets, unchecked.label("unchecked")).where(
+            self._datasets.c.id == own
+        )
+        self._repacked = block_cache()
+        self.cells = CellCache()
+        self._generations: dict[str, int] = {}
+
+    def take(self, info: DatasetInfo, with_rows: bool) -> Snapshot:
+        with self._database.reading() as connection:
+            row = connection.execute(self._dataset, {"id": info.id}).first()
+            head = self._mirror.head(connection, info.id)
+            if row is None:
+                return Snapshot(digest(info.id), 0, 0, [mpz(1)] * info.layout.ciphertexts, [], head)
+            blocks = self._plan(row.snapshot, connection, info) if with_rows else []
+        totals = info.paillier_key.load(row.totals)
+        return Snapshot(
+            row.snapshot, row.generation, row.rows, totals, blocks, head, row.unchecked, row.secret
+        )
+
+    def blocks_of_uploads(self, info: DatasetInfo, ids: Sequence[str]) -> list[BlockPlan]:
+        with self._database.reading() as connection:
+            plans = self._fill(connection, info, self._uploads.c.id.in_(ids))
+        # Were an upload's totals checked without its rows, another owner could guess at them.
+        if {seal.upload_id for plan in plans for seal in plan.seals} != set(ids):
+            raise SnapshotGone
+        return plans
+
+    async def blocks(
+        self, plans: Iterable[BlockPlan], for_workers: bool = False
+    ) -> AsyncIterator[StoredParts]:
+        """This process repacks small parts only once. Workers do it for themselves."""
+        for plan in plans:
+            if for_workers or len(plan.numbers) == 1:
+                yield await asyncio.to_thread(self._find, plan)
+                continue
+            if (block := self._repacked.get(plan.numbers)) is None:
+                found = await asyncio.to_thread(self._find, plan)
+                block = self._repacked[plan.numbers] = await found.read(self.rows.url)
+            yield StoredParts(plan.message, (BlockRef(block.planes.tobytes()),), (block.rows,))
+
+    def forget(self, dataset_id: str, before: float = math.inf) -> None:
+        """After a withdrawal: let no copy of the upload linger in memory."""
+        self._repacked.clear()
+        self.cells.forget(dataset_id, before)
+
+    def note_generation(self, dataset_id: str, generation: int) -> None:
+        """Another process may have taken the withdrawal."""
+        if self._generations.setdefault(dataset_id, generation) < generation:
+            self._generations[dataset_id] = generation
+            self.forget(dataset_id, before=generation)
+
+    @cached(LRUCache(16), key=lambda _, snapshot, *__: snapshot, lock=threading.Lock())
+    def _plan(self, snapshot: str, connection: Connection, info: DatasetInfo) -> list[BlockPlan]:
+        return self._fill(connection, info, self._uploads.c.state == "counted")
+
+    def _fill(
+        self, connection: Connection, info: DatasetInfo, which: ColumnElement[bool]
+    ) -> list[BlockPlan]:
+        """Fill blocks in order of arrival, so that a new upload changes only the last."""
+        parts, capacity = self._parts.c, RowLayout(info.definition).part_rows
+        stored = (
+            select(
+                parts.number,
+                parts.upload_id,
+                parts.position,
+                parts.rows,
+                parts.sealed_seed,
+                self._uploads.c.sender,
+            )
+            .join(self._uploads)
+            .where(parts.dataset_id == info.id, which)
+            .order_by(self._uploads.c.batch, parts.upload_id, parts.position)
+        )
+        blocks: list[dict[int, Seal]] = []
+        room = 0
+        for number, upload_id, position, rows, sealed_seed, sender in connection.execute(stored):
+            if rows > room or len(blocks[-1]) == _PARTS_PER_BLOCK:
+                blocks.append({})
+                room = capacity
+            seal = Seal(
+                upload_id=upload_id,
+                sender=sender,
+                index=position,
+                rows=rows,
+                sealed_seed=sealed_seed,
+            )
+            blocks[-1][number] = seal
+            room -= rows
+        return [BlockPlan(tuple(block), tuple(block.values())) for block in blocks]
+
+    def _find(self, plan: BlockPlan) -> StoredParts:
+        parts = self._parts.c
+        wanted = select(*parts["number", "planes", "object"]).where(parts.number.in_(plan.numbers))
+        with self._database.reading() as connection:
+            found = {number: BlockRef(*stored) for number, *stored in connection.execute(wanted)}
+        if len(found) < len(plan.numbers):
+            raise SnapshotGone
+        sizes = tuple(seal.rows for seal in plan.seals)
+        return StoredParts(plan.message, tuple(found[number] for number in plan.numbers), sizes)

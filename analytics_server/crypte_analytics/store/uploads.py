@@ -1,0 +1,328 @@
+"""Durable uploads. One goes from staging to pending, then to counted or failed, or withdrawn.
+
+Its parts may be staged ahead of it. It is acknowledged in one transaction, and counts once it has
+passed its check.
+"""
+
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, delete, func, insert, select, true, update
+
+from crypte_analytics.store.intake import check_part, check_upload
+from crypte_analytics.store.totals import TotalsStore
+from crypte_common import limits
+from crypte_common.crypto.provenance import sender_tag
+from crypte_common.encoding.masked_rows import RowLayout, plane_bytes
+from crypte_common.errors import Conflict, InvalidInput, LimitExceeded, NotFound
+from crypte_common.model import digest
+from crypte_common.server.access import Principal
+from crypte_common.server.database import Database
+from crypte_common.server.objects import BlockRef
+from crypte_common.server.row_store import RowStore
+from crypte_common.wire.datasets import (
+    Contributor,
+    Contributors,
+    DatasetInfo,
+    Part,
+    StoredUpload,
+    Upload,
+)
+
+_STAGING_LIFETIME = timedelta(days=1)
+_LISTED_OWNERS = 1000
+_COUNTING = "pending", "counted"
+_CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed"}
+
+
+class UploadStore:
+    def __init__(self, database: Database, rows: RowStore, totals: TotalsStore) -> None:
+        self._database, self._rows, self._totals = database, rows, totals
+        tables = database.tables
+        self._datasets, self._uploads = tables["datasets"], tables["uploads"]
+        self._parts, self._queries = tables["parts"], tables["queries"]
+
+    def stage(
+        self, info: DatasetInfo, owner: Principal, upload_id: str, position: int, part: Part
+    ) -> None:
+        check_part(info, part)
+        uploads = self._uploads
+        expired = (datetime.now(UTC) - _STAGING_LIFETIME).isoformat()
+        with self._putting(info, upload_id, part) as planes, self._database.writing() as connection:
+            dataset = self._totals.locked(connection, info)
+            abandoned = delete(uploads).filter_by(dataset_id=info.id, state="staging")
+            connection.execute(abandoned.where(uploads.c.received < expired))
+            if self._claim(connection, info, owner, upload_id).state != "staging":
+                raise Conflict(f"The upload {upload_id!r} is complete, and takes no more parts.")
+            _require_open(dataset)
+            self._add_part(connection, info, upload_id, position, part, planes)
+
+    def commit(
+        self, info: DatasetInfo, owner: Principal, upload_id: str, upload: Upload
+    ) -> StoredUpload:
+        check_upload(info, upload)
+        content = digest(upload.canonical())
+        with (
+            self._putting(info, upload_id, upload.last_part) as planes,
+            self._database.writing() as connection,
+        ):
+            dataset = self._totals.locked(connection, info)
+            row = self._claim(connection, info, owner, upload_id)
+            if row.state not in ("staging", "withdrawn") and row.digest == content:
+                return _described(info, row)
+            if row.state != "staging":
+                cause = "since been withdrawn" if row.state == "withdrawn" else "other content"
+                raise Conflict(f"The upload {upload_id!r} was stored before, and has {cause}.")
+            _require_open(dataset)
+            rows = select(func.sum(self._uploads.c.rows)).filter_by(
+                dataset_id=info.id, state="pending"
+            )
+            if dataset.rows + (connection.scalar(rows) or 0) + upload.rows > limits.ROWS:
+                raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
+            size = len(upload.totals) + len(upload.proof)
+            size += self._settle_parts(connection, info, upload_id, upload, planes)
+            if upload.replaces is not None:
+                replaced = self._own(connection, info, owner, upload.replaces)
+                if replaced.state in ("staging", "withdrawn"):
+                    raise Conflict(
+                        f"The upload {replaced.id!r} no longer counts, so it cannot be replaced."
+                    )
+                self._erase(connection, info, replaced, replaced_by=upload_id)
+            stored = self._change(
+                connection,
+                info,
+                upload_id,
+                state="pending",
+                received=datetime.now(UTC).isoformat(),
+                rows=upload.rows,
+                size=size,
+                digest=content,
+                totals=upload.totals,
+                proof=upload.proof,
+                sender=sender_tag(owner.name, upload.salt),
+            )
+        if upload.replaces is not None:
+            self._rows.erase_deleted()
+        return stored
+
+    def abandon(self, info: DatasetInfo, owner: Principal, upload_id: str) -> None:
+        """Drop the staged parts of an upload that will not be completed."""
+        own = {"dataset_id": info.id, "id": upload_id, "owner": owner.name, "state": "staging"}
+        with self._database.writing() as connection:
+            connection.execute(delete(self._uploads).filter_by(**own))
+
+    def withdraw(
+        self, info: DatasetInfo, principal: Principal, upload_id: str, replaced_by: str | None
+    ) -> StoredUpload:
+        """`replaced_by` is a stored upload that takes its place. A repeat does no harm."""
+        with self._database.writing() as connection:
+            self._totals.locked(connection, info)
+            row = self._own(connection, info, principal, upload_id)
+            if replaced_by:
+                successor = self._own(connection, info, principal, replaced_by)
+                if successor.id == row.id or successor.state not in _COUNTING:
+                    raise Conflict(f"The upload {replaced_by!r} cannot replace {upload_id!r}.")
+            if row.state == "withdrawn":
+                latest = self._counting_for(connection, info, row)
+                if latest and latest.id != replaced_by:
+                    raise _still_counts(row, latest, principal)
+                withdrawn = _described(info, row)
+            else:
+                withdrawn = self._erase(connection, info, row, replaced_by)
+        self._rows.erase_deleted()
+        return withdrawn
+
+    def find(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
+        with self._database.reading() as connection:
+            row = self._own(connection, info, principal, upload_id)
+        if row.state == "staging":
+            raise _unknown(upload_id)
+        return _described(info, row)
+
+    def all(self, info: DatasetInfo, principal: Principal) -> list[StoredUpload]:
+        complete = self._visible(info, principal).where(self._uploads.c.digest.is_not(None))
+        with self._database.reading() as connection:
+            return [_described(info, r) for r in connection.execute(complete.order_by("received"))]
+
+    def contributors(self, info: DatasetInfo, principal: Principal) -> Contributors:
+        uploads = self._uploads.c
+        each = (
+            select(uploads.owner, func.sum(uploads.rows).label("rows"))
+            .where(uploads.dataset_id == info.id, uploads.state.in_(_COUNTING))
+            .where(uploads.owner == principal.name if principal.role == "owner" else true())
+            .group_by(uploads.owner)
+            .subquery()
+        )
+        in_all = func.count().over(), func.sum(each.c.rows).over()
+        ranked = select(each, *in_all).order_by(each.c.rows.desc(), each.c.owner)
+        with self._database.reading() as connection:
+            found = connection.execute(ranked.limit(_LISTED_OWNERS)).all()
+        owners, rows = found[0][2:] if found else (0, 0)
+        named = () if principal.role == "analyst" else found  # an owner may be one person
+        largest = tuple(Contributor(owner=row.owner, rows=int(row.rows)) for row in named)
+        return Contributors(owners=owners, rows=int(rows), largest=largest)
+
+    def set_open(self, info: DatasetInfo, is_open: bool) -> None:
+        with self._database.writing() as connection:
+            self._totals.locked(connection, info)
+            connection.execute(update(self._datasets).filter_by(id=info.id).values(open=is_open))
+
+    def ids_under(self, name: str) -> set[str]:
+        """Of the datasets that have had the name, and left uploads or answers here."""
+        filled = select(self._datasets.c.id).filter_by(name=name)
+        asked = select(self._queries.c.dataset_id).filter_by(dataset=name)
+        with self._database.reading() as connection:
+            return set(connection.scalars(filled.union(asked)))
+
+    def delete_datasets(self, ids: Collection[str]) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(self._datasets).where(self._datasets.c.id.in_(ids)))
+            connection.execute(delete(self._queries).where(self._queries.c.dataset_id.in_(ids)))
+        self._rows.erase_deleted()
+
+    def _visible(self, info: DatasetInfo, principal: Principal | None) -> Select[Any]:
+        """An owner sees its own uploads, and an operator everyone's."""
+        light = (column for column in self._uploads.c if column.name not in ("totals", "proof"))
+        rows = select(*light).filter_by(dataset_id=info.id)
+        if principal is None or principal.role == "operator":
+            return rows
+        return rows.filter_by(owner=principal.name)
+
+    def _own(
+        self, connection: Connection, info: DatasetInfo, principal: Principal | None, upload_id: str
+    ) -> Row[Any]:
+        found = self._visible(info, principal).filter_by(id=upload_id)
+        if (row := connection.execute(found).first()) is None:
+            raise _unknown(upload_id)
+        return row
+
+    def _claim(
+        self, connection: Connection, info: DatasetInfo, owner: Principal, upload_id: str
+    ) -> Row[Any]:
+        """The upload's row, which starts out as staging and belongs to its first sender."""
+        found = self._visible(info, None).filter_by(id=upload_id)
+        if (row := connection.execute(found).first()) is None:
+            now = datetime.now(UTC).isoformat()
+            values = {
+                "owner": owner.name,
+                "state": "staging",
+                "received": now,
+                "rows": 0,
+                "size": 0,
+            }
+            connection.execute(
+                insert(self._uploads).values(dataset_id=info.id, id=upload_id, **values)
+            )
+            row = connection.execute(found).one()
+        if row.owner != owner.name:
+            raise Conflict(f"The upload id {upload_id!r} belongs to another owner.")
+        return row
+
+    def _putting(
+        self, info: DatasetInfo, upload_id: str, part: Part | None
+    ) -> AbstractContextManager[BlockRef]:
+        if part is None:
+            return nullcontext(BlockRef(b""))
+        return self._rows.putting(part.planes, f"the upload {upload_id!r} to {info.name!r}")
+
+    def _add_part(
+        self,
+        connection: Connection,
+        info: DatasetInfo,
+        upload_id: str,
+        position: int,
+        part: Part,
+        planes: BlockRef,
+    ) -> None:
+        place = {"dataset_id": info.id, "upload_id": upload_id, "position": position}
+        fields = dict(part) | {"planes": planes.value, "object": planes.name}
+        self._rows.attach(connection, planes)
+        connection.execute(delete(self._parts).filter_by(**place))
+        connection.execute(insert(self._parts).values(**place, **fields))
+
+    def _settle_parts(
+        self,
+        connection: Connection,
+        info: DatasetInfo,
+        upload_id: str,
+        upload: Upload,
+        last: BlockRef,
+    ) -> int:
+        """Keep exactly the parts that the upload names, and return their size."""
+        parts, seeds = self._parts, list(upload.staged_seeds)
+        own = (parts.c.dataset_id == info.id) & (parts.c.upload_id == upload_id)
+        connection.execute(delete(parts).where(own, parts.c.position >= len(seeds)))
+        if upload.last_part:
+            self._add_part(connection, info, upload_id, len(seeds), upload.last_part, last)
+            seeds.append(upload.last_part.sealed_seed)
+        sizes = select(parts.c.sealed_seed, parts.c.rows)
+        stored = connection.execute(sizes.where(own).order_by(parts.c.position)).all()
+        if [part.sealed_seed for part in stored] != seeds:
+            raise Conflict("The parts that were staged are not the ones that the upload names.")
+        if info.definition.rows and (rows := sum(part.rows for part in stored)) != upload.rows:
+            raise InvalidInput(f"The upload claims {upload.rows:,} rows; its parts hold {rows:,}.")
+        planes = RowLayout(info.definition).planes
+        return sum(len(part.sealed_seed) + planes * plane_bytes(part.rows) for part in stored)
+
+    def _counting_for(
+        self, connection: Connection, info: DatasetInfo, row: Row[Any]
+    ) -> Row[Any] | None:
+        """The last of its replacements, unless that is withdrawn or set aside too."""
+        while row.replaced_by:
+            row = self._own(connection, info, None, row.replaced_by)
+        return row if row.state in _COUNTING else None
+
+    def _erase(
+        self, connection: Connection, info: DatasetInfo, row: Row[Any], replaced_by: str | None
+    ) -> StoredUpload:
+        """Its id stays, so that a late retry cannot bring it back."""
+        if row.state == "counted":
+            self._totals.take_out(connection, info, row.batch)
+        connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=row.id))
+        erased = {"totals": None, "proof": None, "size": 0}
+        return self._change(
+            connection, info, row.id, state="withdrawn", replaced_by=replaced_by, **erased
+        )
+
+    def _change(
+        self, connection: Connection, info: DatasetInfo, upload_id: str, **values: object
+    ) -> StoredUpload:
+        change = update(self._uploads).filter_by(dataset_id=info.id, id=upload_id).values(values)
+        return _described(info, connection.execute(change.returning(self._uploads)).one())
+
+
+def _require_open(dataset: Row[Any]) -> None:
+    if not dataset.open:
+        raise Conflict(f"The operator has closed the collection of {dataset.name!r}.")
+
+
+def _unknown(upload_id: str) -> NotFound:
+    return NotFound(f"You have no upload {upload_id!r} in this dataset.")
+
+
+def _still_counts(row: Row[Any], latest: Row[Any], caller: Principal) -> Conflict:
+    if caller.role != "operator" and latest.owner != caller.name:
+        return Conflict(
+            f"The operator has replaced the upload {row.id!r}, and alone can withdraw what counts "
+            "in its place."
+        )
+    return Conflict(
+        f"The upload {row.id!r} was already replaced by {latest.id!r}, which counts in its place. "
+        "Withdraw that one only if neither should count."
+    )
+
+
+def _described(info: DatasetInfo, row: Row[Any]) -> StoredUpload:
+    return StoredUpload(
+        id=row.id,
+        dataset=info.name,
+        owner=row.owner,
+        rows=row.rows,
+        size=row.size,
+        received=row.received,
+        withdrawn=row.state == "withdrawn",
+        check=_CHECKS.get(row.state),
+        fault=row.fault,
+    )

@@ -1,0 +1,132 @@
+"""Checking acknowledged uploads, in batches, before any answer counts them."""
+
+import asyncio
+import logging
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from crypte_analytics.csp import Csp
+from crypte_analytics.masking import Randomisers, mask_every_slot
+from crypte_analytics.store.snapshots import Snapshots
+from crypte_analytics.store.stored_blocks import SnapshotGone, announced, restarting_if_withdrawn
+from crypte_analytics.store.totals import TotalsStore
+from crypte_common.crypto.proofs import ProvenTotals, all_proofs_hold
+from crypte_common.errors import NotSealed
+from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.protocols.upload_check import check_uploads
+from crypte_common.wire.datasets import DatasetInfo
+from crypte_common.wire.orders import CheckOrder
+
+_log = logging.getLogger("crypte.uploads")
+
+_BACKLOG = 256  # uploads that are checked at once, even if the AS is never idle
+
+
+class Checks:
+    def __init__(
+        self, totals: TotalsStore, snapshots: Snapshots, csp: Csp, randomisers: Randomisers
+    ) -> None:
+        self._totals, self._snapshots = totals, snapshots
+        self._csp, self._randomisers = csp, randomisers
+        self._waiting: dict[str, DatasetInfo] = {}
+        self._backlog: Counter[str] = Counter()
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def note_upload(self, info: DatasetInfo) -> None:
+        self._waiting[info.id] = info
+        self._backlog[info.id] += 1
+        if self._backlog[info.id] == _BACKLOG:
+            self._start(info)
+
+    async def settle_some(self) -> bool:
+        """Whether any dataset was waiting."""
+        if waiting := bool(self._waiting):
+            await self.settle(self._waiting.popitem()[1])
+        return waiting
+
+    async def settle(self, info: DatasetInfo) -> None:
+        """Count or set aside every upload so far. It goes on even if the caller is cancelled."""
+        await asyncio.shield(self._start(info))
+
+    def _start(self, info: DatasetInfo) -> asyncio.Task[None]:
+        def finished(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                _log.warning("Uploads to %s wait for their check: %r", info.name, error)
+
+        self._tasks.add(task := asyncio.create_task(self._settle(info)))
+        task.add_done_callback(finished)
+        return task
+
+    async def _settle(self, info: DatasetInfo) -> None:
+        async with self._turns[info.id]:
+            self._waiting.pop(info.id, None)
+            self._backlog.pop(info.id, None)
+            await self._check_again(info)
+            for batch in await asyncio.to_thread(self._totals.pending_batches, info):
+                # If a withdrawal or another process changes the batch, go on with what is left.
+                while claims := await asyncio.to_thread(self._totals.claims, info, batch):
+                    with suppress(SnapshotGone), restarting_if_withdrawn(self._snapshots.rows):
+                        await self._sort_out(info, claims)
+                        break
+
+    async def _check_again(self, info: DatasetInfo) -> None:
+        """Batches that pass stay where they are, and so do the indexes that hold them."""
+        if await asyncio.to_thread(self._totals.has_doubts, info):
+            for batches in await asyncio.to_thread(self._totals.doubted_batches, info):
+                await self._send_back_faulty(info, batches)
+                await asyncio.to_thread(self._totals.trust_from, info, min(batches))
+            await asyncio.to_thread(self._totals.trust_from, info, 0)
+
+    async def _send_back_faulty(self, info: DatasetInfo, batches: Sequence[int]) -> None:
+        while claims := await asyncio.to_thread(self._totals.claims_of_batches, info, batches):
+            with suppress(SnapshotGone), restarting_if_withdrawn(self._snapshots.rows):
+                if await self._fault(info, claims) is None:
+                    return
+                break
+        if len(batches) == 1:
+            await asyncio.to_thread(self._totals.send_back, info, batches[0])
+        else:
+            await self._send_back_faulty(info, batches[: len(batches) // 2])
+            await self._send_back_faulty(info, batches[len(batches) // 2 :])
+
+    async def _sort_out(self, info: DatasetInfo, claims: Sequence[ProvenTotals]) -> None:
+        ids = [claim.provenance.upload_id for claim in claims]
+        if (fault := await self._fault(info, claims)) is None:
+            await asyncio.to_thread(self._totals.admit, info, claims)
+        elif len(claims) == 1:
+            await asyncio.to_thread(self._totals.set_aside, info, ids[0], fault)
+            _log.warning("The upload %s to %s was set aside: %s", ids[0], info.name, fault)
+        else:
+            await self._sort_out(info, claims[: len(claims) // 2])
+            await self._sort_out(info, claims[len(claims) // 2 :])
+
+    async def _fault(self, info: DatasetInfo, claims: Sequence[ProvenTotals]) -> str | None:
+        # The proofs come first: without them the verdict could tell of another owner's rows.
+        key = info.paillier_key
+        if not await asyncio.to_thread(all_proofs_hold, key, claims):
+            return "Its proof does not hold for these ciphertexts, dataset, id and sender."
+        try:
+            if not info.definition.rows or await self._agree_with_rows(info, claims):
+                return None
+        except NotSealed as refusal:
+            return str(refusal)
+        return "Its totals disagree with its rows, or a row is malformed."
+
+    async def _agree_with_rows(self, info: DatasetInfo, claims: Sequence[ProvenTotals]) -> bool:
+        key, ids = info.paillier_key, [claim.provenance.upload_id for claim in claims]
+        plans = await asyncio.to_thread(self._snapshots.blocks_of_uploads, info, ids)
+        masked, masks = await asyncio.to_thread(
+            mask_every_slot, key, [claim.totals for claim in claims], self._randomisers
+        )
+        order = CheckOrder(dataset=info.name, dataset_id=info.id, seed=secrets.token_bytes(16))
+        async with self._csp.connection() as ot:
+            await ot.channel.send_message(order.model_dump_json().encode())
+            await ot.channel.send(np.frombuffer(masked, np.uint8))
+            blocks = announced(ot.channel, self._snapshots.blocks(plans), self._snapshots.rows.url)
+            return await check_uploads(Party(ot), info.layout, order.seed, masks, blocks)

@@ -1,0 +1,1 @@
+"""What an analyst gets back, and the forms that it can take."""

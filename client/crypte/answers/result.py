@@ -1,0 +1,105 @@
+"""A noisy answer: its rows, their intervals, and the forms that it can take."""
+
+import html
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+from crypte.answers.text_tables import text_table
+from crypte.files import FilePath
+from crypte_common.errors import InvalidInput
+from crypte_common.estimation.evidence import estimates_of, evidence_of
+from crypte_common.estimation.tables import tabulate
+from crypte_common.model import validating
+from crypte_common.planner.axes import Label
+from crypte_common.query.plan import SINGLE, Plan
+from crypte_common.wire.queries import Answer, Confidence, Grid
+
+PlotKind = Literal["bars", "cdf", "heatmap"]
+
+_SHOWN_ROWS = 50
+
+
+class Result(Answer):
+    table: str = SINGLE  # its name within a table set
+
+    @property
+    def plan(self) -> Plan:
+        return evidence_of(self).plans.tables[self.table].plan
+
+    @property
+    def value(self) -> Label:
+        """The one value of an answer that has one row and one column."""
+        if len(self.rows) != 1 or len(self.columns) != 1:
+            raise InvalidInput(
+                f"The answer has {len(self.rows)} rows and {len(self.columns)} columns, "
+                "not one value. Use to_dicts()."
+            )
+        return self.rows[0][0]
+
+    def grid(self, confidence: float | None = None) -> Grid:
+        """With a confidence, each noisy `x` is followed by `x_low`, `x_high` and `x_swamped`."""
+        if confidence is None:
+            return self
+        estimates = estimates_of(self, checked_confidence(confidence))
+        return tabulate(estimates.physical.bindings[self.table], estimates)
+
+    def to_dicts(self, confidence: float | None = None) -> list[dict[str, Any]]:
+        grid = self.grid(confidence)
+        return [dict(zip(grid.columns, row, strict=True)) for row in grid.rows]
+
+    def to_pandas(self, confidence: float | None = None) -> Any:
+        grid = self.grid(confidence)
+        return optional_library("pandas").DataFrame(list(grid.rows), columns=list(grid.columns))
+
+    def to_polars(self, confidence: float | None = None) -> Any:
+        grid = self.grid(confidence)
+        return optional_library("polars").DataFrame(
+            list(grid.rows), list(grid.columns), orient="row", infer_schema_length=None
+        )
+
+    def plot(
+        self,
+        path: FilePath | None = None,
+        *,
+        kind: PlotKind | None = None,
+        output: str | None = None,
+        confidence: float = 0.95,
+    ) -> Any:
+        """A matplotlib figure of the noisy outputs, or of one; saved too if given a `path`."""
+        optional_library("matplotlib")
+        from crypte.answers.plots import plot
+
+        return plot(self, path, kind, output, confidence)
+
+    def __str__(self) -> str:
+        return text_table(self.columns, self.rows)
+
+    def _repr_html_(self) -> str:
+        def row(tag: str, cells: tuple[object, ...]) -> str:
+            texts = (html.escape(f"{c:.6g}" if type(c) is float else str(c)) for c in cells)
+            return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+        grid = self.grid(0.95)
+        body = "".join(row("td", cells) for cells in grid.rows[:_SHOWN_ROWS])
+        more = f" The first {_SHOWN_ROWS} of {len(grid.rows):,} rows." * (
+            len(grid.rows) > _SHOWN_ROWS
+        )
+        return (
+            f'<table class="dataframe"><caption>Epsilon {self.epsilon}, with 95% intervals.{more}'
+            f"</caption><thead>{row('th', grid.columns)}</thead><tbody>{body}</tbody></table>"
+        )
+
+
+def checked_confidence(confidence: float) -> float:
+    with validating("confidence"):
+        return TypeAdapter[float](Confidence).validate_python(confidence)
+
+
+def optional_library(name: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise InvalidInput(f"This needs {name}: pip install {name}") from None

@@ -1,0 +1,212 @@
+"""Requests to the two servers, repeated where that is safe."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from functools import cached_property, reduce
+from typing import Any, Generic, TypedDict, TypeVar
+
+import httpx
+from pydantic import TypeAdapter
+
+from crypte.answers.result import Result
+from crypte.connection.modes import InMode, Mode
+from crypte.connection.profile import Profile
+from crypte_common.accounting.budget import added
+from crypte_common.errors import CrypteError, InvalidInput, NotFound, TooManyRequests, Unavailable
+from crypte_common.model import DatasetName, Identifier, Model, validating
+from crypte_common.query.picks import StableCounts
+from crypte_common.query.plan import Noise, Plan
+from crypte_common.wire.datasets import CrossProduct, DatasetInfo, DeltaGrant, NewIndex, TokenInfo
+from crypte_common.wire.queries import Explanation, Preview, Progress, Query
+from crypte_common.wire.tokens import reader_pass
+from crypte_common.wire.transport import Endpoint, json_body
+
+R = TypeVar("R")
+Number = float | Decimal | str
+OnProgress = Callable[[float], object]
+
+Asked = Mapping[str, object]
+
+_RETRY_PAUSES = (0.1, 0.4, 1.5)
+_TURN_SECONDS = 300  # the longest that one request waits out refusals with 429
+
+
+class AskOptions(TypedDict, total=False):
+    noise: Noise  # "joint" unless given
+    rho: Number | None  # in place of epsilon, for Gaussian noise
+    nonnegative: bool  # move counts up from below zero, keeping their total
+    query_id: str | None  # a repeat under the same id gets the stored answer, free
+    progress: OnProgress | None  # is told how much of a scan is done, from 0 to 1
+
+
+class ExplainOptions(TypedDict, total=False):
+    epsilon: Number | None
+    rho: Number | None
+    error: float | None  # in place of epsilon: find the epsilon for 95% intervals of ±error
+    noise: Noise
+    nonnegative: bool
+
+
+class Session(Generic[Mode]):
+    def __init__(self, profile: Profile, mode: Mode) -> None:
+        self.profile, self.mode = profile, mode
+        self._tokens: dict[Endpoint, TokenInfo] = {}
+
+    @cached_property
+    def analytics(self) -> Endpoint:
+        url, token = self._setting("analytics_url"), self._setting("token")
+        return Endpoint("Analytics Server", url, token, self.profile.analytics_roots)
+
+    @cached_property
+    def csp(self) -> Endpoint:
+        token = self.profile.csp_token or reader_pass(self._setting("token"))
+        return Endpoint("CSP", self._setting("csp_url"), token, self.profile.csp_roots)
+
+    @property
+    def csp_as_operator(self) -> Endpoint:
+        self._setting("csp_token")
+        return self.csp
+
+    async def once(
+        self, to: Endpoint, method: str, path: str, message: Model | None = None
+    ) -> httpx.Response:
+        """It takes effect at most once: a request that is refused with 429 has done nothing."""
+        body, waited = json_body(message), 0
+        while True:
+            try:
+                return to.checked(await self.mode.send(to, method, f"/v1{path}", body))
+            except httpx.TransportError as error:
+                raise to.unreachable(error) from None
+            except TooManyRequests as refusal:
+                if (waited := waited + refusal.retry_after) > _TURN_SECONDS:
+                    raise
+                await self.mode.sleep(refusal.retry_after)
+
+    async def call(
+        self, to: Endpoint, method: str, path: str, message: Model | None = None
+    ) -> bytes:
+        """For a request that does no harm if it arrives twice."""
+        return (await self.reply(to, method, path, message)).content
+
+    async def reply(
+        self, to: Endpoint, method: str, path: str, message: Model | None = None
+    ) -> httpx.Response:
+        return await self._repeating(lambda: self.once(to, method, path, message))
+
+    async def dataset_info(self, name: str) -> DatasetInfo:
+        return DatasetInfo.model_validate_json(
+            await self.call(self.csp, "GET", f"/datasets/{name}")
+        )
+
+    async def own_token(self, server: Endpoint) -> TokenInfo:
+        if server not in self._tokens:
+            reply = await self.call(server, "GET", "/tokens/own")
+            self._tokens[server] = TokenInfo.model_validate_json(reply)
+        return self._tokens[server]
+
+    async def own_name(self) -> str:
+        """The name to which uploads and queries belong."""
+        return (await self.own_token(self.analytics)).name
+
+    async def grant_own_delta(self, dataset: str, query_id: str | None, delta: Decimal) -> None:
+        """If the CSP's operator is the one who asks, the query gets the delta that it names."""
+        if delta and self.profile.csp_token:
+            grant = DeltaGrant(analyst=await self.own_name(), query_id=query_id, delta=delta)
+            await self.call(self.csp, "PUT", f"/datasets/{dataset}/delta-grant", grant)
+
+    async def explain(self, asked: Asked, goal: Mapping[str, object]) -> Explanation:
+        with validating("query"):
+            preview = Preview.model_validate({**asked, **goal})
+        reply = await self.call(self.analytics, "POST", "/explain", preview)
+        return Explanation.model_validate_json(reply)
+
+    async def ask(self, asked: Asked, epsilon: Number | None, options: AskOptions) -> bytes:
+        """The answer's JSON."""
+        fields: dict[str, Any] = {**asked, **options, "epsilon": epsilon}
+        progress, query_id = fields.pop("progress", None), fields.pop("query_id", None)
+        with validating("query"):
+            request = Query.model_validate(fields | {"id": query_id or secrets.token_hex(16)})
+        if plans := [table.plan for table in request.each_table.values() if table.plan]:
+            deltas = (plan.pick.delta for plan in plans if isinstance(plan.pick, StableCounts))
+            await self.grant_own_delta(
+                plans[0].dataset, request.id, reduce(added, deltas, Decimal())
+            )
+        return await self.run_job("/queries", request, progress)
+
+    async def run_job(
+        self, path: str, request: Query | CrossProduct | NewIndex, progress: OnProgress | None
+    ) -> bytes:
+        """Start long work under the request's id, and wait for it. An interrupt cancels it."""
+        try:
+            return await self._repeating(lambda: self._submit(path, request, progress))
+        except Unavailable as error:
+            raise Unavailable(
+                f"{error} Ask again with the query id {request.id!r} to be charged at most once."
+            ) from None
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            with suppress(CrypteError):
+                await self.once(self.analytics, "DELETE", f"/queries/{request.id}?analyst=")
+            raise
+
+    async def result(self, query: object, epsilon: Number | None, options: AskOptions) -> Result:
+        return Result.model_validate_json(await self.ask(form_of(query), epsilon, options))
+
+    async def _submit(
+        self, path: str, request: Query | CrossProduct | NewIndex, progress: OnProgress | None
+    ) -> bytes:
+        wait = f"?evidence=true&wait={0.25 if progress else 30}"
+        response = await self.once(self.analytics, "POST", path + wait, request)
+        while response.status_code == httpx.codes.ACCEPTED:
+            if progress:
+                progress(Progress.model_validate_json(response.content).done)
+            try:
+                response = await self.once(
+                    self.analytics, "GET", f"/queries/{request.id}{wait}&analyst="
+                )
+            except NotFound:  # the AS has restarted, or the job leaves nothing to fetch
+                response = await self.once(self.analytics, "POST", path + wait, request)
+        return response.content
+
+    async def _repeating(self, action: Callable[[], Awaitable[R]]) -> R:
+        for pause in _RETRY_PAUSES:
+            with suppress(Unavailable):
+                return await action()
+            await self.mode.sleep(pause)
+        return await action()
+
+    def _setting(self, key: str) -> str:
+        if not (value := getattr(self.profile, key)):
+            raise InvalidInput(
+                f"This needs `{key}`: set it in the profile, or CRYPTE_{key.upper()}."
+            )
+        return str(value)
+
+
+class Handle(InMode[Mode]):
+    """An object of the SDK that talks to the servers."""
+
+    _session: Session[Mode]
+
+    @property
+    def _mode(self) -> Mode:
+        return self._session.mode
+
+
+def checked_id(text: str) -> str:
+    """An id that is safe to put in a URL's path."""
+    with validating("id"):
+        return TypeAdapter[str](Identifier).validate_python(text)
+
+
+def checked_dataset(name: str) -> str:
+    with validating("dataset name (lower-case letters, digits and _)"):
+        return TypeAdapter[str](DatasetName).validate_python(name)
+
+
+def form_of(query: object) -> Asked:
+    """SQL, a plan, or operators that have built one."""
+    plan = getattr(query, "plan", query)
+    return {"plan": plan} if isinstance(plan, Plan) else {"sql": query}

@@ -1,0 +1,1 @@
+"""What a cell means under a column of the schema."""

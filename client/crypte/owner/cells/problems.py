@@ -1,0 +1,52 @@
+"""Why a cell was refused, and what would be accepted."""
+
+import re
+
+from crypte.owner.cells.spellings import is_no_value, is_total, nearest, number_readings, text_of
+from crypte.owner.report import quoted
+from crypte_common.schema.columns import (
+    BinnedColumn,
+    BooleanColumn,
+    Column,
+    RangeColumn,
+    ValuesColumn,
+    fold,
+)
+
+TOTALS_ROW = "it looks like a row of totals, which is no person: delete it"
+_VALUES_SHOWN = 8
+_SERIAL_DATE = re.compile(r"\d{5}([.,]\d+)?")
+
+
+def problem(column: Column, cell: object) -> str:
+    text = text_of(cell)
+    if not (folded := fold(text)):
+        return "it is empty, and the schema declares no `missing` for this column"
+    if is_total(folded):
+        return TOTALS_ROW
+    advice = "; for NULL, leave it empty" if column.nullable and is_no_value(folded) else ""
+    return f"{quoted(text)} is not {_expected(column, folded)}{advice}"
+
+
+def _expected(column: Column, folded: str) -> str:
+    match column:
+        case ValuesColumn():
+            values = list(map(str, column.declared))
+            if not is_no_value(folded) and (near := nearest(folded, values, cutoff=0.4)):
+                return f"a declared value; the nearest is {near!r}"
+            more = ", ..." * (len(values) > _VALUES_SHOWN)
+            return f"a declared value ({', '.join(values[:_VALUES_SHOWN])}{more})"
+        case BooleanColumn():
+            return "true or false, yes or no, 1 or 0"
+        case RangeColumn():
+            low, high = column.range
+            read = [round(number) for number in number_readings(folded).values()]
+            advice = f"; the nearest is {min(max(read[0], low), high)}" if read else ""
+            return f"a whole number from {low} to {high}{advice}"
+        case BinnedColumn() if not column.holds_dates:
+            return f"a number from {column.bins[0]} to below {column.bins[-1]}"
+        case BinnedColumn() if _SERIAL_DATE.fullmatch(folded):
+            return "a date; if it is a spreadsheet's day number, format the column as dates"
+        case BinnedColumn():
+            return f"a date from {column.bins[0]} to before {column.bins[-1]}, such as 2024-01-31"
+    return "a finite number"

@@ -1,0 +1,101 @@
+"""A table in one-hot form, ready to encrypt: its totals, and its planes in parts."""
+
+import secrets
+import tempfile
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+
+from crypte.owner.cells.codes import Codes
+from crypte_common.crypto.paillier import Slots
+from crypte_common.encoding.masked_rows import REAL_ROW, Planes, RowLayout, pad, plane_bytes
+from crypte_common.encoding.totals import Layout
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import WideColumn
+
+_BLANK = -1
+_IN_MEMORY_BYTES = 2**23
+
+
+class Encoded:
+    """Parts wait in a temporary file, under a pad whose seed is only ever in memory."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema, self._layout = schema, RowLayout(schema)
+        self._counts = {
+            histogram: np.zeros(schema.cells(histogram), np.int64)
+            for histogram in schema.histograms
+        }
+        self._waiting: list[Codes] = []
+        self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._seed = secrets.token_bytes(32)
+        self.part_rows: list[int] = []
+        self.rows = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spool.close()
+
+    def add(self, codes: Codes) -> None:
+        """`codes` has a row for each column of the schema, and a column for each record."""
+        by_name = dict(zip(self._schema.columns, codes, strict=True))
+        for histogram, counts in self._counts.items():
+            cells = np.ravel_multi_index(
+                [by_name[n] for n in histogram], self._schema.shape(histogram)
+            )
+            counts += np.bincount(cells, minlength=len(counts))
+        self._queue(codes)
+
+    def add_blanks(self, count: int) -> None:
+        for start in range(0, count, step := self._layout.part_rows):
+            self._queue(np.full((len(self._schema.columns), min(step, count - start)), _BLANK))
+
+    def finish(self) -> None:
+        self._flush(at_least=1)
+
+    def totals(self, layout: Layout) -> Slots:
+        slots = np.zeros(layout.ciphertexts * layout.slots, np.uint64)
+        for histogram, counts in self._counts.items():
+            slots[layout.positions[histogram]] = counts
+        return slots.reshape(-1, layout.slots)
+
+    def parts(self) -> Iterator[tuple[Planes, int]]:
+        self._spool.seek(0)
+        for index, rows in enumerate(self.part_rows):
+            data = self._spool.read(self._layout.planes * plane_bytes(rows))
+            cover = self._cover(index, rows)
+            yield np.frombuffer(data, np.uint8).reshape(cover.shape) ^ cover, rows
+
+    def _queue(self, codes: Codes) -> None:
+        self.rows += codes.shape[1]
+        if self._schema.rows:
+            self._waiting.append(codes)
+            self._flush(at_least=self._layout.part_rows)
+
+    def _flush(self, at_least: int) -> None:
+        """Every part but the last is full, so that their sizes tell nothing but the total."""
+        while sum(codes.shape[1] for codes in self._waiting) >= at_least:
+            codes, rest = np.hsplit(np.hstack(self._waiting), [self._layout.part_rows])
+            self._waiting, rows = [rest], codes.shape[1]
+            self._spool.write((self._planes(codes) ^ self._cover(len(self.part_rows), rows)).data)
+            self.part_rows.append(rows)
+
+    def _planes(self, codes: Codes) -> Planes:
+        planes = np.empty((self._layout.planes, plane_bytes(codes.shape[1])), np.uint8)
+        real = codes[0] != _BLANK
+        for (name, column), own in zip(self._schema.columns.items(), codes, strict=True):
+            places = np.arange(column.planes, dtype=np.int16)[:, None]
+            if isinstance(column, WideColumn):
+                bits = (own * real >> places & 1).astype(np.bool_)
+            else:
+                bits = own.astype(np.int16) == places
+            planes[self._layout.columns[name]] = np.packbits(bits, axis=1, bitorder="little")
+        if self._schema.person:
+            planes[self._layout.columns[REAL_ROW.column]] = np.packbits(real, bitorder="little")
+        return planes
+
+    def _cover(self, index: int, rows: int) -> Planes:
+        return pad(self._seed, index.to_bytes(8), self._layout.planes, rows)

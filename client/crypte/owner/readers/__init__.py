@@ -1,0 +1,1 @@
+"""Files, frames and records, as batches of cells."""

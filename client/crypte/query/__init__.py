@@ -1,0 +1,1 @@
+"""Operators and expressions, which build a plan."""

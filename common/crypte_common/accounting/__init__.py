@@ -1,0 +1,1 @@
+"""Budgets, the rules on spending them, and the ledger that records it."""

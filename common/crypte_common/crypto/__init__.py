@@ -1,0 +1,1 @@
+"""Paillier encryption, its proofs, and randomness."""

@@ -1,0 +1,1 @@
+"""The two forms of an upload: masked rows and totals."""

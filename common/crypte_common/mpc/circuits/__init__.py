@@ -1,0 +1,1 @@
+"""Computing on shares: gates, comparisons, conversions, group-by and the shuffle."""

@@ -1,0 +1,1 @@
+"""From shares of exact cells to shares of something that may be released."""

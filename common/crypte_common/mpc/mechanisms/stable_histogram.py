@@ -1,0 +1,30 @@
+"""The stable histogram: noisy counts of the groups that occur, if they reach a threshold.
+
+Replacing a row changes two counts by 1. Where both tables have the group, noise of scale
+2/epsilon covers that. A group that only one has is shown with probability below delta/2 (Korolova,
+Kenthapadi, Mishra and Ntoulas, WWW 2009; Bun, Nissim and Stemmer, ITCS 2016).
+"""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+from crypte_common.mpc.circuits.compare import at_least, is_zero
+from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.circuits.group_by import times_bits
+from crypte_common.mpc.shares import Numbers
+
+
+def threshold_for(scale: Fraction, delta: Decimal, rows_per_person: int) -> int:
+    """Discrete noise reaches k with probability q^k / (1 + q), where q = exp(-1/scale)."""
+    allowed = float(delta) / (2 * rows_per_person) * (1 + math.exp(-1 / scale))
+    return rows_per_person + max(1, math.ceil(scale * Fraction(-math.log(allowed) + 1e-9)))
+
+
+async def above_or_zero(
+    party: Party, counts: Numbers, noisy: Numbers, threshold: int, rows: int, noise_bound: int
+) -> Numbers:
+    occurs = ~await is_zero(party, counts, rows)
+    ceiling = rows + 2 * noise_bound
+    reaches = await at_least(party, noisy.plus(noise_bound), threshold + noise_bound, ceiling)
+    return await times_bits(party, await party.and_(occurs, reaches), noisy)

@@ -1,0 +1,1 @@
+"""Oblivious transfer, on which all else in the engine rests."""

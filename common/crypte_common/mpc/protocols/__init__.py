@@ -1,0 +1,1 @@
+"""What the servers do for an order: scan, check, index and answer."""

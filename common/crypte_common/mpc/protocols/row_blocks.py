@@ -1,0 +1,61 @@
+"""Blocks of shared rows, which both servers repack alike from small uploads."""
+
+from collections.abc import AsyncIterator, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from crypte_common.encoding.masked_rows import Planes, plane_bytes
+from crypte_common.mpc.shares import pack, unpack
+
+_CACHE_BYTES = 2**26
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Block:
+    """One server's share of some rows: masked planes at the AS, their pad at the CSP."""
+
+    planes: Planes
+    rows: int
+
+    @classmethod
+    def from_bytes(cls, planes: bytes, rows: int) -> "Block":
+        return cls(np.frombuffer(planes, np.uint8).reshape(-1, plane_bytes(rows)), rows)
+
+    @classmethod
+    def repack(cls, blocks: Sequence["Block"]) -> "Block":
+        """Small uploads side by side, with no gaps between their bits."""
+        if len(blocks) == 1:
+            return blocks[0]
+        bits = np.concatenate([unpack(block.planes, block.rows) for block in blocks], axis=1)
+        return cls(pack(bits), bits.shape[1])
+
+    def chunks(self, rows: int) -> Iterator["Block"]:
+        """`rows` at a time, which must be a multiple of 8."""
+        for start in range(0, self.rows, rows):
+            planes = self.planes[:, start // 8 : (start + rows) // 8]
+            yield Block(planes, min(rows, self.rows - start))
+
+
+def block_cache() -> LRUCache[Hashable, Block]:
+    """Keeps repacked blocks in memory, so that a scan does not pay for each small upload again."""
+    return LRUCache(_CACHE_BYTES, getsizeof=lambda block: block.planes.nbytes)
+
+
+async def rechunk(
+    blocks: AsyncIterator[NDArray[np.bool_]], size: int
+) -> AsyncIterator[NDArray[np.bool_]]:
+    """`size` rows at a time, however the rows fall into blocks."""
+    waiting: list[NDArray[np.bool_]] = []
+    async for block in blocks:
+        waiting.append(block)
+        if sum(each.shape[1] for each in waiting) >= size:
+            rows = np.concatenate(waiting, axis=1)
+            whole = rows.shape[1] // size * size
+            for start in range(0, whole, size):
+                yield rows[:, start : start + size]
+            waiting = [rows[:, whole:]]
+    if any(each.shape[1] for each in waiting):
+        yield np.concatenate(waiting, axis=1)

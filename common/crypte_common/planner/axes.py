@@ -1,0 +1,181 @@
+"""Axes: the ways in which rows fall into groups. Groups come from the schema, never the data.
+
+An axis puts every row into exactly one group. It leaves out the groups that a filter rules out,
+and may put the rows that fail that filter anywhere.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from crypte_common.errors import InvalidInput
+from crypte_common.query.conditions import IsNull
+from crypte_common.query.matching import is_number, resolve
+from crypte_common.query.plan import Cases, Grouping, Place
+from crypte_common.query.predicates import (
+    FALSE,
+    TRUE,
+    Digit,
+    Indices,
+    Predicate,
+    among,
+    columns_of,
+    implies,
+    join,
+    may_hold,
+    negation,
+)
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import BinnedColumn, RangeColumn, Value, WideColumn
+
+Label = Value | float | None
+
+
+@dataclass(frozen=True)
+class _Axis:
+    labels: tuple[Label, ...]
+    inner: bool = field(default=False, kw_only=True)  # part of an aggregate, and not a grouping
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @property
+    def width(self) -> int:
+        return (self.size - 1).bit_length()
+
+
+@dataclass(frozen=True)
+class SlotAxis(_Axis):
+    """The group follows from the row's slot in one column."""
+
+    column: str
+    group_of_slot: tuple[int, ...]
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.column}
+
+    def groups(self, slots: Mapping[str, Indices]) -> Indices:
+        return np.array(self.group_of_slot)[slots[self.column]]
+
+    def code_bits(self) -> list[Predicate]:
+        groups = np.array(self.group_of_slot)
+        return [among(self.column, groups >> bit & 1 == 1) for bit in range(self.width)]
+
+
+@dataclass(frozen=True)
+class CaseAxis(_Axis):
+    """The group is that of the first branch that holds. The last one always does."""
+
+    branches: tuple[tuple[Predicate, int], ...]
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for predicate, _ in self.branches for name in columns_of(predicate)}
+
+    def groups(self, slots: Mapping[str, Indices]) -> Indices:
+        holds = [may_hold(predicate, slots) for predicate, _ in self.branches]
+        return np.select(holds, [group for _, group in self.branches])
+
+    def code_bits(self) -> list[Predicate]:
+        codes: list[Predicate] = [FALSE] * self.width
+        for predicate, group in reversed(self.branches):
+            codes = [
+                join(False, [predicate, rest])
+                if group >> bit & 1
+                else join(True, [negation(predicate), rest])
+                for bit, rest in enumerate(codes)
+            ]
+        return codes
+
+
+@dataclass(frozen=True)
+class DigitAxis(_Axis):
+    """The group is a stretch of a wide number's binary digits."""
+
+    column: str
+    first_plane: int
+
+    @property
+    def columns(self) -> set[str]:
+        return {self.column}
+
+    def groups(self, slots: Mapping[str, Indices]) -> Indices:
+        raise AssertionError("wide numbers are not in the totals")
+
+    def code_bits(self) -> list[Predicate]:
+        return [Digit(self.column, self.first_plane + bit, True) for bit in range(self.width)]
+
+
+Axis = SlotAxis | CaseAxis | DigitAxis
+
+
+def axis_of(grouping: Grouping, schema: Schema, where: Predicate) -> Axis:
+    """If `where` rules out every group, the axis has none."""
+    if isinstance(grouping, Place):
+        return _place_axis(grouping, schema, where)
+    if isinstance(grouping, Cases):
+        return _case_axis(grouping, schema, where)
+    return _slot_axis(grouping, schema.slotted(grouping).labels, where)
+
+
+def inner_axis(grouping: Grouping, schema: Schema, where: Predicate) -> Axis:
+    axis = axis_of(grouping, schema, where)
+    return replace(axis if axis.size else axis_of(grouping, schema, TRUE), inner=True)
+
+
+def ranks_of(grouping: Grouping, axis: Axis, schema: Schema) -> Sequence[Label]:
+    """What the groups sort by: their labels, but for bins their edges."""
+    if isinstance(grouping, str) and isinstance(schema.column(grouping), BinnedColumn):
+        return [None if label is None else group for group, label in enumerate(axis.labels)]
+    return axis.labels
+
+
+def _slot_axis(
+    column: str, label_of_slot: Sequence[Label], where: Predicate, order: Sequence[Label] = ()
+) -> SlotAxis:
+    possible = np.broadcast_to(
+        may_hold(where, {column: np.arange(len(label_of_slot))}), len(label_of_slot)
+    )
+    seen = dict.fromkeys(label for label, kept in zip(label_of_slot, possible, strict=True) if kept)
+    labels = [label for label in order if label in seen] or seen
+    groups = {label: group for group, label in enumerate(labels)}
+    return SlotAxis(tuple(groups), column, tuple(groups.get(label, 0) for label in label_of_slot))
+
+
+def _case_axis(cases: Cases, schema: Schema, where: Predicate) -> Axis:
+    given = [case.then for case in cases.cases] + [cases.otherwise]
+    if len({is_number(label) or type(label) for label in given if label is not None}) > 1:
+        raise InvalidInput(f"The cases of {cases.name!r} mix texts, numbers or truth values.")
+    predicates = [resolve(case.when, schema) for case in cases.cases] + [TRUE]
+    reachable = [
+        (predicate, label)
+        for predicate, label in zip(predicates[: predicates.index(TRUE) + 1], given, strict=False)
+        if predicate != FALSE
+    ]
+    labels = tuple(sorted(dict.fromkeys(label for _, label in reachable), key=lambda x: x is None))
+    axis = CaseAxis(labels, tuple((each, labels.index(label)) for each, label in reachable))
+    if len(columns := axis.columns) == 1 and (name := min(columns),) in schema.histograms:
+        groups = axis.groups({name: np.arange(schema.slotted(name).size)})
+        return _slot_axis(name, [labels[group] for group in groups.tolist()], where, labels)
+    return axis
+
+
+def _place_axis(place: Place, schema: Schema, where: Predicate) -> Axis:
+    column, labels = schema.column(place.column), tuple(range(place.base))
+    known = resolve(~IsNull(column=place.column), schema)
+    if not implies(where, known):
+        raise InvalidInput(f"NULL has no digits: filter on {place.column!r} IS NOT NULL.")
+    if isinstance(column, RangeColumn):
+        digits = tuple(slot // place.unit % place.base for slot in range(column.size))
+        return SlotAxis(labels, place.column, digits)
+    if isinstance(column, WideColumn) and place.unit.bit_count() == 1:
+        reaches_top = place.unit * place.base > column.span[1] - column.span[0]
+        axis = DigitAxis(labels, place.column, place.unit.bit_length() - 1)
+        if (
+            reaches_top or place.base.bit_count() == 1
+        ) and axis.first_plane + axis.width <= column.digits:
+            return axis
+    raise InvalidInput("A place needs a range column, or binary digits of a wide number.")

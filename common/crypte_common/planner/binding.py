@@ -1,0 +1,165 @@
+"""A plan bound to a schema: its axes, and the measures that each of its aggregates needs."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from functools import cached_property
+
+from crypte_common import limits
+from crypte_common.errors import InvalidInput, LimitExceeded
+from crypte_common.planner.axes import Axis, axis_of, inner_axis
+from crypte_common.planner.tallies import (
+    Above,
+    Best,
+    GroupsWithin,
+    Measure,
+    NearRank,
+    Scores,
+    Selection,
+    Stable,
+    Summand,
+    Tally,
+    Top,
+)
+from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, each_test
+from crypte_common.query.matching import resolve
+from crypte_common.query.picks import (
+    AboveThreshold,
+    BestCounts,
+    BestScore,
+    NearQuantile,
+    StableCounts,
+    TopGroups,
+)
+from crypte_common.query.plan import Case, Cases, Grouping, Place, Plan
+from crypte_common.query.predicates import Predicate, join
+from crypte_common.query.terms import Aggregate, Count, CountGroups, Moment, Quantile, Share
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import WideColumn
+
+Axes = tuple[Axis, ...]
+
+
+class Binding:
+    def __init__(self, plan: Plan, schema: Schema) -> None:
+        self.plan, self.schema = plan, schema
+        self._aggregates = list(dict.fromkeys(t for t in plan.terms() if isinstance(t, Aggregate)))
+        self._check_size()
+        self._predicates: dict[Condition, Predicate] = {ALWAYS: resolve(plan.where, schema)}
+        self.axes = tuple(axis_of(each, schema, self._predicate(ALWAYS)) for each in plan.by)
+        if not all(axis.size for axis in self.axes):
+            raise InvalidInput("The filter rules out every group, whatever the data.")
+        if len(set(self.axes)) < len(self.axes):
+            raise InvalidInput("Two of the groupings are the same.")
+
+    @property
+    def levels(self) -> list[Axes]:
+        """The plan's axes, and then those of each level of subtotals."""
+        return [self.axes[: len(self.axes) - dropped] for dropped in range(self.plan.rollup + 1)]
+
+    @cached_property
+    def pick(self) -> Selection | None:
+        everything = Tally(self._predicate(ALWAYS), self.axes)
+        match pick := self.plan.pick:
+            case None:
+                return None
+            case TopGroups():
+                return Top(everything, min(pick.k, everything.cells))
+            case BestCounts():
+                each = (Tally(self._predicate(only), ()) for only in pick.candidates.values())
+                return Best(tuple(each), pick.k)
+            case BestScore():
+                return self._scores(pick)
+            case NearQuantile():
+                [histogram] = self.tallies(Quantile(column=pick.column, bins=pick.bins), self.axes)
+                labels = [label for label in histogram.axes[-1].labels if label is not None]
+                if labels != sorted(labels):
+                    raise InvalidInput(f"The values of {pick.column!r} are not declared in order.")
+                return NearRank(histogram, Fraction(round(1000 * pick.fraction), 1000))
+            case StableCounts():
+                return Stable(everything, pick.delta)
+            case AboveThreshold():
+                return Above(everything, pick.threshold)
+
+    def measures(self) -> Iterator[Measure]:
+        if pick := self.pick:
+            yield pick
+        for axes in self.levels:
+            for aggregate in self._aggregates:
+                if isinstance(aggregate, CountGroups):
+                    yield self.groups_within(aggregate, axes)
+                else:
+                    yield from self.tallies(aggregate, axes)
+
+    def tallies(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Tally]:
+        """For a moment: the count, the centred sum and the centred squares, as far as needed."""
+        if isinstance(aggregate, Count):
+            return [Tally(self._predicate(aggregate.only), axes)]
+        if isinstance(aggregate, Share):
+            passes = Cases(name="test", cases=(Case(when=aggregate.test, then=1),), otherwise=0)
+            return [self._with_inner(aggregate.only, axes, [passes])]
+        summand = Summand.of(aggregate.column, self.schema)
+        known = all_of(aggregate.only, ~IsNull(column=aggregate.column))
+        if isinstance(aggregate, Quantile):
+            return [self._with_inner(known, axes, [self._histogram(aggregate)])]
+        count = Tally(self._predicate(known), axes)
+        if aggregate.statistic == "sum" and not self._has_mean(aggregate):
+            return [replace(count, summand=summand)]
+        powers = (1,) if aggregate.statistic in ("sum", "avg") else (1, 2)
+        return [count, *(replace(count, summand=summand.centred_power(p)) for p in powers)]
+
+    def groups_within(self, aggregate: CountGroups, axes: Axes) -> GroupsWithin:
+        tally = self._with_inner(aggregate.only, axes, list(dict.fromkeys(aggregate.of)))
+        return GroupsWithin(tally, aggregate.at_least, aggregate.at_most)
+
+    def _scores(self, pick: BestScore) -> Scores:
+        rows = [Counter[Tally]() for _ in pick.candidates]
+        for row, terms in zip(rows, pick.candidates.values(), strict=True):
+            for term in terms:
+                row[Tally(self._predicate(term.when), ())] += term.points
+        tallies = tuple(dict.fromkeys(tally for row in rows for tally in row))
+        return Scores(tallies, tuple(tuple(row[tally] for tally in tallies) for row in rows))
+
+    def _has_mean(self, moment: Moment) -> bool:
+        """If so, the sum follows from what is measured for that."""
+        return any(
+            isinstance(other, Moment)
+            and other.statistic != "sum"
+            and (other.column, other.only) == (moment.column, moment.only)
+            for other in self._aggregates
+        )
+
+    def _histogram(self, quantile: Quantile) -> str | Place:
+        if not isinstance(column := self.schema.column(quantile.column), WideColumn):
+            return quantile.column
+        unit, bins = column.binned(quantile.bins)
+        return Place(name="bin", column=quantile.column, unit=unit, base=bins)
+
+    def _with_inner(self, only: Condition, axes: Axes, inner: Sequence[Grouping]) -> Tally:
+        predicate = self._predicate(only)
+        return Tally(
+            predicate, (*axes, *(inner_axis(each, self.schema, predicate) for each in inner))
+        )
+
+    def _predicate(self, only: Condition) -> Predicate:
+        if only not in self._predicates:
+            own = resolve(only, self.schema)
+            self._predicates[only] = join(True, [self._predicates[ALWAYS], own])
+        return self._predicates[only]
+
+    def _check_size(self) -> None:
+        plan = self.plan
+        conditions = [plan.where, plan.having, *(each.only for each in self._aggregates)]
+        conditions += [each.test for each in self._aggregates if isinstance(each, Share)]
+        conditions += [c.when for each in plan.by if isinstance(each, Cases) for c in each.cases]
+        conditions += plan.pick.candidates.values() if isinstance(plan.pick, BestCounts) else ()
+        if isinstance(plan.pick, BestScore):
+            conditions += [term.when for terms in plan.pick.candidates.values() for term in terms]
+        if (
+            len(conditions) > limits.CONDITIONS + 2
+            or sum(1 for each in conditions for _ in each_test(each)) > limits.CONDITIONS
+        ):
+            raise LimitExceeded(f"A query may hold at most {limits.CONDITIONS:,} comparisons.")
+        if sum(1 for _ in plan.terms()) > limits.TERMS:
+            raise LimitExceeded(f"A query may hold at most {limits.TERMS:,} terms.")

@@ -1,0 +1,94 @@
+"""How a tally is read from the totals."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from crypte_common import limits
+from crypte_common.crypto.paillier import Slots
+from crypte_common.encoding.totals import Layout
+from crypte_common.errors import LimitExceeded
+from crypte_common.planner.halving import Halving
+from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.planner.tallies import Tally
+from crypte_common.query.predicates import Indices, may_hold
+from crypte_common.schema import Histogram
+
+_MASKED_CHANGE = 2**20  # over masks of 62 bits, a statistical distance of 2^-42
+
+
+_UNUSED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Gather:
+    """The recipe for one tally, which both servers derive from the plan.
+
+    The AS multiplies the ciphertexts of each list in `products` into one. Slot j of product i
+    then counts towards the tally's cell `targets[i, j]`, or towards none, `weights[i, j]`
+    times.
+    """
+
+    products: list[list[int]]
+    targets: Indices
+    weights: Slots
+    cells: int
+
+    def add_up(self, slots: Slots) -> Slots:
+        """Each cell's sum of its slots, modulo 2^64."""
+        sums = np.zeros(self.cells, np.uint64)
+        used = self.targets != _UNUSED
+        np.add.at(sums, self.targets[used], (slots * self.weights)[used])
+        return sums
+
+    def spread(self, values: Slots) -> Slots:
+        """Slots that hold each cell's value in the first slot of that cell."""
+        slots = np.zeros(self.targets.size, np.uint64)
+        cells, first = np.unique(self.targets, return_index=True)
+        slots[first[cells != _UNUSED]] = values[cells[cells != _UNUSED]]
+        return slots.reshape(self.targets.shape)
+
+
+def gathers_of(
+    layout: Layout, physical: PhysicalPlan, halvings: Iterable[Halving] = ()
+) -> dict[Tally, Gather]:
+    """The recipe for each tally that the totals cover, in the plan's order."""
+    covered = {tally: histogram for tally, histogram in physical.covering.items() if histogram}
+    covered |= {halving.both: halving.histogram for halving in halvings}
+    # For each tally, one person changes two cells, and two in each histogram that shares a
+    # ciphertext with its own.
+    changed = (
+        2 * min(len(layout.schema.histograms), 2 * layout.slots) * layout.schema.rows_per_person
+    )
+    if len(covered) * changed > _MASKED_CHANGE:
+        raise LimitExceeded("With so many rows per person, ask for fewer measures at once.")
+    gathers = {tally: _gather(layout, tally, histogram) for tally, histogram in covered.items()}
+    if (count := sum(len(each.products) for each in gathers.values())) > limits.DECRYPTIONS:
+        raise LimitExceeded(
+            f"The query needs {count:,} decryptions; the limit is {limits.DECRYPTIONS:,}."
+        )
+    return gathers
+
+
+def _gather(layout: Layout, tally: Tally, histogram: Histogram) -> Gather:
+    cells = layout.schema.cells(histogram)
+    slots = dict(
+        zip(histogram, np.indices(layout.schema.shape(histogram)).reshape(-1, cells), strict=True)
+    )
+    group = np.zeros(cells, np.intp)
+    for axis in tally.axes:
+        group = group * axis.size + axis.groups(slots)
+    passes = np.broadcast_to(may_hold(tally.predicate, slots), cells)
+    places = layout.positions[histogram][passes]
+
+    targets = np.full((layout.ciphertexts, layout.slots), _UNUSED)
+    targets.flat[places] = group[passes]
+    weights = np.ones(targets.shape, np.uint64)
+    if summand := tally.summand:
+        weights.flat[places] = summand.slot_weights()[slots[summand.column][passes]]
+    alike: dict[bytes, list[int]] = {}
+    for index in np.unique(places // layout.slots).tolist():
+        alike.setdefault(targets[index].tobytes() + weights[index].tobytes(), []).append(index)
+    leaders = [each[0] for each in alike.values()]
+    return Gather(list(alike.values()), targets[leaders], weights[leaders], tally.cells)

@@ -1,0 +1,1 @@
+"""What an analyst can ask, before it meets a schema."""

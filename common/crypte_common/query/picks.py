@@ -1,0 +1,90 @@
+"""Measurements that select: they release a choice, and keep the numbers behind it hidden."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StrictInt, model_validator
+
+from crypte_common import limits
+from crypte_common.accounting.budget import Delta, Epsilon
+from crypte_common.model import Model, Name
+from crypte_common.query.conditions import Condition
+from crypte_common.query.terms import PositiveSize, Size
+
+SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,47}$")]
+
+
+class TopGroups(Model):
+    """The `k` groups with the most rows, largest first."""
+
+    kind: Literal["top_groups"] = "top_groups"
+    k: PositiveSize = 1
+
+
+class BestCounts(Model):
+    """The `k` candidates that most rows meet, where a row may meet several."""
+
+    kind: Literal["best_counts"] = "best_counts"
+    candidates: dict[Name, Condition] = Field(min_length=2, max_length=limits.CANDIDATES)
+    k: PositiveSize = 1
+
+    @model_validator(mode="after")
+    def _check_k(self) -> Self:
+        if self.k > len(self.candidates):
+            raise ValueError(f"cannot pick {self.k} of {len(self.candidates)} candidates")
+        return self
+
+
+class Points(Model):
+    """What each row that meets `when` adds to a score."""
+
+    when: Condition
+    points: Annotated[StrictInt, Field(ge=-1000, le=1000)] = 1
+
+
+class BestScore(Model):
+    """One candidate, by the exponential mechanism."""
+
+    kind: Literal["best_score"] = "best_score"
+    candidates: dict[Name, Annotated[tuple[Points, ...], Field(min_length=1)]] = Field(
+        min_length=2, max_length=limits.CANDIDATES
+    )
+
+
+class NearQuantile(Model):
+    """For each group, a value near a quantile, by the exponential mechanism."""
+
+    kind: Literal["near_quantile"] = "near_quantile"
+    column: Name
+    fraction: Annotated[float, Field(ge=0, le=1)] = 0.5  # taken to three places
+    bins: Annotated[StrictInt, Field(ge=2, le=limits.VALUES_PER_COLUMN)] = 1024
+
+
+class StableCounts(Model):
+    """The groups that occur often enough to be named, with their noisy counts."""
+
+    kind: Literal["stable_counts"] = "stable_counts"
+    delta: Delta
+
+
+class AboveThreshold(Model):
+    """One question of a sparse-vector session. Question 0 pays for all, until one is above."""
+
+    kind: Literal["above_threshold"] = "above_threshold"
+    session: SessionId
+    number: Size = Field(alias="question")
+    epsilon: Epsilon
+    threshold: Size
+
+    def query_id(self, back: int = 0) -> str:
+        return f"{self.session}.{self.number - back}"
+
+    def follows(self, earlier: object) -> bool:
+        """Whether `earlier` is the question before this one."""
+        fields = {"session": self.session, "number": self.number - 1, "epsilon": self.epsilon}
+        return isinstance(earlier, AboveThreshold) and earlier == earlier.model_copy(update=fields)
+
+
+Pick = Annotated[
+    TopGroups | BestCounts | BestScore | NearQuantile | StableCounts | AboveThreshold,
+    Field(discriminator="kind"),
+]

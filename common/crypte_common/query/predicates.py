@@ -1,0 +1,145 @@
+"""Predicates: AND and OR over facts that can be read straight off an encoded row.
+
+Unlike a condition, a predicate has no negation and no third truth value.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Among:
+    """The row's slot in `column` is one of some slots: those whose byte in `flags` is 1."""
+
+    column: str
+    flags: bytes
+
+    @property
+    def slots(self) -> Mask:
+        return np.frombuffer(self.flags, np.bool_)
+
+
+@dataclass(frozen=True)
+class Digit:
+    """One plane of a wide number has the given value."""
+
+    column: str
+    plane: int
+    value: bool
+
+
+@dataclass(frozen=True)
+class Junction:
+    """All of `terms` hold (`conjunctive`), or any of them."""
+
+    conjunctive: bool = field(compare=False)
+    terms: tuple["Predicate", ...] = field(compare=False, repr=False)
+    digest: bytes = field(init=False)  # stands for both, so that comparing never recurses
+
+    def __post_init__(self) -> None:
+        digest = hashlib.sha256(repr((self.conjunctive, self.terms)).encode()).digest()
+        object.__setattr__(self, "digest", digest)
+
+
+Leaf = Among | Digit
+Predicate = Leaf | Junction
+
+TRUE = Junction(conjunctive=True, terms=())
+FALSE = Junction(conjunctive=False, terms=())
+
+
+def among(column: str, slots: Mask) -> Predicate:
+    return TRUE if slots.all() else Among(column, slots.tobytes()) if slots.any() else FALSE
+
+
+def join(conjunctive: bool, terms: Sequence[Predicate]) -> Predicate:
+    """A flat junction with constants folded and one set of slots per column, since gates cost."""
+    merge = np.logical_and if conjunctive else np.logical_or
+    slots: dict[str, Mask] = {}
+    rest: list[Predicate] = []
+    for term in terms:
+        for part in parts(term, conjunctive):
+            if isinstance(part, Among):
+                slots[part.column] = merge(slots.get(part.column, conjunctive), part.slots)
+            else:
+                rest.append(part)
+    neutral, absorbing = (TRUE, FALSE) if conjunctive else (FALSE, TRUE)
+    merged = [among(column, mask) for column, mask in slots.items()]
+    kept = tuple(term for term in dict.fromkeys((*merged, *rest)) if term != neutral)
+    if absorbing in kept:
+        return absorbing
+    return kept[0] if len(kept) == 1 else Junction(conjunctive, kept)
+
+
+def parts(predicate: Predicate, conjunctive: bool) -> tuple[Predicate, ...]:
+    """The terms of `predicate`, read as a junction of the given kind."""
+    if isinstance(predicate, Junction) and predicate.conjunctive == conjunctive:
+        return predicate.terms
+    return (predicate,)
+
+
+def implies(stronger: Predicate, weaker: Predicate) -> bool:
+    """True if each term of the weaker is plainly implied by one of the stronger."""
+
+    def follows(term: Predicate, wanted: Predicate) -> bool:
+        if isinstance(term, Among) and isinstance(wanted, Among) and term.column == wanted.column:
+            return bool((term.slots <= wanted.slots).all())
+        return term in (wanted, FALSE)
+
+    given = parts(stronger, conjunctive=True)
+    return all(any(follows(term, wanted) for term in given) for wanted in parts(weaker, True))
+
+
+def negation(predicate: Predicate) -> Predicate:
+    match predicate:
+        case Among():
+            return among(predicate.column, ~predicate.slots)
+        case Digit():
+            return Digit(predicate.column, predicate.plane, not predicate.value)
+        case Junction():
+            return Junction(not predicate.conjunctive, tuple(map(negation, predicate.terms)))
+
+
+def layers(predicates: Iterable[Predicate]) -> list[list[Predicate]]:
+    """Each distinct part once: the leaves, and then each layer of junctions over earlier ones."""
+    heights: dict[Predicate, int] = {}
+    waiting = list(predicates)
+    while waiting:
+        terms = top.terms if isinstance(top := waiting[-1], Junction) else ()
+        if unknown := [term for term in terms if term not in heights]:
+            waiting += unknown
+        else:
+            below = max((heights[term] for term in terms), default=0)
+            heights[waiting.pop()] = below + isinstance(top, Junction)
+    stacked: list[list[Predicate]] = [[] for _ in range(max(heights.values(), default=0) + 1)]
+    for predicate, height in heights.items():
+        stacked[height].append(predicate)
+    return stacked
+
+
+def gates_of(predicates: Iterable[Predicate]) -> int:
+    junctions = (each for layer in layers(predicates) for each in layer)
+    return sum(len(each.terms[1:]) for each in junctions if isinstance(each, Junction))
+
+
+def columns_of(predicate: Predicate) -> set[str]:
+    return {leaf.column for leaf in layers([predicate])[0] if not isinstance(leaf, Junction)}
+
+
+def may_hold(predicate: Predicate, slots: Mapping[str, Indices]) -> Mask:
+    """Evaluate on known slots. A fact about any other column might hold, so it counts as true."""
+    if isinstance(predicate, Junction):
+        merge = np.logical_and if predicate.conjunctive else np.logical_or
+        verdicts = (may_hold(term, slots) for term in predicate.terms)
+        return reduce(merge, verdicts, np.array(predicate.conjunctive))
+    if isinstance(predicate, Among) and predicate.column in slots:
+        return predicate.slots[slots[predicate.column]]
+    return np.array(True)

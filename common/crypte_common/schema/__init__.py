@@ -1,0 +1,104 @@
+"""A dataset's schema: its columns, its views, and what one person may contribute."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Literal, Self
+
+from pydantic import Field, StrictBool, StrictInt, model_validator
+
+from crypte_common import limits
+from crypte_common.errors import InvalidInput
+from crypte_common.model import Model, Name, digest
+from crypte_common.schema.columns import (
+    Column,
+    SlottedColumn,
+    Text,
+    WideColumn,
+    fold,
+    require_distinct,
+)
+
+Histogram = tuple[str, ...]
+"""The columns of one histogram in the totals: a single column, or a view."""
+
+
+class Person(Model):
+    """Every person in an upload is cut or padded with blank rows to exactly `max_rows`."""
+
+    id: Text = Field(min_length=1)  # a column of the owner's file, which is never uploaded
+    max_rows: StrictInt = Field(ge=1, le=limits.ROWS_PER_PERSON)
+
+
+class Schema(Model):
+    version: Literal[1] = 1
+    description: Text = ""
+    columns: dict[Name, Column] = Field(min_length=1, max_length=limits.COLUMNS)
+    views: tuple[Histogram, ...] = ()
+    rows: StrictBool = True
+    person: Person | None = None
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest("crypte schema", self.canonical())[:32]
+
+    @cached_property
+    def histograms(self) -> tuple[Histogram, ...]:
+        slotted = (n for n, column in self.columns.items() if isinstance(column, SlottedColumn))
+        return tuple(dict.fromkeys((*((name,) for name in slotted), *self.views)))
+
+    @property
+    def rows_per_person(self) -> int:
+        return self.person.max_rows if self.person else 1
+
+    def column(self, name: str) -> Column:
+        if name not in self.columns:
+            raise InvalidInput(f"No column {name!r}. The columns are: {', '.join(self.columns)}.")
+        return self.columns[name]
+
+    def slotted(self, name: str) -> SlottedColumn:
+        if isinstance(column := self.column(name), WideColumn):
+            raise InvalidInput(f"{name!r} is a wide number, with too many values to group by.")
+        return column
+
+    def shape(self, names: Iterable[str]) -> tuple[int, ...]:
+        return tuple(self.slotted(name).size for name in names)
+
+    def cells(self, names: Iterable[str]) -> int:
+        return math.prod(self.shape(names))
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        require_distinct("the column", self.columns)
+        # JavaScript moves such keys to the front of an object, and order fixes the layout.
+        if any(name.isdecimal() or not fold(name) for name in self.columns):
+            raise ValueError("a column's name cannot be a number or blank; see `headers`")
+        for name, column in self.columns.items():
+            if self.person and fold(self.person.id) in map(fold, (name, *column.headers)):
+                raise ValueError("the person's id never leaves the owner, so it cannot be a column")
+            if isinstance(column, WideColumn) and not self.rows:
+                raise ValueError(f"the wide number {name!r} needs rows; use `bins` instead")
+        return self
+
+    @model_validator(mode="after")
+    def _check_views(self) -> Self:
+        for view in self.views:
+            for name in view:
+                if not isinstance(self.columns.get(name), SlottedColumn):
+                    raise ValueError(f"a view names {name!r}, which is no column, or a wide number")
+            if len(view) < 2 or len(set(view)) < len(view):
+                raise ValueError("a view needs two or more different columns")
+        return self
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if sum(column.planes for column in self.columns.values()) > limits.PLANES:
+            raise ValueError(f"the columns may have at most {limits.PLANES:,} values in all")
+        if (slots := sum(map(self.cells, self.histograms))) > limits.TOTALS_SLOTS:
+            raise ValueError(
+                f"the columns and views have {slots:,} cells; the limit is {limits.TOTALS_SLOTS:,}"
+            )
+        return self

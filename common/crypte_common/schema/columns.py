@@ -1,0 +1,268 @@
+"""The kinds of column that a schema can declare."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PlainSerializer,
+    StrictInt,
+    StrictStr,
+    Tag,
+    model_validator,
+)
+
+from crypte_common import limits
+from crypte_common.accounting.budget import plain
+from crypte_common.model import Model
+
+Value = str | int | bool
+Edge = Decimal | date
+
+_LARGEST = 2**53  # JavaScript's JSON parser would round a larger integer
+Text = Annotated[StrictStr, Field(max_length=10_000)]
+WholeNumber = Annotated[StrictInt, Field(gt=-_LARGEST, lt=_LARGEST)]
+ExactNumber = Annotated[
+    Decimal,
+    Field(gt=-_LARGEST, lt=_LARGEST, decimal_places=9),
+    PlainSerializer(plain, when_used="json"),
+]
+
+
+# Word processors curl quotes and lengthen dashes. Copied text brings invisible marks along.
+_TYPOGRAPHY = str.maketrans(
+    "\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212",
+    "''\"\"----",
+    "\u00ad\u200b\u200e\u200f\u2060\ufeff",
+)
+
+
+def fold(text: str) -> str:
+    """The form in which names and values are matched: case, spacing and typography do not count."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    return " ".join(text.split()).casefold()
+
+
+def require_distinct(what: str, texts: Iterable[str]) -> None:
+    for text, times in Counter(map(fold, texts)).items():
+        if times > 1:
+            raise ValueError(f"{what} {text!r} appears twice (letter case and spacing aside)")
+
+
+Spelling = Annotated[Text, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
+
+
+class _Column(Model):
+    missing: tuple[Spelling, ...] | None = None  # adds NULL, for these and for the empty cell
+    headers: tuple[Text, ...] = ()  # other names that owners' files have for it
+    description: Text = ""
+
+    @property
+    def nullable(self) -> bool:
+        return self.missing is not None
+
+
+class SlottedColumn(_Column):
+    """A column with a slot for each value, of which a row sets exactly one."""
+
+    @property
+    def declared(self) -> tuple[Value, ...]:
+        raise NotImplementedError
+
+    @cached_property
+    def labels(self) -> tuple[Value | None, ...]:
+        """What each slot stands for. NULL comes last."""
+        return (*self.declared, None) if self.nullable else self.declared
+
+    @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @property
+    def planes(self) -> int:
+        return self.size
+
+
+class ValuesColumn(SlottedColumn):
+    values: tuple[Text | WholeNumber, ...] = Field(
+        min_length=1, max_length=limits.VALUES_PER_COLUMN
+    )
+    aliases: dict[str, tuple[Text | WholeNumber, ...]] = {}
+    other: Text | WholeNumber | None = None  # takes every value that is not declared
+
+    @property
+    def declared(self) -> tuple[Value, ...]:
+        extra = () if self.other is None or self.other in self.values else (self.other,)
+        return (*self.values, *extra)
+
+    @model_validator(mode="after")
+    def _check_values(self) -> Self:
+        if len({type(value) for value in self.declared}) > 1:
+            raise ValueError("values must be all text or all whole numbers")
+        if any(not fold(str(value)) for value in self.declared):
+            raise ValueError("an empty value is NULL: declare it with `missing = []`")
+        if unknown := self.aliases.keys() - set(map(str, self.declared)):
+            raise ValueError(f"there are aliases for {min(unknown)!r}, which is not a value")
+        aliases = (alias for each in self.aliases.values() for alias in each)
+        nulls = {fold(spelling) for spelling in self.missing or ()} | {""}
+        require_distinct("the value", map(str, (*self.declared, *aliases, *nulls)))
+        return self
+
+
+class BooleanColumn(SlottedColumn):
+    boolean: Literal[True]
+    aliases: dict[Literal["true", "false"], tuple[Text | WholeNumber, ...]] = {}
+
+    @property
+    def declared(self) -> tuple[Value, ...]:
+        return False, True
+
+    @model_validator(mode="after")
+    def _check_aliases(self) -> Self:
+        aliases = (str(alias) for each in self.aliases.values() for alias in each)
+        nulls = {fold(spelling) for spelling in self.missing or ()} | {""}
+        require_distinct("the value", ("true", "false", *aliases, *nulls))
+        return self
+
+
+class RangeColumn(SlottedColumn):
+    range: tuple[WholeNumber, WholeNumber]
+
+    @property
+    def declared(self) -> tuple[Value, ...]:
+        return tuple(range(self.range[0], self.range[1] + 1))
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        low, high = self.range
+        if low > high:
+            raise ValueError("a range is [lowest, highest]")
+        if high - low >= limits.VALUES_PER_COLUMN:
+            raise ValueError(
+                f"a range may hold at most {limits.VALUES_PER_COLUMN} numbers; "
+                "use `bounds` or `bins` for a wider one"
+            )
+        return self
+
+
+def _edge_text(edge: object) -> str:
+    try:
+        return date.fromisoformat(str(edge)).isoformat() if _is_date(str(edge)) else _number(edge)
+    except (ValueError, ArithmeticError):
+        raise ValueError("an edge is a number, inf, -inf or a date such as 2024-01-31") from None
+
+
+def _is_date(text: str) -> bool:
+    return text.count("-") == 2 and text[:4].isdecimal()
+
+
+def _number(edge: object) -> str:
+    if (number := Decimal(str(edge))).is_infinite():
+        return "inf" if number > 0 else "-inf"
+    if not (abs(number) < _LARGEST and number == round(number, 9)):
+        raise ValueError
+    return plain(number)
+
+
+class BinnedColumn(SlottedColumn):
+    """Numbers or dates, of which only the bin is kept. A bin includes its lower edge only."""
+
+    bins: tuple[Annotated[str, BeforeValidator(_edge_text)], ...] = Field(
+        min_length=2, max_length=limits.VALUES_PER_COLUMN + 1
+    )
+    names: tuple[Text, ...] | None = None
+
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        return tuple(date.fromisoformat(e) if _is_date(e) else Decimal(e) for e in self.bins)
+
+    @property
+    def holds_dates(self) -> bool:
+        return _is_date(self.bins[0])
+
+    @property
+    def declared(self) -> tuple[Value, ...]:
+        return self.names or tuple(f"[{low}, {high})" for low, high in pairwise(self.bins))
+
+    @model_validator(mode="after")
+    def _check_bins(self) -> Self:
+        if len(set(map(type, self.edges))) > 1:
+            raise ValueError("the edges must be all numbers or all dates")
+        if sorted(set(self.edges)) != list(self.edges):
+            raise ValueError("the edges must rise")
+        if self.names is not None and len(self.names) != len(self.bins) - 1:
+            raise ValueError(f"{len(self.bins)} edges need {len(self.bins) - 1} names")
+        require_distinct("the name", self.names or ())
+        return self
+
+
+class WideColumn(_Column):
+    """A number with too many values for a slot each. A row holds its steps above the lower bound.
+
+    Its planes are that count in binary, lowest bit first, and then whether the number is known.
+    """
+
+    bounds: tuple[ExactNumber, ExactNumber]
+    step: Annotated[ExactNumber, Field(gt=0)] = Decimal(1)
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        """The bounds, in steps."""
+        low, high = (int(Fraction(bound) / Fraction(self.step)) for bound in self.bounds)
+        return low, high
+
+    @property
+    def digits(self) -> int:
+        return (self.span[1] - self.span[0]).bit_length()
+
+    @property
+    def planes(self) -> int:
+        return self.digits + self.nullable
+
+    def binned(self, most: int) -> tuple[int, int]:
+        """The steps in a bin, a power of two, and the number of bins, which is at most `most`."""
+        unit = 1 << max(0, self.digits - (most.bit_length() - 1))
+        return unit, (self.span[1] - self.span[0]) // unit + 1
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.bounds[0] >= self.bounds[1]:
+            raise ValueError("bounds are [lowest, highest]")
+        if any(Fraction(bound) % Fraction(self.step) for bound in self.bounds):
+            raise ValueError("the bounds must be multiples of the step")
+        if max(map(abs, self.span)) >= limits.STEPS:
+            raise ValueError(f"a bound may be at most {limits.STEPS:,} steps from zero")
+        return self
+
+
+_KINDS = ("values", "range", "bounds", "bins", "boolean")
+
+
+def _kind(column: object) -> str | None:
+    keys = column if isinstance(column, dict) else getattr(column, "model_fields_set", ())
+    kinds = [f"({kind})" for kind in _KINDS if kind in keys]
+    return kinds[0] if len(kinds) == 1 else None
+
+
+Column = Annotated[
+    Annotated[ValuesColumn, Tag("(values)")]
+    | Annotated[RangeColumn, Tag("(range)")]
+    | Annotated[WideColumn, Tag("(bounds)")]
+    | Annotated[BinnedColumn, Tag("(bins)")]
+    | Annotated[BooleanColumn, Tag("(boolean)")],
+    Discriminator(
+        _kind,
+        custom_error_type="column_kind",
+        custom_error_message=f"a column needs exactly one of {', '.join(_KINDS)}",
+    ),
+]

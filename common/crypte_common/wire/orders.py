@@ -1,0 +1,172 @@
+"""What the AS asks of the CSP. The ledger stores charged orders, so old ones must still parse."""
+
+from dataclasses import replace
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from crypte_common.accounting.accounts import Charge
+from crypte_common.accounting.budget import Amount, Delta, Epsilon
+from crypte_common.accounting.chain import Entry, Head
+from crypte_common.model import DatasetName, Identifier, Model, Name
+from crypte_common.planner.physical import PhysicalPlan, plan_tables
+from crypte_common.query.plan import Noise, TableSet
+from crypte_common.schema import Schema
+from crypte_common.wire.datasets import RowCount
+
+PROCEED = b"proceed"
+"""On the channel: from the CSP, the order is accepted; from the AS, release the answer."""
+PRECOMPUTE = b"precompute"
+"""In place of an order: add a slice to the connection's stock."""
+NO_MORE_ROWS = b"no more rows"
+
+
+class Charged(Model):
+    """One attempt at something that spends budget. Each has masks and shares of its own."""
+
+    version: Literal[1] = 1
+    dataset: DatasetName
+    dataset_id: Identifier
+    query_id: Identifier
+    attempt: Identifier
+    analyst: Name
+    epsilon: Amount
+    delta: Amount = Decimal()
+    snapshot: Identifier
+    generation: int  # rises with each withdrawal
+    rows: RowCount
+    head: Head  # of the AS's mirror; a ledger that lacks it has been rolled back
+
+    @property
+    def charge(self) -> Charge:
+        return Charge(self.analyst, self.epsilon, self.delta)
+
+
+class Route(Model):
+    """Where the cells of one tally that the totals do not cover come from."""
+
+    cached: Identifier | None = None
+    scan: RowCount | None = None  # the pass over the rows that adds to them
+    halved: bool = False  # scan one of two groups, and take the other from the totals
+
+
+class Order(Charged):
+    kind: Literal["query", "cache"] = "query"  # "cache" stops short of noise, charge and release
+    plans: TableSet
+    noise: Noise
+    renyi_order: int | None = None
+    routes: tuple[Route, ...] = ()
+    indexes: tuple[Identifier, ...] = ()
+    spread: tuple[RowCount, ...] | None = None  # with a cluster: the passes that run as tasks
+    # In a sparse vector: the attempt that paid, from which its threshold's noise is derived.
+    threshold_id: Identifier | None = None
+
+    @property
+    def charge(self) -> Charge:
+        return replace(super().charge, gaussian="needs" if self.renyi_order else None)
+
+    def is_spread(self, number: int) -> bool:
+        return number in (self.spread or ())
+
+    def planned(self, schema: Schema) -> PhysicalPlan:
+        physical = plan_tables(self.plans, schema, self.epsilon, self.noise, self.renyi_order)
+        return replace(physical, rows=self.rows, on_cluster=self.spread is not None)
+
+
+class TaskOrder(Model):
+    """One run of a task: a scan of some blocks, whose share the CSP keeps for the order."""
+
+    version: Literal[1] = 1
+    kind: Literal["task"] = "task"
+    order: Order
+    scan: RowCount  # the pass
+    task: RowCount
+    run: Identifier  # new each time that the task runs
+
+
+class Runs(Model):
+    """In place of a pass's blocks: for each of its tasks in turn, the one run that counts."""
+
+    runs: tuple[Identifier, ...]
+    rows: RowCount
+
+
+class IndexOrder(Charged):
+    kind: Literal["index"] = "index"
+    column: Name
+    epsilon: Epsilon
+    delta: Delta
+    kept: tuple[Identifier, ...] = ()  # the earlier indexes that no withdrawal has destroyed
+
+
+class CheckOrder(Model):
+    """Compare some uploads' totals with their rows. It opens one bit, and is free."""
+
+    version: Literal[1] = 1
+    kind: Literal["check"] = "check"
+    dataset: DatasetName
+    dataset_id: Identifier
+    seed: bytes = Field(min_length=16, max_length=16)
+
+
+_Orders = Order | IndexOrder | CheckOrder | TaskOrder
+AnyOrder = TypeAdapter[_Orders](Annotated[_Orders, Field(discriminator="kind")])
+
+
+class Missing(Model):
+    """In place of PROCEED: cached cells or indexes that the CSP does not have."""
+
+    missing: tuple[Identifier, ...]
+
+
+class TotalsOrder(Model):
+    """An order that needs no rounds, with the masked ciphertexts of its tallies."""
+
+    order: Order
+    ciphertexts: bytes = Field(repr=False)
+
+
+class Release(Model):
+    """The CSP's share of the noisy answer, for the one attempt that was charged."""
+
+    attempt: Identifier
+    share: bytes = Field(repr=False)
+    entries: tuple[Entry, ...]  # those after the order's head, up to a page
+
+
+class Seal(Model):
+    """All that the CSP needs to rebuild the pad of one part."""
+
+    upload_id: Identifier
+    sender: Identifier | None
+    index: RowCount
+    rows: RowCount
+    sealed_seed: bytes
+
+
+class Seals(Model):
+    seals: tuple[Seal, ...]
+
+
+class IndexedRows(Model):
+    """The rows of one block of an index that a scan needs, as packed bits."""
+
+    index: Identifier
+    block: RowCount
+    chosen: bytes
+
+
+class Scope(Model):
+    """For each of a token's datasets that has been created, its id."""
+
+    dataset_ids: dict[DatasetName, Identifier]
+
+
+class Reader(Scope):
+    """Lets the holder of an AS token read the public facts of its datasets at the CSP."""
+
+    pass_hash: Identifier
+    analyst: Name | None  # the name under which it can spend; the CSP gets no owner's name
+    datasets: tuple[DatasetName, ...] | None
+    revoked: bool

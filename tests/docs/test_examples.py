@@ -1,0 +1,97 @@
+"""The examples run as a user would run them, and show what they say they do."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from statistics import mean, median
+
+import openpyxl
+import pytest
+
+from examples.pay_gap.employers import HEADCOUNTS, JOBS, staff_of
+from tests.support.cli import run_cli
+from tests.support.data import EXACT
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PAY_GAP = EXAMPLES / "pay_gap"
+
+
+def run(script, *arguments):
+    command = [sys.executable, script, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    assert "Warning" not in done.stderr
+    return done.stdout
+
+
+def seven_programs(*arguments):
+    """For each program, its lines of the true value and the two answers, at no noise."""
+    printed = run(EXAMPLES / "seven_programs.py", *arguments, "--epsilon", EXACT)
+    _, *programs = re.split(r"^P\d\. ", printed, flags=re.MULTILINE)
+    return [re.findall(r" (\d+) +(\d+) +(\d+)$", each, re.MULTILINE) for each in programs]
+
+
+def test_the_seven_programs_are_true_without_noise():
+    programs = seven_programs()
+    assert list(map(len, programs)) == [3, 5, 6, 6, 1, 1, 1]
+    for true, from_sql, from_operators in (line for lines in programs for line in lines):
+        assert true == from_sql == from_operators
+
+
+def test_the_seven_programs_read_the_format_of_adult(tmp_path):
+    line = "{}, Private, 1, HS-grad, 9, Divorced, Sales, Wife, White, {}, 0, 0, 40, {}, <=50K\n"
+    people = [(30, "Male", "Mexico")] * 100 + [(30, "Male", "?"), (30, "Male", "Peru")]
+    people += [(age, "Female", "Mexico") for age in (25, 35, 50, 60) for _ in range(age)]
+    (file := tmp_path / "adult.data").write_text("".join(line.format(*p) for p in people) + "\n")
+    assert seven_programs(file)[4:] == [[("100",) * 3], [("1",) * 3], [("1",) * 3]]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    return folder, run(PAY_GAP / "study.py", folder)
+
+
+def published(study, sheet):
+    book = openpyxl.load_workbook(study[0] / "published" / "pay_gap.xlsx")
+    header, *rows = book[sheet].values
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def test_the_study_counts_everyone_once_and_spends_epsilon_1(study):
+    folder, printed = study
+    assert "is not counted twice" in printed
+    assert "clamped to the bounds: 4,000" in printed
+    assert re.findall(r"Epsilon spent: (\d+)\.", printed) == ["0", "1"]
+    methods = str(published(study, "methods"))
+    assert f"from {sum(HEADCOUNTS.values()):,} uploaded rows" in methods
+    assert "with epsilon 1," in methods
+    *cells, everyone = published(study, "staff")
+    assert sum(row["staff"] for row in cells if row["sex"]) == everyone["staff"]
+    assert (folder / "published" / "mean_gap.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("sheet", "statistic"), [("mean_pay", mean), ("median_pay", median)])
+def test_the_published_pay_is_near_the_truth(study, sheet, statistic):
+    staff = [employee for employer in HEADCOUNTS for employee in staff_of(employer)]
+    rows = {row["job"]: row for row in published(study, sheet)}
+    assert list(rows) == [*JOBS, None]
+    del rows["Legal"]  # so small that any value is possible
+    for job, row in rows.items():
+        for output, sex in (("women", "Female"), ("men", "Male")):
+            truth = statistic(e.pay for e in staff if e.sex == sex and job in (e.job, None))
+            width = row[f"{output}_high"] - row[f"{output}_low"]
+            assert job or width < truth / 5
+            # Six half-widths of a 95% interval: Laplace noise exceeds that once in 10^8 draws.
+            assert abs(row[output] - truth) < 3 * width
+        assert row["gap_percent"] == pytest.approx(100 * (1 - row["women"] / row["men"]), abs=0.06)
+    assert rows[None]["gap_percent_low"] > 15
+    assert not rows[None]["gap_percent_swamped"]
+
+
+def test_the_command_line_takes_the_studys_schema_and_tables(client):
+    client.create_dataset("payroll", PAY_GAP / "schema.toml", budget=1, key_bits=2048)
+    previewed = run_cli(client.profile, "release", PAY_GAP / "tables.toml", "--preview")
+    assert "median_pay" in previewed.stdout
+    assert "It would cost epsilon 1; 1 is left." in previewed.stderr

@@ -1,0 +1,60 @@
+"""The methods note promises only what holds."""
+
+from crypte import col
+from crypte.answers.table_release import TableRelease
+
+AGES = {"columns": {"age": {"range": [20, 29]}}}
+ROWS = [{"age": 20}, {"age": 25}, {"age": 25}]
+
+
+def note_on(client, query, **price):
+    return client.release({"t": query}, **price).methods()
+
+
+def test_the_cap_holds_within_one_upload_and_padding_is_not_rows(client, new_dataset):
+    twice = [{"who": "ada", "age": 20}] * 2
+    dataset = new_dataset(AGES | {"person": {"id": "who", "max_rows": 2}}, twice)
+    dataset.upload([*twice, {"who": "bo", "age": 21}])
+    note = note_on(client, dataset.count(), epsilon=1)
+    assert "3 people, each counted once for every upload" in note
+    assert "uploaded rows" not in note
+    assert "one person's rows within one upload, at most 2." in note
+    assert "Someone in k uploads is protected at k times epsilon." in note
+    assert "this release only" in note
+    assert "do not collude" in note
+
+
+def test_unchecked_rows_are_as_the_owners_stated(client, new_dataset):
+    note = note_on(client, new_dataset(AGES | {"rows": False}, ROWS).count(), epsilon=1)
+    assert "from 3 uploaded rows. That number is public, and is as the owners stated it." in note
+    assert "Someone with k rows is protected at k times epsilon." in note
+
+
+def test_each_mechanism_states_its_own_noise_and_price(client):
+    dataset = client.create_dataset(
+        "noted", AGES, budget=10, delta=1e-6, gaussian=True, key_bits=2048
+    )
+    dataset.upload(ROWS)
+
+    def note_of(answer):
+        return TableRelease(answer.model_dump_json(exclude={"table"}).encode()).methods()
+
+    gaussian = note_on(client, dataset.count(), rho=0.001)
+    assert "k squared times rho" in gaussian
+    assert "two independent draws" in gaussian
+    assert "stated" not in gaussian
+    assert "discrete Gaussian, rho 0.001," in gaussian
+
+    stable = note_of(dataset.group_by_count("age").stable(epsilon=0.1, delta=1e-8))
+    assert "k times epsilon, and a larger delta" in stable
+
+    picked = note_of(dataset.pick_quantile("age", 0.5, epsilon=0.1))
+    assert "geometric" in picked
+    assert "Laplace" not in picked
+
+    session = dataset.sparse_vector(epsilon=0.5)
+    for _ in range(2):
+        assert not session.is_above(col("age") < 22, threshold=1000)
+    free = client.answer(f"{session.id}.1")
+    assert free.epsilon == 0
+    assert "session together are differentially private with epsilon 0.5," in note_of(free)

@@ -1,0 +1,34 @@
+"""The long run: `python -m tests.faults --faults 1000 --seed 1`."""
+
+import itertools
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tests.support.deployment import Deployment
+from tests.system.faults.simulation import Simulation
+
+
+def main(
+    faults: Annotated[int, typer.Option(help="How many faults to survive in all.")] = 1000,
+    kills: Annotated[int | None, typer.Option(help="Default: either server at each step.")] = None,
+    seed: int = 1,
+):
+    with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder)) as servers:
+        simulation = Simulation(servers, seed)
+        steps = [messages for each in simulation.steps.values() for _, messages in each]
+        print(f"{len(steps)} steps, {sum(steps)} messages", flush=True)
+        plan = itertools.chain(
+            simulation.kills()[:kills], itertools.cycle(simulation.link_faults())
+        )
+        while simulation.survived.total() < faults:
+            simulation.run(next(plan))
+            print(f"\r{simulation.survived.total()} survived", end="", flush=True)
+    print(f"; {simulation.missed} more were planned for a message that did not come")
+    for kind, count in simulation.survived.most_common():
+        print(f"{count:6} {kind}")
+
+
+typer.run(main)

@@ -1,0 +1,60 @@
+"""What can go wrong with one message."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from tests.system.faults.steps import Step
+
+KILLS = {"kill the AS": "analytics", "kill the CSP": "csp"}
+OF_ANY_MESSAGE = ("drop", "delay")
+# TLS ends a connection on which a frame or a reply comes twice or out of order: that is a drop.
+OF_A_REQUEST = ("repeat", "delay past its retry")
+
+
+@dataclass(frozen=True)
+class Fault:
+    operation: str
+    step: Step
+    nth: int
+    kind: str
+
+
+class Injection:
+    def __init__(self, servers, fault, pause):
+        self._servers, self._fault, self._pause = servers, fault, pause
+        self._copies, self._held = [], None
+        self._sender = ThreadPoolExecutor(1)
+        self.happened = threading.Event()
+
+    def meet(self, message, step, nth):
+        """Whether the message is delivered."""
+        if (step, nth) != (self._fault.step, self._fault.nth):
+            return True
+        match kind := self._fault.kind:
+            case "delay":
+                time.sleep(self._pause)
+            case "repeat":
+                self._send_copy(message)
+            case "delay past its retry":
+                self._held = message
+            case _ if kind in KILLS:
+                getattr(self._servers, KILLS[kind]).kill()
+        self.happened.set()
+        return kind not in ("drop", "delay past its retry")
+
+    def replies_to_copies(self):
+        """Call it after the operation: a request that was held back arrives only now."""
+        with self._sender:
+            if self._held:
+                self._send_copy(self._held)
+            return [copy.result() for copy in self._copies]
+
+    def _send_copy(self, message):
+        server = getattr(self._servers, self._fault.step.link.rpartition("_")[2])
+        token = message.headers.partition(b"Bearer ")[2].split()[0].decode()
+        request = message.line.split()
+        self._copies.append(
+            self._sender.submit(server.request, *request, token=token, content=message.body)
+        )
