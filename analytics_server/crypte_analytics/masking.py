@@ -16,7 +16,7 @@ from gmpy2 import mpz
 from crypte_common.crypto.paillier import PublicKey, Slots
 from crypte_common.crypto.randomness import words
 from crypte_common.planner.gathers import Gather
-from crypte_common.planner.tallies import Tally
+from crypte_common.planner.measures import Tally
 
 _MASK_FLOOR = np.uint64(2**62)
 

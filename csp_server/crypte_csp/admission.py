@@ -10,8 +10,8 @@ from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.mpc.mechanisms.own_noise import draw_for
 from crypte_common.planner.gathers import Gather, gathers_of
 from crypte_common.planner.halving import halvings_of
+from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
-from crypte_common.planner.tallies import Tally
 from crypte_common.query.picks import AboveThreshold
 from crypte_common.wire.orders import IndexOrder, Order, Release, TotalsOrder
 from crypte_csp.datasets import Dataset, Datasets

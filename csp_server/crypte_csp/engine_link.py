@@ -26,7 +26,7 @@ from crypte_common.mpc.protocols.query import (
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
 from crypte_common.mpc.protocols.upload_check import check_uploads
-from crypte_common.planner.tallies import Tally
+from crypte_common.planner.measures import Tally
 from crypte_common.wire.orders import (
     PRECOMPUTE,
     PROCEED,

@@ -13,7 +13,7 @@ from sqlalchemy import delete, insert, select
 from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Unavailable
 from crypte_common.mpc.protocols.query import fingerprint
-from crypte_common.planner.tallies import Tally
+from crypte_common.planner.measures import Tally
 from crypte_common.server.database import Database
 from crypte_common.wire.orders import Order, Runs, TaskOrder
 from crypte_csp.row_shares import MARK_BYTES, require_unseen

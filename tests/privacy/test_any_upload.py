@@ -9,7 +9,7 @@ import pytest
 from crypte.files import load_schema
 from crypte_common.encoding.masked_rows import RowLayout
 from crypte_common.encoding.totals import layout_of
-from crypte_common.mpc.mechanisms.measurements import Measurement
+from crypte_common.mpc.mechanisms.table import mechanism_for
 from crypte_common.mpc.protocols.cached_cells import Cached
 from crypte_common.mpc.protocols.index import IndexDesign, index_blocks, selected_rows
 from crypte_common.mpc.protocols.row_blocks import Block
@@ -179,7 +179,7 @@ def test_what_passes_reads_alike_from_every_source_and_keeps_each_sensitivity(pa
         used |= found.keys()
 
         async def measure(party, cells, step=step, rows=physical.rows):
-            return await Measurement(party, step, "independent", rows).of(cells)
+            return await mechanism_for(step, "independent", rows).run(party, cells)
 
         tables = [
             owner.scanned(pair, *step.tallies, owner.blocks(np.hstack([bits, v]))) for v in victims

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from crypte_common.mpc.mechanisms.joint_noise import make_stops
-from crypte_common.mpc.mechanisms.measurements import Measurement
+from crypte_common.mpc.mechanisms.table import mechanism_for
 from tests.support.engine import public, share_numbers
 from tests.support.laws import FALSE_ALARM
 
@@ -16,7 +16,7 @@ RUNS = 3000
 
 def outcomes(pair, step, noise, cells):
     async def measure(party, shares):
-        return await Measurement(party, step, noise, rows=50).of(shares)
+        return await mechanism_for(step, noise, rows=50).run(party, shares)
 
     shares = share_numbers(np.tile(np.ravel(cells), (RUNS, 1)))
     return pair.opened(measure, shares).reshape(RUNS, -1)

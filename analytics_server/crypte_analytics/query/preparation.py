@@ -20,8 +20,8 @@ from crypte_common.model import validating
 from crypte_common.mpc.protocols.traffic import traffic
 from crypte_common.planner.binding import Binding
 from crypte_common.planner.gathers import Gather, gathers_of
+from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan, Source, plan_tables
-from crypte_common.planner.tallies import Tally
 from crypte_common.query.plan import Plan, TableSet, Weighted
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import DatasetInfo

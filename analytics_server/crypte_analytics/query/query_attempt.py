@@ -21,7 +21,7 @@ from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.mechanisms.own_noise import draw_for
 from crypte_common.mpc.protocols.query import cells_from_rows, measure, session_seed
 from crypte_common.mpc.protocols.scan import scan
-from crypte_common.planner.tallies import Tally
+from crypte_common.planner.measures import Tally
 from crypte_common.wire.orders import PROCEED, Missing, Order, Release, Runs, TotalsOrder
 
 _REFUSAL = TypeAdapter[Release | Missing](Release | Missing)

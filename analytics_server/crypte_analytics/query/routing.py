@@ -9,8 +9,8 @@ from crypte_analytics.store.snapshots import Snapshot
 from crypte_common.mpc.protocols.cached_cells import Cached
 from crypte_common.mpc.protocols.traffic import per_row
 from crypte_common.planner.halving import halving_of, halvings_of
+from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
-from crypte_common.planner.tallies import Tally
 from crypte_common.query.predicates import Among, parts
 from crypte_common.wire.orders import Route
 

@@ -22,7 +22,7 @@ from crypte_common.estimation.tables import INTERVAL_SUFFIXES
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.model import validating
 from crypte_common.planner.axes import DigitAxis
-from crypte_common.planner.tallies import Summand
+from crypte_common.planner.summands import Summand
 from crypte_common.query.plan import Place
 from crypte_common.query.terms import Count, Quantile
 

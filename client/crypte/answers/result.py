@@ -13,7 +13,7 @@ from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.estimation.tables import tabulate
 from crypte_common.model import validating
-from crypte_common.planner.axes import Label
+from crypte_common.query.matching import Label
 from crypte_common.query.plan import SINGLE, Plan
 from crypte_common.wire.queries import Answer, Confidence, Grid
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from crypte.answers.result import Result, checked_confidence
 from crypte.files import FilePath, using_file
 from crypte_common.estimation.evidence import costs_of, estimates_of, evidence_of, grids_of
-from crypte_common.planner.tallies import NearRank, Scores
+from crypte_common.planner.selections import Selection
 from crypte_common.query.plan import SINGLE
 from crypte_common.spreadsheets import csv_file, write_workbook
 from crypte_common.wire.queries import Answer, Grid, SetAnswer
@@ -119,7 +119,7 @@ def _noise(answer: SetAnswer) -> Iterator[str]:
     yield f"Each measured cell or score has {draws} of noise:"
     for step, cost in zip(physical.steps, costs_of(physical), strict=True):
         law = "discrete Gaussian" if answer.rho else "discrete Laplace"
-        if isinstance(step.measure, Scores | NearRank):
+        if isinstance(step.measure, Selection) and step.measure.is_exponential:
             law = "geometric (the exponential mechanism)"
         price = f"epsilon {cost.epsilon}"
         if step.renyi_order:

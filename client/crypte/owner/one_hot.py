@@ -12,7 +12,6 @@ from crypte_common.crypto.paillier import Slots
 from crypte_common.encoding.masked_rows import REAL_ROW, Planes, RowLayout, pad, plane_bytes
 from crypte_common.encoding.totals import Layout
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import WideColumn
 
 _BLANK = -1
 _IN_MEMORY_BYTES = 2**23
@@ -87,11 +86,7 @@ class Encoded:
         planes = np.empty((self._layout.planes, plane_bytes(codes.shape[1])), np.uint8)
         real = codes[0] != _BLANK
         for (name, column), own in zip(self._schema.columns.items(), codes, strict=True):
-            places = np.arange(column.planes, dtype=np.int16)[:, None]
-            if isinstance(column, WideColumn):
-                bits = (own * real >> places & 1).astype(np.bool_)
-            else:
-                bits = own.astype(np.int16) == places
+            bits = column.planes_of(own)
             planes[self._layout.columns[name]] = np.packbits(bits, axis=1, bitorder="little")
         if self._schema.person:
             planes[self._layout.columns[REAL_ROW.column]] = np.packbits(real, bitorder="little")

@@ -20,8 +20,8 @@ from crypte_common.estimation.reconcile import (
     to_whole_numbers,
 )
 from crypte_common.planner.allocation import covers, same_family
+from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
 from crypte_common.planner.physical import PhysicalPlan
-from crypte_common.planner.tallies import GroupsWithin, Measure, Tally, result_shape
 
 _MOST_SIMULATIONS = 4000
 _SIMULATED_CELLS = (2**21, 2**23)  # as a rule, and at the most
@@ -36,7 +36,7 @@ class Estimates:
         self.measured: dict[Measure, NDArray[np.int64]] = {}
         self._laws: dict[Measure, Law] = {}
         for step, values in zip(physical.steps, np.split(measured, ends[:-1]), strict=True):
-            self.measured[step.measure] = values.reshape(result_shape(step.measure))
+            self.measured[step.measure] = values.reshape(step.measure.result_shape)
             self._laws[step.measure] = Law(
                 float(step.scale), physical.draws, bool(step.renyi_order)
             )
@@ -55,18 +55,18 @@ class Estimates:
             raise LimitExceeded("For a formula over so many cells, ask for a lower confidence.")
         return max(fewest, min(_MOST_SIMULATIONS, _SIMULATED_CELLS[0] // self._cells))
 
-    def untouched(self, measure: Tally | GroupsWithin) -> tuple[NDArray[np.int64], Law] | None:
+    def untouched(self, measure: Tally | BoundCountGroups) -> tuple[NDArray[np.int64], Law] | None:
         """The measurement itself and its noise, if nothing else bears on it."""
-        if isinstance(measure, GroupsWithin):
+        if isinstance(measure, BoundCountGroups):
             if self.physical.nonnegative:
                 return None
         elif self._relatives(measure) != [measure] or self._floors(measure):
             return None
         return self.measured[measure], self._laws[measure]
 
-    def cells(self, measure: Tally | GroupsWithin) -> Cells:
+    def cells(self, measure: Tally | BoundCountGroups) -> Cells:
         """Along the first dimension: the estimate, and then each simulated truth."""
-        if isinstance(measure, GroupsWithin):
+        if isinstance(measure, BoundCountGroups):
             return self._with_simulations(measure)
         relatives = self._relatives(measure)
         if relatives[0] not in self._families:

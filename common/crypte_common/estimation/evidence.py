@@ -8,20 +8,8 @@ import numpy as np
 
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.tables import tabulate_all
+from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan, plan_tables
-from crypte_common.planner.tallies import (
-    Above,
-    Best,
-    GroupsWithin,
-    Measure,
-    NearRank,
-    Scores,
-    Stable,
-    Tally,
-    Top,
-)
-from crypte_common.query.predicates import Among, Predicate, columns_of
-from crypte_common.schema import Schema
 from crypte_common.wire.queries import Evidence, Grid, MeasureCost, Released
 
 
@@ -51,9 +39,9 @@ def costs_of(physical: PhysicalPlan, cached: Container[Tally] = ()) -> tuple[Mea
         summand = step.tallies[0].summand
         unit = float(summand.step**summand.power) if summand else 1
         cost = MeasureCost(
-            measure=_describe(step.measure, physical.schema),
+            measure=step.measure.describe(physical.schema),
             source=physical.source_of(step.tallies, cached),
-            cells=sum(tally.cells for tally in step.tallies),
+            cells=step.measure.cells,
             sensitivity=(math.sqrt(step.sensitivity) if step.renyi_order else step.sensitivity)
             * unit,
             epsilon=step.epsilon,
@@ -61,36 +49,3 @@ def costs_of(physical: PhysicalPlan, cached: Container[Tally] = ()) -> tuple[Mea
         )
         costs.append(cost)
     return tuple(costs)
-
-
-def _describe(measure: Measure, schema: Schema) -> str:
-    match measure:
-        case Best():
-            return f"best {measure.k} of {len(measure.tallies)} counts"
-        case Top():
-            return f"top {measure.k} of {_describe(measure.tally, schema)}"
-        case Scores():
-            return f"best of {len(measure.points)} scores"
-        case NearRank():
-            return f"quantile from {_describe(measure.tally, schema)}"
-        case Stable():
-            return f"stable {_describe(measure.tally, schema)}"
-        case Above():
-            return f"threshold on {_describe(measure.tally, schema)}"
-        case GroupsWithin():
-            return f"groups in {_describe(measure.tally, schema)}"
-        case Tally():
-            what = "count"
-            if summand := measure.summand:
-                summed = summand.column + "^2" * (summand.power - 1)
-                what = f"{'centred ' * summand.centred}sum of {summed}"
-            by = ", ".join("/".join(sorted(axis.columns)) or "all" for axis in measure.axes)
-            tested = _tested(measure.predicate, schema)
-            return what + f" by {by}" * bool(by) + f", filtered on {tested}" * bool(tested)
-
-
-def _tested(predicate: Predicate, schema: Schema) -> str:
-    if isinstance(predicate, Among) and predicate.slots.sum() == 1:
-        label = schema.slotted(predicate.column).labels[predicate.slots.argmax()]
-        return f"{predicate.column} {'is NULL' if label is None else f'= {label}'}"
-    return ", ".join(sorted(columns_of(predicate)))

@@ -15,8 +15,8 @@ from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Interval
 from crypte_common.estimation.tables import outputs_of
+from crypte_common.planner.measures import BoundCountGroups, Tally
 from crypte_common.planner.physical import PhysicalPlan, Step
-from crypte_common.planner.tallies import GroupsWithin, Tally
 from crypte_common.query.predicates import Digit, Junction, Predicate
 from crypte_common.query.terms import is_noisy
 from crypte_common.schema import Schema
@@ -71,9 +71,9 @@ def _half_width(interval: Interval) -> float:
 
 
 def _typical(step: Step, physical: PhysicalPlan) -> int:
-    if isinstance(measure := step.measure, GroupsWithin):
+    if isinstance(measure := step.measure, BoundCountGroups):
         return measure.tally.cells // step.results
-    if not isinstance(measure, Tally):
+    if not isinstance(measure, Tally):  # a selection has no interval to forecast
         return 0
     rows = round(physical.rows * _share_passing(measure.predicate, physical.schema) / measure.cells)
     if (summand := measure.summand) and summand.power == 2:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from crypte_common.estimation import statistics
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
-from crypte_common.planner.axes import Label, ranks_of
+from crypte_common.planner.axes import ranks_of
 from crypte_common.planner.binding import Axes, Binding
-from crypte_common.planner.tallies import GroupsWithin, Summand, Tally
-from crypte_common.query.matching import is_number
+from crypte_common.planner.measures import BoundCountGroups, Tally
+from crypte_common.planner.summands import Summand
+from crypte_common.query.matching import Label, is_number
 from crypte_common.query.predicates import TRUE, Indices
 from crypte_common.query.terms import (
     Absolute,
@@ -31,6 +33,7 @@ from crypte_common.query.terms import (
     Share,
     Term,
     Total,
+    Winner,
 )
 
 Interval = tuple[Label, Label, bool]
@@ -80,7 +83,7 @@ class Level:
 
     def _as_measured(self, term: Term) -> Series | None:
         """A count or sum that was measured alone keeps every digit, and has an exact interval."""
-        measure: Tally | GroupsWithin
+        measure: Tally | BoundCountGroups
         if isinstance(term, CountGroups):
             measure = self._binding.groups_within(term, self._axes)
         elif isinstance(term, Count | Moment):
@@ -133,7 +136,10 @@ class Level:
                 return self._total(term)
             case Running():
                 return self._running(term)
-        raise AssertionError("a winner is not a number")
+            case Winner():
+                raise AssertionError("a winner is not a number")
+            case _:
+                assert_never(term)
 
     def _aggregate(self, term: Count | Share | Moment | Quantile) -> Uncertain:
         tallies = self._binding.tallies(term, self._axes)
@@ -151,6 +157,8 @@ class Level:
                 return statistics.moment(
                     term.statistic, cells, last.summand, self._estimates.confidence
                 )
+            case _:
+                assert_never(term)
 
     def _count(self, cells: Cells) -> Uncertain:
         return Uncertain.of(

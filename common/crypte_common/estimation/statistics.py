@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.axes import Axis, DigitAxis
-from crypte_common.planner.tallies import Summand
+from crypte_common.planner.summands import Summand
 from crypte_common.query.terms import Quantile, Statistic
 
 

@@ -7,21 +7,18 @@ import numpy as np
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Level, Series, sorted_rows
-from crypte_common.estimation.selections import selected
-from crypte_common.planner.axes import Label
 from crypte_common.planner.binding import Binding
-from crypte_common.planner.tallies import Top
 from crypte_common.query.conditions import Test
 from crypte_common.query.matching import (
+    Label,
     labels_where,
     require_numbers,
     resolve_with,
-    slots_where,
     values_where,
 )
 from crypte_common.query.plan import Output
 from crypte_common.query.predicates import Mask, Predicate, among, may_hold
-from crypte_common.query.terms import Key, RolledUp, is_noisy
+from crypte_common.query.terms import Key, RolledUp, Winner, is_noisy
 from crypte_common.wire.queries import Grid
 
 INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
@@ -64,20 +61,19 @@ def tabulate(binding: Binding, estimates: Estimates) -> Grid:
 
 
 def outputs_of(binding: Binding, estimates: Estimates) -> dict[str, Series]:
-    plan, pick = binding.plan, binding.pick
-    if pick and not isinstance(pick, Top):
-        groups, winners = selected(binding, estimates.measured[pick].ravel())
+    plan = binding.plan
+    if pick := binding.pick:
+        groups, winners = pick.decode(estimates.measured[pick].ravel())
         level = Level(binding, estimates, binding.axes, groups)
         return {
-            output.name: level.series(output.term)
-            if isinstance(output.term, Key)
-            else Series(winners, winners, [])
+            output.name: Series(winners, winners, [])
+            if isinstance(output.term, Winner)
+            else level.series(output.term)
             for output in plan.outputs
         }
     table = {output.name: Series([], [], []) for output in plan.outputs}
     for axes in binding.levels:
-        groups = estimates.measured[pick] if pick else np.arange(math.prod(a.size for a in axes))
-        level = Level(binding, estimates, axes, groups)
+        level = Level(binding, estimates, axes, np.arange(math.prod(a.size for a in axes)))
         for output in plan.outputs:
             part, whole = level.series(output.term), table[output.name]
             whole.values += part.values
@@ -111,7 +107,7 @@ def _rows_where(binding: Binding, test: Test, values: list[Label], truth: bool) 
     verdicts: dict[Label, bool]
     if isinstance(grouping := plan.by[index], str):
         column = binding.schema.slotted(grouping)
-        verdicts = dict(zip(column.labels, slots_where(test, column, truth), strict=True))
+        verdicts = dict(zip(column.labels, column.slots_where(test, truth), strict=True))
     else:
         labels = binding.axes[index].labels
         verdicts = dict(zip(labels, labels_where(test, labels, truth), strict=True))

@@ -7,8 +7,7 @@ tally whenever that leaves it no noisier than measuring it apart, so no table lo
 from collections.abc import Iterable
 from fractions import Fraction
 
-from crypte_common.planner.sensitivity import sensitivity, squared_l2_sensitivity
-from crypte_common.planner.tallies import Measure, Tally
+from crypte_common.planner.measures import Measure, Tally
 
 
 def same_family(a: Tally, b: Tally) -> bool:
@@ -25,8 +24,8 @@ def allocate(
 ) -> dict[Measure, Fraction]:
     def variance(tally: Tally, weight: Fraction) -> Fraction:
         if gaussian:
-            return squared_l2_sensitivity(tally) / weight
-        return (sensitivity(tally) / weight) ** 2
+            return tally.squared_l2_sensitivity(True) / weight
+        return (tally.sensitivity(True) / weight) ** 2
 
     weights: dict[Measure, Fraction] = {}
     for measure, weight in wanted:

@@ -11,7 +11,7 @@ import numpy as np
 
 from crypte_common.errors import InvalidInput
 from crypte_common.query.conditions import IsNull
-from crypte_common.query.matching import is_number, resolve
+from crypte_common.query.matching import Label, is_number
 from crypte_common.query.plan import Cases, Grouping, Place
 from crypte_common.query.predicates import (
     FALSE,
@@ -27,9 +27,7 @@ from crypte_common.query.predicates import (
     negation,
 )
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import BinnedColumn, RangeColumn, Value, WideColumn
-
-Label = Value | float | None
+from crypte_common.schema.columns import BinnedColumn, RangeColumn, WideColumn
 
 
 @dataclass(frozen=True)
@@ -149,7 +147,7 @@ def _case_axis(cases: Cases, schema: Schema, where: Predicate) -> Axis:
     given = [case.then for case in cases.cases] + [cases.otherwise]
     if len({is_number(label) or type(label) for label in given if label is not None}) > 1:
         raise InvalidInput(f"The cases of {cases.name!r} mix texts, numbers or truth values.")
-    predicates = [resolve(case.when, schema) for case in cases.cases] + [TRUE]
+    predicates = [schema.predicate(case.when) for case in cases.cases] + [TRUE]
     reachable = [
         (predicate, label)
         for predicate, label in zip(predicates[: predicates.index(TRUE) + 1], given, strict=False)
@@ -165,7 +163,7 @@ def _case_axis(cases: Cases, schema: Schema, where: Predicate) -> Axis:
 
 def _place_axis(place: Place, schema: Schema, where: Predicate) -> Axis:
     column, labels = schema.column(place.column), tuple(range(place.base))
-    known = resolve(~IsNull(column=place.column), schema)
+    known = schema.predicate(~IsNull(column=place.column))
     if not implies(where, known):
         raise InvalidInput(f"NULL has no digits: filter on {place.column!r} IS NOT NULL.")
     if isinstance(column, RangeColumn):

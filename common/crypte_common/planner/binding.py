@@ -1,37 +1,16 @@
 """A plan bound to a schema: its axes, and the measures that each of its aggregates needs."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import cached_property
 
 from crypte_common import limits
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.planner.axes import Axis, axis_of, inner_axis
-from crypte_common.planner.tallies import (
-    Above,
-    Best,
-    GroupsWithin,
-    Measure,
-    NearRank,
-    Scores,
-    Selection,
-    Stable,
-    Summand,
-    Tally,
-    Top,
-)
+from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
+from crypte_common.planner.selections import Selection, bind
+from crypte_common.planner.summands import Summand
 from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, each_test
-from crypte_common.query.matching import resolve
-from crypte_common.query.picks import (
-    AboveThreshold,
-    BestCounts,
-    BestScore,
-    NearQuantile,
-    StableCounts,
-    TopGroups,
-)
 from crypte_common.query.plan import Case, Cases, Grouping, Place, Plan
 from crypte_common.query.predicates import Predicate, join
 from crypte_common.query.terms import Aggregate, Count, CountGroups, Moment, Quantile, Share
@@ -46,7 +25,7 @@ class Binding:
         self.plan, self.schema = plan, schema
         self._aggregates = list(dict.fromkeys(t for t in plan.terms() if isinstance(t, Aggregate)))
         self._check_size()
-        self._predicates: dict[Condition, Predicate] = {ALWAYS: resolve(plan.where, schema)}
+        self._predicates: dict[Condition, Predicate] = {ALWAYS: schema.predicate(plan.where)}
         self.axes = tuple(axis_of(each, schema, self._predicate(ALWAYS)) for each in plan.by)
         if not all(axis.size for axis in self.axes):
             raise InvalidInput("The filter rules out every group, whatever the data.")
@@ -60,27 +39,13 @@ class Binding:
 
     @cached_property
     def pick(self) -> Selection | None:
-        everything = Tally(self._predicate(ALWAYS), self.axes)
-        match pick := self.plan.pick:
-            case None:
-                return None
-            case TopGroups():
-                return Top(everything, min(pick.k, everything.cells))
-            case BestCounts():
-                each = (Tally(self._predicate(only), ()) for only in pick.candidates.values())
-                return Best(tuple(each), pick.k)
-            case BestScore():
-                return self._scores(pick)
-            case NearQuantile():
-                [histogram] = self.tallies(Quantile(column=pick.column, bins=pick.bins), self.axes)
-                labels = [label for label in histogram.axes[-1].labels if label is not None]
-                if labels != sorted(labels):
-                    raise InvalidInput(f"The values of {pick.column!r} are not declared in order.")
-                return NearRank(histogram, Fraction(round(1000 * pick.fraction), 1000))
-            case StableCounts():
-                return Stable(everything, pick.delta)
-            case AboveThreshold():
-                return Above(everything, pick.threshold)
+        def histogram(quantile: Quantile) -> Tally:
+            return self.tallies(quantile, self.axes)[0]
+
+        def count(only: Condition) -> Tally:
+            return Tally(self._predicate(only), self.axes)
+
+        return bind(self.plan.pick, count, histogram, self.schema) if self.plan.pick else None
 
     def measures(self) -> Iterator[Measure]:
         if pick := self.pick:
@@ -109,17 +74,9 @@ class Binding:
         powers = (1,) if aggregate.statistic in ("sum", "avg") else (1, 2)
         return [count, *(replace(count, summand=summand.centred_power(p)) for p in powers)]
 
-    def groups_within(self, aggregate: CountGroups, axes: Axes) -> GroupsWithin:
+    def groups_within(self, aggregate: CountGroups, axes: Axes) -> BoundCountGroups:
         tally = self._with_inner(aggregate.only, axes, list(dict.fromkeys(aggregate.of)))
-        return GroupsWithin(tally, aggregate.at_least, aggregate.at_most)
-
-    def _scores(self, pick: BestScore) -> Scores:
-        rows = [Counter[Tally]() for _ in pick.candidates]
-        for row, terms in zip(rows, pick.candidates.values(), strict=True):
-            for term in terms:
-                row[Tally(self._predicate(term.when), ())] += term.points
-        tallies = tuple(dict.fromkeys(tally for row in rows for tally in row))
-        return Scores(tallies, tuple(tuple(row[tally] for tally in tallies) for row in rows))
+        return BoundCountGroups(tally, aggregate.at_least, aggregate.at_most)
 
     def _has_mean(self, moment: Moment) -> bool:
         """If so, the sum follows from what is measured for that."""
@@ -144,7 +101,7 @@ class Binding:
 
     def _predicate(self, only: Condition) -> Predicate:
         if only not in self._predicates:
-            own = resolve(only, self.schema)
+            own = self.schema.predicate(only)
             self._predicates[only] = join(True, [self._predicates[ALWAYS], own])
         return self._predicates[only]
 
@@ -153,9 +110,7 @@ class Binding:
         conditions = [plan.where, plan.having, *(each.only for each in self._aggregates)]
         conditions += [each.test for each in self._aggregates if isinstance(each, Share)]
         conditions += [c.when for each in plan.by if isinstance(each, Cases) for c in each.cases]
-        conditions += plan.pick.candidates.values() if isinstance(plan.pick, BestCounts) else ()
-        if isinstance(plan.pick, BestScore):
-            conditions += [term.when for terms in plan.pick.candidates.values() for term in terms]
+        conditions += plan.pick.conditions if plan.pick else ()
         if (
             len(conditions) > limits.CONDITIONS + 2
             or sum(1 for each in conditions for _ in each_test(each)) > limits.CONDITIONS

@@ -10,8 +10,8 @@ from crypte_common.crypto.paillier import Slots
 from crypte_common.encoding.totals import Layout
 from crypte_common.errors import LimitExceeded
 from crypte_common.planner.halving import Halving
+from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
-from crypte_common.planner.tallies import Tally
 from crypte_common.query.predicates import Indices, may_hold
 from crypte_common.schema import Histogram
 
@@ -86,7 +86,7 @@ def _gather(layout: Layout, tally: Tally, histogram: Histogram) -> Gather:
     targets.flat[places] = group[passes]
     weights = np.ones(targets.shape, np.uint64)
     if summand := tally.summand:
-        weights.flat[places] = summand.slot_weights()[slots[summand.column][passes]]
+        weights.flat[places] = summand.weights(slots)[passes]
     alike: dict[bytes, list[int]] = {}
     for index in np.unique(places // layout.slots).tolist():
         alike.setdefault(targets[index].tobytes() + weights[index].tobytes(), []).append(index)

@@ -7,8 +7,8 @@ from itertools import compress
 import numpy as np
 
 from crypte_common.crypto.paillier import Slots
+from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan, covering_histogram
-from crypte_common.planner.tallies import Tally
 from crypte_common.query.predicates import join
 from crypte_common.schema import Histogram, Schema
 
@@ -21,7 +21,7 @@ class Halving:
     second: Tally
 
     def whole(self, both: Slots, second: Slots) -> Slots:
-        groups = [each.reshape(self.both.shape) for each in (both - second, second)]
+        groups = [each.reshape(self.both.result_shape) for each in (both - second, second)]
         return np.stack(groups, self.axis).ravel()
 
 

@@ -19,19 +19,7 @@ from crypte_common.accounting.budget import added, split
 from crypte_common.errors import InvalidInput, LimitExceeded, NotCovered
 from crypte_common.planner.allocation import allocate
 from crypte_common.planner.binding import Binding
-from crypte_common.planner.sensitivity import sensitivity, squared_l2_sensitivity
-from crypte_common.planner.tallies import (
-    Above,
-    Best,
-    GroupsWithin,
-    Measure,
-    NearRank,
-    Scores,
-    Stable,
-    Tally,
-    result_shape,
-    tallies_of,
-)
+from crypte_common.planner.measures import Measure, Tally
 from crypte_common.query.plan import Noise, TableSet
 from crypte_common.query.predicates import Predicate, gates_of
 from crypte_common.schema import Histogram, Schema
@@ -54,11 +42,11 @@ class Step:
 
     @property
     def tallies(self) -> tuple[Tally, ...]:
-        return tallies_of(self.measure)
+        return self.measure.tallies
 
     @property
     def results(self) -> int:
-        return math.prod(result_shape(self.measure))
+        return math.prod(self.measure.result_shape)
 
     @property
     def scale(self) -> Fraction:
@@ -87,8 +75,7 @@ class PhysicalPlan:
 
     @property
     def delta(self) -> Decimal:
-        deltas = (step.measure.delta for step in self.steps if isinstance(step.measure, Stable))
-        return reduce(added, deltas, Decimal())
+        return reduce(added, (step.measure.delta for step in self.steps), Decimal())
 
     def charge_to(self, analyst: str) -> Charge:
         return Charge(analyst, self.epsilon, self.delta, "needs" if self.renyi_order else None)
@@ -134,10 +121,10 @@ class PhysicalPlan:
     def check_rows(self) -> None:
         """The limits that depend on how many rows the snapshot has."""
         for step in self.steps:
-            largest = max(abs(bound) for tally in step.tallies for bound in tally.bounds)
-            if isinstance(step.measure, Scores | NearRank | Above):
-                largest = 4 * step.sensitivity  # scores are shifted to be positive
-            if max(self.rows, 1) * largest + step.noise_bound >= _ANSWER_CEILING:
+            if (
+                max(self.rows, 1) * step.measure.largest_term() + step.noise_bound
+                >= _ANSWER_CEILING
+            ):
                 raise LimitExceeded(
                     f"With {self.rows:,} rows and at this epsilon, an answer plus its noise could "
                     "overflow 2^62. A sum of squares needs a coarser step or tighter bounds."
@@ -182,19 +169,14 @@ def _step(
 ) -> Step:
     cap = schema.rows_per_person
     if renyi_order:
-        if not isinstance(measure, Tally | GroupsWithin):
-            raise InvalidInput("A selection takes epsilon, not rho.")
         return Step(
-            measure, epsilon, squared_l2_sensitivity(measure, schema.rows) * cap**2, renyi_order
+            measure, epsilon, measure.squared_l2_sensitivity(schema.rows) * cap**2, renyi_order
         )
-    if isinstance(measure, Scores | NearRank | Stable | Above):
-        if noise != "joint":
-            raise InvalidInput("This mechanism needs joint noise.")
-        if not schema.rows:
-            raise InvalidInput(
-                "This mechanism is private only on checked uploads, so it needs rows."
-            )
-    return Step(measure, epsilon, sensitivity(measure, checked=schema.rows) * cap)
+    if measure.needs_joint_noise and noise != "joint":
+        raise InvalidInput("This mechanism needs joint noise.")
+    if measure.needs_checked_rows and not schema.rows:
+        raise InvalidInput("This mechanism is private only on checked uploads, so it needs rows.")
+    return Step(measure, epsilon, measure.sensitivity(schema.rows) * cap)
 
 
 def row_predicates(tally: Tally) -> list[Predicate]:
@@ -220,12 +202,7 @@ def _covering(tally: Tally, schema: Schema) -> Histogram | None:
 
 
 def _check_size(physical: PhysicalPlan) -> None:
-    cells = sum(
-        tally.cells * (step.measure.k if isinstance(step.measure, Best) else 1)
-        for step in physical.steps
-        for tally in step.tallies
-    )
-    if cells > limits.CELLS:
+    if (cells := sum(step.measure.work for step in physical.steps)) > limits.CELLS:
         raise LimitExceeded(f"The query has {cells:,} cells; the limit is {limits.CELLS:,}.")
     if (
         gates_of(each for tally in physical.scanned for each in row_predicates(tally))

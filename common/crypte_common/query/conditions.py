@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Annotated, Literal, NoReturn, cast
+from typing import Annotated, Literal, NoReturn, assert_never, cast
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
@@ -116,5 +116,7 @@ def each_test(condition: Condition, depth: int = 1) -> Iterator[Test]:
         case And() | Or():
             for term in condition.terms:
                 yield from each_test(term, depth + 1)
-        case _:
+        case Compare() | In() | IsNull() | Like():
             yield condition
+        case _:
+            assert_never(condition)

@@ -5,17 +5,13 @@ that is surely a slip is refused, since it would otherwise buy an answer near ze
 """
 
 import fnmatch
-import math
 import operator
 from collections.abc import Callable, Sequence
-from datetime import date, timedelta
-from decimal import Decimal
-from fractions import Fraction
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
-from crypte_common.errors import InvalidInput, LimitExceeded
+from crypte_common.errors import InvalidInput
 from crypte_common.query.conditions import (
     And,
     Compare,
@@ -28,12 +24,11 @@ from crypte_common.query.conditions import (
     Or,
     Test,
 )
-from crypte_common.query.predicates import FALSE, TRUE, Digit, Mask, Predicate, among, join
-from crypte_common.schema import Schema
-from crypte_common.schema.columns import BinnedColumn, Edge, SlottedColumn, Value, WideColumn
+from crypte_common.query.predicates import Mask, Predicate, join
+
+Label = str | int | bool | float | None
 
 _VALUES_SHOWN = 50
-_WIDE_VALUES = 16
 _LIKE_TO_SHELL = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 COMPARATORS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
@@ -43,17 +38,6 @@ COMPARATORS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-
-
-def resolve(condition: Condition, schema: Schema) -> Predicate:
-    """The predicate that holds for the rows on which `condition` is true."""
-
-    def leaf(test: Test, truth: bool) -> Predicate:
-        if isinstance(column := schema.column(test.column), WideColumn):
-            return _on_wide_number(test, column, truth)
-        return among(test.column, slots_where(test, column, truth))
-
-    return resolve_with(condition, leaf)
 
 
 def resolve_with(
@@ -66,22 +50,13 @@ def resolve_with(
         case And() | Or():
             terms = [resolve_with(term, leaf, truth) for term in condition.terms]
             return join(isinstance(condition, And) == truth, terms)
-        case _:
+        case Compare() | In() | IsNull() | Like():
             return leaf(condition, truth)
+        case _:
+            assert_never(condition)
 
 
-def slots_where(test: Test, column: SlottedColumn, truth: bool) -> Mask:
-    if (
-        isinstance(test, Compare)
-        and test.op not in ("=", "<>")
-        and isinstance(column, BinnedColumn)
-    ):
-        holds = _bins_where(test, column)
-        return np.array([each == truth for each in holds] + [False] * column.nullable)
-    return labels_where(test, column.labels, truth)
-
-
-def labels_where(test: Test, labels: Sequence[Value | float | None], truth: bool) -> Mask:
+def labels_where(test: Test, labels: Sequence[Label], truth: bool) -> Mask:
     """For a test on values that are all known in advance."""
     declared = [label for label in labels if label is not None]
     if isinstance(test, Like):
@@ -99,7 +74,7 @@ def labels_where(test: Test, labels: Sequence[Value | float | None], truth: bool
     return values_where(test, labels, truth)
 
 
-def values_where(test: Test, values: Sequence[Value | float | None], truth: bool) -> Mask:
+def values_where(test: Test, values: Sequence[Label], truth: bool) -> Mask:
     if isinstance(test, IsNull):
         return np.array([(value is None) == truth for value in values], np.bool_)
     if isinstance(test, Like):
@@ -129,13 +104,13 @@ def _constants(test: Test) -> tuple[Constant, ...]:
     return test.values if isinstance(test, In) else (test.value,)
 
 
-def _matches(value: Value | float, pattern: str) -> bool:
+def _matches(value: Constant, pattern: str) -> bool:
     # fnmatch's patterns, unlike a regular expression's .*, cannot take exponential time.
     shell = pattern.lower().translate(_LIKE_TO_SHELL)
     return isinstance(value, str) and fnmatch.fnmatchcase(value.lower(), shell)
 
 
-def _require_declared(test: Test, declared: Sequence[Value | float]) -> None:
+def _require_declared(test: Test, declared: Sequence[Constant]) -> None:
     allowed = set(declared)
     for constant in _constants(test):
         if constant not in allowed or is_number(constant) != is_number(declared[0]):
@@ -146,66 +121,3 @@ def _require_declared(test: Test, declared: Sequence[Value | float]) -> None:
                 f"{constant!r} is not a value of {test.column!r}. "
                 f"Its values are {', '.join(shown)}."
             )
-
-
-def _bins_where(test: Compare, column: BinnedColumn) -> list[bool]:
-    """A comparison is answered only if it does not cut through a bin."""
-    cut: Edge
-    at_lower_edge = test.op in (">=", "<")
-    if column.holds_dates:
-        try:
-            cut = date.fromisoformat(str(test.value)) + timedelta(days=not at_lower_edge)
-        except (ValueError, OverflowError):
-            raise InvalidInput(f"{test.column!r} holds dates, such as '2024-01-31'.") from None
-        at_lower_edge = True
-    else:
-        require_numbers(test)
-        cut = Decimal(str(test.value))
-    above = [COMPARATORS[">=" if at_lower_edge else ">"](low, cut) for low in column.edges[:-1]]
-    below = [COMPARATORS["<="](high, cut) for high in column.edges[1:]]
-    for label, is_above, is_below in zip(column.declared, above, below, strict=True):
-        if not (is_above or is_below):
-            raise InvalidInput(
-                f"{test.column} {test.op} {test.value!r} cuts through the bin {label!r}. "
-                "Use >= or < with the edge of a bin."
-            )
-    return above if test.op in (">", ">=") else below
-
-
-def digits_reach(name: str, column: WideColumn, threshold: int, wanted: bool = True) -> Predicate:
-    """Whether the binary digits amount to at least `threshold`, by one gate for each."""
-    so_far: Predicate = TRUE if wanted else FALSE
-    for plane in range(column.digits):
-        so_far = join(bool(threshold >> plane & 1) == wanted, [Digit(name, plane, wanted), so_far])
-    return (FALSE if wanted else TRUE) if threshold >> column.digits else so_far
-
-
-def _on_wide_number(test: Test, column: WideColumn, truth: bool) -> Predicate:
-    known = Digit(test.column, column.digits, True) if column.nullable else TRUE
-    if isinstance(test, IsNull):
-        unknown = Digit(test.column, column.digits, False) if column.nullable else FALSE
-        return unknown if truth else known
-    require_numbers(test)
-
-    def reaches(steps: int, wanted: bool) -> Predicate:
-        threshold = steps - column.span[0]
-        if not 0 < threshold <= column.span[1] - column.span[0]:
-            return TRUE if (threshold <= 0) == wanted else FALSE
-        return digits_reach(test.column, column, threshold, wanted)
-
-    def compared(op: str, constant: Constant, wanted: bool) -> Predicate:
-        steps = Fraction(str(constant)) / Fraction(column.step)
-        at_least, above = math.ceil(steps), math.floor(steps) + 1
-        if op in ("=", "<>"):
-            equal = wanted == (op == "=")
-            return join(equal, [reaches(at_least, equal), reaches(above, not equal)])
-        return reaches(at_least if op in (">=", "<") else above, wanted == (op in (">", ">=")))
-
-    if isinstance(test, In):
-        if len(test.values) > _WIDE_VALUES:
-            raise LimitExceeded(f"IN on a wide number takes at most {_WIDE_VALUES} values.")
-        holds = join(not truth, [compared("=", value, truth) for value in test.values])
-    else:
-        assert isinstance(test, Compare)  # a pattern is not a number
-        holds = compared(test.op, test.value, truth)
-    return join(True, [known, holds])

@@ -1,6 +1,7 @@
 """Measurements that select: they release a choice, and keep the numbers behind it hidden."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Iterable
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
@@ -13,19 +14,35 @@ from crypte_common.query.terms import PositiveSize, Size
 SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,47}$")]
 
 
-class TopGroups(Model):
+class _Pick(Model):
+    grouping: ClassVar[Literal["needed", "allowed", "none"]]
+    shows_winners: ClassVar[bool] = True  # or else only the keys of the groups that won
+
+    @property
+    def conditions(self) -> Iterable[Condition]:
+        return ()
+
+
+class TopGroups(_Pick):
     """The `k` groups with the most rows, largest first."""
 
+    grouping = "needed"
+    shows_winners = False
     kind: Literal["top_groups"] = "top_groups"
     k: PositiveSize = 1
 
 
-class BestCounts(Model):
+class BestCounts(_Pick):
     """The `k` candidates that most rows meet, where a row may meet several."""
 
+    grouping = "none"
     kind: Literal["best_counts"] = "best_counts"
     candidates: dict[Name, Condition] = Field(min_length=2, max_length=limits.CANDIDATES)
     k: PositiveSize = 1
+
+    @property
+    def conditions(self) -> Iterable[Condition]:
+        return self.candidates.values()
 
     @model_validator(mode="after")
     def _check_k(self) -> Self:
@@ -41,34 +58,42 @@ class Points(Model):
     points: Annotated[StrictInt, Field(ge=-1000, le=1000)] = 1
 
 
-class BestScore(Model):
+class BestScore(_Pick):
     """One candidate, by the exponential mechanism."""
 
+    grouping = "none"
     kind: Literal["best_score"] = "best_score"
     candidates: dict[Name, Annotated[tuple[Points, ...], Field(min_length=1)]] = Field(
         min_length=2, max_length=limits.CANDIDATES
     )
 
+    @property
+    def conditions(self) -> Iterable[Condition]:
+        return (term.when for terms in self.candidates.values() for term in terms)
 
-class NearQuantile(Model):
+
+class NearQuantile(_Pick):
     """For each group, a value near a quantile, by the exponential mechanism."""
 
+    grouping = "allowed"
     kind: Literal["near_quantile"] = "near_quantile"
     column: Name
     fraction: Annotated[float, Field(ge=0, le=1)] = 0.5  # taken to three places
     bins: Annotated[StrictInt, Field(ge=2, le=limits.VALUES_PER_COLUMN)] = 1024
 
 
-class StableCounts(Model):
+class StableCounts(_Pick):
     """The groups that occur often enough to be named, with their noisy counts."""
 
+    grouping = "needed"
     kind: Literal["stable_counts"] = "stable_counts"
     delta: Delta
 
 
-class AboveThreshold(Model):
+class AboveThreshold(_Pick):
     """One question of a sparse-vector session. Question 0 pays for all, until one is above."""
 
+    grouping = "none"
     kind: Literal["above_threshold"] = "above_threshold"
     session: SessionId
     number: Size = Field(alias="question")

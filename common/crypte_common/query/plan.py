@@ -10,7 +10,7 @@ from crypte_common import limits
 from crypte_common.accounting.budget import Epsilon
 from crypte_common.model import DatasetName, Model, Name
 from crypte_common.query.conditions import ALWAYS, Condition, Constant
-from crypte_common.query.picks import AboveThreshold, NearQuantile, Pick, StableCounts, TopGroups
+from crypte_common.query.picks import AboveThreshold, Pick
 from crypte_common.query.terms import (
     Aggregate,
     Key,
@@ -112,8 +112,8 @@ class Plan(Model):
     def _check_shape(self) -> Self:
         kinds = {type(term) for term in self.terms()}
         aggregates = any(issubclass(kind, Aggregate) for kind in kinds)
-        of_groups = isinstance(self.pick, TopGroups | StableCounts)
-        shows_winners = not isinstance(self.pick, TopGroups | None)
+        grouping = self.pick.grouping if self.pick else "allowed"
+        shows_winners = bool(self.pick and self.pick.shows_winners)
         rules = {
             "the query measures nothing: ask for an aggregate such as COUNT(*)": (
                 not aggregates and not self.pick
@@ -124,10 +124,8 @@ class Plan(Model):
                 shows_winners != (Winner in kinds)
                 or (shows_winners and (kinds - {Key, Winner} or self.having != ALWAYS))
             ),
-            "this selection needs a grouping": of_groups and not self.by,
-            "this selection takes no grouping": (
-                self.pick and self.by and not (of_groups or isinstance(self.pick, NearQuantile))
-            ),
+            "this selection needs a grouping": grouping == "needed" and not self.by,
+            "this selection takes no grouping": grouping == "none" and self.by,
             "the rollup covers more groupings than there are": self.rollup > len(self.by),
             "a running total needs exactly one grouping": Running in kinds and len(self.by) != 1,
             "a window cannot be combined with HAVING or ROLLUP": (

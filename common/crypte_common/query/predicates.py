@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import assert_never
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,6 +107,8 @@ def negation(predicate: Predicate) -> Predicate:
             return Digit(predicate.column, predicate.plane, not predicate.value)
         case Junction():
             return Junction(not predicate.conjunctive, tuple(map(negation, predicate.terms)))
+        case _:
+            assert_never(predicate)
 
 
 def layers(predicates: Iterable[Predicate]) -> list[list[Predicate]]:

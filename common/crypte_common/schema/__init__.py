@@ -10,6 +10,9 @@ from pydantic import Field, StrictBool, StrictInt, model_validator
 from crypte_common import limits
 from crypte_common.errors import InvalidInput
 from crypte_common.model import Model, Name, digest
+from crypte_common.query.conditions import Condition
+from crypte_common.query.matching import resolve_with
+from crypte_common.query.predicates import Predicate
 from crypte_common.schema.columns import (
     Column,
     SlottedColumn,
@@ -63,6 +66,12 @@ class Schema(Model):
         if isinstance(column := self.column(name), WideColumn):
             raise InvalidInput(f"{name!r} is a wide number, with too many values to group by.")
         return column
+
+    def predicate(self, condition: Condition) -> Predicate:
+        """For the rows on which `condition` is true."""
+        return resolve_with(
+            condition, lambda test, truth: self.column(test.column).predicate(test, truth)
+        )
 
     def shape(self, names: Iterable[str]) -> tuple[int, ...]:
         return tuple(self.slotted(name).size for name in names)

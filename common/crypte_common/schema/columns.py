@@ -1,15 +1,19 @@
 """The kinds of column that a schema can declare."""
 
+import math
 import unicodedata
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import (
     BeforeValidator,
     Discriminator,
@@ -23,11 +27,16 @@ from pydantic import (
 
 from crypte_common import limits
 from crypte_common.accounting.budget import plain
+from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import Model
+from crypte_common.query.conditions import Compare, Constant, In, IsNull, Test
+from crypte_common.query.matching import COMPARATORS, labels_where, require_numbers
+from crypte_common.query.predicates import FALSE, TRUE, Digit, Mask, Predicate, among, join
 
 Value = str | int | bool
 Edge = Decimal | date
 
+_WIDE_VALUES = 16
 _LARGEST = 2**53  # JavaScript's JSON parser would round a larger integer
 Text = Annotated[StrictStr, Field(max_length=10_000)]
 WholeNumber = Annotated[StrictInt, Field(gt=-_LARGEST, lt=_LARGEST)]
@@ -62,7 +71,7 @@ def require_distinct(what: str, texts: Iterable[str]) -> None:
 Spelling = Annotated[Text, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
 
 
-class _Column(Model):
+class _Column(Model, ABC):
     missing: tuple[Spelling, ...] | None = None  # adds NULL, for these and for the empty cell
     headers: tuple[Text, ...] = ()  # other names that owners' files have for it
     description: Text = ""
@@ -71,13 +80,30 @@ class _Column(Model):
     def nullable(self) -> bool:
         return self.missing is not None
 
+    @property
+    @abstractmethod
+    def planes(self) -> int:
+        """The bits that it takes in a row."""
+
+    @abstractmethod
+    def planes_of(self, codes: NDArray[np.int64]) -> Mask:
+        """Each plane's bit of each row. A negative code is a blank row, which sets none."""
+
+    @abstractmethod
+    def predicate(self, test: Test, truth: bool) -> Predicate:
+        """For the rows on which `test` comes out as `truth`."""
+
+    @abstractmethod
+    def invalid_rows(self, name: str) -> Predicate:
+        """What the upload check must rule out, beyond its one-hot test."""
+
 
 class SlottedColumn(_Column):
     """A column with a slot for each value, of which a row sets exactly one."""
 
     @property
-    def declared(self) -> tuple[Value, ...]:
-        raise NotImplementedError
+    @abstractmethod
+    def declared(self) -> tuple[Value, ...]: ...
 
     @cached_property
     def labels(self) -> tuple[Value | None, ...]:
@@ -91,6 +117,18 @@ class SlottedColumn(_Column):
     @property
     def planes(self) -> int:
         return self.size
+
+    def planes_of(self, codes: NDArray[np.int64]) -> Mask:
+        return np.equal(codes.astype(np.int16), np.arange(self.size, dtype=np.int16)[:, None])
+
+    def predicate(self, test: Test, truth: bool) -> Predicate:
+        return among(test.column, self.slots_where(test, truth))
+
+    def invalid_rows(self, name: str) -> Predicate:
+        return FALSE
+
+    def slots_where(self, test: Test, truth: bool) -> Mask:
+        return labels_where(test, self.labels, truth)
 
 
 class ValuesColumn(SlottedColumn):
@@ -194,6 +232,34 @@ class BinnedColumn(SlottedColumn):
     def declared(self) -> tuple[Value, ...]:
         return self.names or tuple(f"[{low}, {high})" for low, high in pairwise(self.bins))
 
+    def slots_where(self, test: Test, truth: bool) -> Mask:
+        if not isinstance(test, Compare) or test.op in ("=", "<>"):
+            return super().slots_where(test, truth)
+        return np.array([each == truth for each in self._holds(test)] + [False] * self.nullable)
+
+    def _holds(self, test: Compare) -> list[bool]:
+        """A comparison is answered only if it does not cut through a bin."""
+        cut: Edge
+        at_lower_edge = test.op in (">=", "<")
+        if self.holds_dates:
+            try:
+                cut = date.fromisoformat(str(test.value)) + timedelta(days=not at_lower_edge)
+            except (ValueError, OverflowError):
+                raise InvalidInput(f"{test.column!r} holds dates, such as '2024-01-31'.") from None
+            at_lower_edge = True
+        else:
+            require_numbers(test)
+            cut = Decimal(str(test.value))
+        above = [COMPARATORS[">=" if at_lower_edge else ">"](low, cut) for low in self.edges[:-1]]
+        below = [COMPARATORS["<="](high, cut) for high in self.edges[1:]]
+        for label, is_above, is_below in zip(self.declared, above, below, strict=True):
+            if not (is_above or is_below):
+                raise InvalidInput(
+                    f"{test.column} {test.op} {test.value!r} cuts through the bin {label!r}. "
+                    "Use >= or < with the edge of a bin."
+                )
+        return above if test.op in (">", ">=") else below
+
     @model_validator(mode="after")
     def _check_bins(self) -> Self:
         if len(set(map(type, self.edges))) > 1:
@@ -233,6 +299,52 @@ class WideColumn(_Column):
         """The steps in a bin, a power of two, and the number of bins, which is at most `most`."""
         unit = 1 << max(0, self.digits - (most.bit_length() - 1))
         return unit, (self.span[1] - self.span[0]) // unit + 1
+
+    def planes_of(self, codes: NDArray[np.int64]) -> Mask:
+        return np.asarray(codes.clip(min=0) >> np.arange(self.planes)[:, None] & 1, np.bool_)
+
+    def predicate(self, test: Test, truth: bool) -> Predicate:
+        known = Digit(test.column, self.digits, True) if self.nullable else TRUE
+        if isinstance(test, IsNull):
+            unknown = Digit(test.column, self.digits, False) if self.nullable else FALSE
+            return unknown if truth else known
+        require_numbers(test)
+
+        def reaches(steps: int, wanted: bool) -> Predicate:
+            threshold = steps - self.span[0]
+            if not 0 < threshold <= self.span[1] - self.span[0]:
+                return TRUE if (threshold <= 0) == wanted else FALSE
+            return self._reaches(test.column, threshold, wanted)
+
+        def compared(op: str, constant: Constant, wanted: bool) -> Predicate:
+            steps = Fraction(str(constant)) / Fraction(self.step)
+            at_least, above = math.ceil(steps), math.floor(steps) + 1
+            if op in ("=", "<>"):
+                equal = wanted == (op == "=")
+                return join(equal, [reaches(at_least, equal), reaches(above, not equal)])
+            return reaches(at_least if op in (">=", "<") else above, wanted == (op in (">", ">=")))
+
+        if isinstance(test, In):
+            if len(test.values) > _WIDE_VALUES:
+                raise LimitExceeded(f"IN on a wide number takes at most {_WIDE_VALUES} values.")
+            holds = join(not truth, [compared("=", value, truth) for value in test.values])
+        else:
+            assert isinstance(test, Compare)  # a pattern is not a number
+            holds = compared(test.op, test.value, truth)
+        return join(True, [known, holds])
+
+    def invalid_rows(self, name: str) -> Predicate:
+        """Binary planes alone would let it reach the next power of two."""
+        return self._reaches(name, self.span[1] - self.span[0] + 1, True)
+
+    def _reaches(self, name: str, threshold: int, wanted: bool) -> Predicate:
+        """Whether the binary digits amount to at least `threshold`, by one gate for each."""
+        so_far: Predicate = TRUE if wanted else FALSE
+        for plane in range(self.digits):
+            so_far = join(
+                bool(threshold >> plane & 1) == wanted, [Digit(name, plane, wanted), so_far]
+            )
+        return (FALSE if wanted else TRUE) if threshold >> self.digits else so_far
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:

@@ -10,8 +10,8 @@ from crypte_common import limits
 from crypte_common.accounting.budget import Amount, Epsilon
 from crypte_common.accounting.renyi import GaussianTerms
 from crypte_common.model import DatasetName, Identifier, Model, Name
-from crypte_common.planner.axes import Label
 from crypte_common.planner.physical import Source
+from crypte_common.query.matching import Label
 from crypte_common.query.plan import SINGLE, Noise, Plan, TableSet
 from crypte_common.schema import Schema
 from crypte_common.wire.datasets import RowCount

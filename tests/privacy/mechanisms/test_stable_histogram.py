@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import crypte
-from crypte_common.mpc.mechanisms import measurements
+from crypte_common.mpc.mechanisms import stable_histogram
 from crypte_common.mpc.mechanisms.stable_histogram import threshold_for
 from crypte_common.query.picks import StableCounts
 from crypte_common.query.plan import Output, Plan
@@ -52,7 +52,7 @@ def test_a_group_of_one_row_shows_only_within_delta_unless_the_threshold_is_cut(
         return privacy_loss_shown(*(1 * (run[:, :1] != 0) for run in runs), delta=0.05)
 
     assert loss() == 0
-    monkeypatch.setattr(measurements, "threshold_for", lambda *_: 1)
+    monkeypatch.setattr(stable_histogram, "threshold_for", lambda *_: 1)
     assert loss() > 2
 
 

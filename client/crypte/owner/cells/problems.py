@@ -1,6 +1,7 @@
 """Why a cell was refused, and what would be accepted."""
 
 import re
+from typing import assert_never
 
 from crypte.owner.cells.spellings import is_no_value, is_total, nearest, number_readings, text_of
 from crypte.owner.report import quoted
@@ -10,6 +11,7 @@ from crypte_common.schema.columns import (
     Column,
     RangeColumn,
     ValuesColumn,
+    WideColumn,
     fold,
 )
 
@@ -49,4 +51,7 @@ def _expected(column: Column, folded: str) -> str:
             return "a date; if it is a spreadsheet's day number, format the column as dates"
         case BinnedColumn():
             return f"a date from {column.bins[0]} to before {column.bins[-1]}, such as 2024-01-31"
-    return "a finite number"
+        case WideColumn():
+            return "a finite number"
+        case _:
+            assert_never(column)

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from datetime import date
 from decimal import Context, Decimal
-from typing import Any
+from typing import Any, assert_never
 
 from crypte.owner.cells.codes import BAD, CLAMPED, OTHER, ROUNDED
 from crypte.owner.cells.spellings import (
@@ -91,7 +91,10 @@ class CellReader:
                 return above - 1 if 0 < above < len(column.edges) else BAD
             case WideColumn():
                 return _wide_code(column, value)
-        return self._other
+            case ValuesColumn() | BooleanColumn() | RangeColumn():
+                return self._other
+            case _:
+                assert_never(column)
 
 
 def _words(column: Column) -> dict[str, int]:

@@ -32,6 +32,10 @@ async def weighted_sum(party: Party, bits: Bits, weights: Sequence[int]) -> Numb
     return (await to_numbers(party, bits)).weighted(weights)
 
 
+async def from_bits(party: Party, bits: Bits) -> Numbers:
+    return await weighted_sum(party, bits, [2**bit for bit in range(len(bits))])
+
+
 async def to_bits(party: Party, numbers: Numbers, width: int) -> Bits:
     """The low `width` bits: the two shares through an adder (Kogge and Stone, 1973)."""
     digits = binary_digits(numbers.mine, width)

@@ -15,7 +15,7 @@ import gmpy2
 import numpy as np
 
 from crypte_common.encoding.masked_rows import pad
-from crypte_common.mpc.circuits.convert import weighted_sum
+from crypte_common.mpc.circuits.convert import from_bits, weighted_sum
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.shares import Bits, Numbers, binary_digits, random_bits, unpack
 from crypte_common.planner.physical import NOISE_TAIL
@@ -57,7 +57,7 @@ async def joint_geometric(party: Party, scale: Fraction, count: int) -> Numbers:
     biases, draws = coin_biases(scale)[1:] or [0], []
     for size in _slices(count, len(biases)):
         digits = _toss(await _fresh_stops(party, len(biases) * size), biases)
-        draws.append(await weighted_sum(party, digits, [2**bit for bit in range(len(biases))]))
+        draws.append(await from_bits(party, digits))
     return Numbers.concatenate(draws)
 
 

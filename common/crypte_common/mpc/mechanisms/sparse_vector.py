@@ -8,28 +8,23 @@ The threshold's noise is a function of one seed at each server. Those are its sh
 questions: each question works it out again, and neither server ever learns it.
 """
 
-from fractions import Fraction
-
 from crypte_common.mpc.circuits.compare import at_least
 from crypte_common.mpc.circuits.convert import to_numbers
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.mechanisms.joint_noise import seeded_laplace
+from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, Mechanism
 from crypte_common.mpc.shares import Numbers
+from crypte_common.planner.selections import BoundAboveThreshold
 
 
-async def is_above(
-    party: Party,
-    noisy: Numbers,
-    threshold: int,
-    scale: Fraction,
-    seed: bytes,
-    rows: int,
-    noise_bound: int,
-) -> Numbers:
-    """`noisy` has its noise of `scale` already."""
-    wobble = await seeded_laplace(party, scale / 2, noisy.mine.size, seed)
-    shift = 2 * noise_bound
-    margin = (noisy - wobble.reshape(*noisy.shape)).plus(shift)
-    return await to_numbers(
-        party, await at_least(party, margin, threshold + shift, rows + 2 * shift)
-    )
+class ThresholdTest(Mechanism[BoundAboveThreshold]):
+    async def run(self, party: Party, cells: Numbers) -> Numbers:
+        assert self.seed
+        noisy, shift = await self.noised(party, cells), 2 * self.step.noise_bound
+        wobble = await seeded_laplace(party, self.step.scale / 2, noisy.mine.size, self.seed)
+        margin = (noisy - wobble.reshape(*noisy.shape)).plus(shift)
+        above = await at_least(party, margin, self.measure.threshold + shift, self.rows + 2 * shift)
+        return await to_numbers(party, above)
+
+    def traffic(self) -> float:
+        return 2 * self.draw_bytes + GATE_BYTES * self.width * 3

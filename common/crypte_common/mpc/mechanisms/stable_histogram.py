@@ -12,7 +12,9 @@ from fractions import Fraction
 from crypte_common.mpc.circuits.compare import at_least, is_zero
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.circuits.group_by import times_bits
+from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, Mechanism
 from crypte_common.mpc.shares import Numbers
+from crypte_common.planner.selections import BoundStableCounts
 
 
 def threshold_for(scale: Fraction, delta: Decimal, rows_per_person: int) -> int:
@@ -21,10 +23,13 @@ def threshold_for(scale: Fraction, delta: Decimal, rows_per_person: int) -> int:
     return rows_per_person + max(1, math.ceil(scale * Fraction(-math.log(allowed) + 1e-9)))
 
 
-async def above_or_zero(
-    party: Party, counts: Numbers, noisy: Numbers, threshold: int, rows: int, noise_bound: int
-) -> Numbers:
-    occurs = ~await is_zero(party, counts, rows)
-    ceiling = rows + 2 * noise_bound
-    reaches = await at_least(party, noisy.plus(noise_bound), threshold + noise_bound, ceiling)
-    return await times_bits(party, await party.and_(occurs, reaches), noisy)
+class StableHistogram(Mechanism[BoundStableCounts]):
+    async def run(self, party: Party, cells: Numbers) -> Numbers:
+        threshold = threshold_for(self.step.scale, self.measure.delta, self.rows_per_person)
+        noisy, shift = await self.noised(party, cells), self.step.noise_bound
+        occurs = ~await is_zero(party, cells, self.rows)
+        reaches = await at_least(party, noisy.plus(shift), threshold + shift, self.rows + 2 * shift)
+        return await times_bits(party, await party.and_(occurs, reaches), noisy)
+
+    def traffic(self) -> float:
+        return self.measure.cells * (self.draw_bytes + GATE_BYTES * self.width * 3)

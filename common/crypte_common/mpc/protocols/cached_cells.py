@@ -12,7 +12,7 @@ from cachetools import Cache, LRUCache
 from crypte_common.crypto.paillier import Slots
 from crypte_common.planner.allocation import covers
 from crypte_common.planner.axes import SlotAxis
-from crypte_common.planner.tallies import Tally
+from crypte_common.planner.measures import Tally
 from crypte_common.query.predicates import (
     Indices,
     Predicate,
@@ -44,7 +44,9 @@ class Cached:
     def give(self, wanted: Tally, schema: Schema) -> Slots:
         """Its cells filtered, weighted and regrouped, all of which is linear."""
         own = self.tally
-        places = dict(zip(own.axes, np.indices(own.shape).reshape(-1, own.cells), strict=True))
+        places = dict(
+            zip(own.axes, np.indices(own.result_shape).reshape(-1, own.cells), strict=True)
+        )
         slots = {axis.column: known[places[axis]] for axis, known in self._plain_axes(schema)}
         groups = np.zeros(own.cells, np.intp)
         for axis in wanted.axes:
@@ -55,7 +57,7 @@ class Cached:
             assert residue is not None
             terms = terms * may_hold(residue, slots)
             if (summand := wanted.summand) and not own.summand:
-                terms *= summand.slot_weights()[slots[summand.column]]
+                terms *= summand.weights(slots)
         cells = np.zeros(wanted.cells, np.uint64)
         np.add.at(cells, groups, terms)
         return cells
@@ -72,7 +74,7 @@ class Cached:
         if wanted.summand != self.tally.summand:
             if self.tally.summand or not wanted.summand:
                 return None
-            needed.add(wanted.summand.column)
+            needed |= wanted.summand.columns
         return residue if needed <= {axis.column for axis, _ in self._plain_axes(schema)} else None
 
     def _plain_axes(self, schema: Schema) -> Iterator[tuple[SlotAxis, Indices]]:

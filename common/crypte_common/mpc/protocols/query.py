@@ -8,12 +8,12 @@ import numpy as np
 from crypte_common.crypto.paillier import Slots
 from crypte_common.model import digest
 from crypte_common.mpc.circuits.gmw import Party
-from crypte_common.mpc.mechanisms.measurements import Measurement
+from crypte_common.mpc.mechanisms.table import mechanism_for
 from crypte_common.mpc.protocols.cached_cells import Cached, CellCache
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.halving import halvings_of
+from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
-from crypte_common.planner.tallies import Tally
 from crypte_common.wire.orders import Order
 
 
@@ -81,7 +81,7 @@ async def measure(
         exact = Numbers(np.concatenate([cells[tally] for tally in step.tallies]), party.first)
         cap = physical.schema.rows_per_person
         results.append(
-            await Measurement(party, step, physical.noise, physical.rows, cap, seed).of(exact)
+            await mechanism_for(step, physical.noise, physical.rows, cap, seed).run(party, exact)
         )
     return Numbers.concatenate(results).mine
 

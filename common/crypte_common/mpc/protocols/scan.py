@@ -15,7 +15,8 @@ from crypte_common.mpc.protocols.row_blocks import Block, rechunk
 from crypte_common.mpc.protocols.row_circuit import Circuit, Facts
 from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.planner.axes import Axis
-from crypte_common.planner.tallies import Summand, Tally
+from crypte_common.planner.measures import Tally
+from crypte_common.planner.summands import Summand
 from crypte_common.query.predicates import Predicate, join
 from crypte_common.schema import Schema
 

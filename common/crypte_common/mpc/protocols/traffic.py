@@ -2,26 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from crypte_common.mpc.mechanisms.joint_noise import coin_biases
+from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, OT_BYTES, TO_NUMBER_BYTES
+from crypte_common.mpc.mechanisms.table import mechanism_for
 from crypte_common.mpc.protocols.scan import batches_of
-from crypte_common.planner.physical import PhysicalPlan, Step
-from crypte_common.planner.tallies import (
-    Above,
-    Best,
-    GroupsWithin,
-    NearRank,
-    Scores,
-    Stable,
-    Tally,
-    Top,
-)
+from crypte_common.planner.measures import Tally
+from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.query.predicates import gates_of
 from crypte_common.schema import Schema
-
-_OT = 4
-_GATE = 2 * _OT + 0.5
-_TO_NUMBER = _OT + 8
-_GATES_PER_COIN = 121
 
 
 def traffic(
@@ -30,46 +17,24 @@ def traffic(
     """`passes` holds the tallies and the number of rows of each pass of the scan."""
     if not physical.needs_rounds:
         return (ciphertext_bytes + 8 * sum(step.results for step in physical.steps)) * 4 // 3
-    measuring = sum(_measuring(step, physical) for step in physical.steps)
+    measuring = sum(
+        mechanism_for(step, physical.noise, physical.rows).traffic() for step in physical.steps
+    )
     scanning = sum(rows * per_row(tallies, physical.schema) for tallies, rows in passes)
     return int(ciphertext_bytes + scanning + measuring)
 
 
 def per_row(tallies: Sequence[Tally], schema: Schema) -> float:
     batches = batches_of(tallies, schema)
-    size = _GATE * gates_of(each for batch in batches for each in batch.predicates)
+    size = GATE_BYTES * gates_of(each for batch in batches for each in batch.predicates)
     for batch in batches:
-        size += 2 * _OT * len(batch.codes) + 2 * batch.vector_bytes * bool(batch.codes)
+        size += 2 * OT_BYTES * len(batch.codes) + 2 * batch.vector_bytes * bool(batch.codes)
         if batch.digits:
             columns = {summand.column: len(digits) for summand, digits in batch.digits.items()}
             squared = sum(len(digits) for s, digits in batch.digits.items() if s.power == 2)
-            size += _TO_NUMBER * (sum(columns.values()) + 2 * squared + 2 * len(batch.tallies))
+            size += TO_NUMBER_BYTES * (sum(columns.values()) + 2 * squared + 2 * len(batch.tallies))
         else:
-            size += sum(_OT + 1 + tally.cells * _TO_NUMBER / 128 for tally in batch.tallies)
-    return size
-
-
-def _measuring(step: Step, physical: PhysicalPlan) -> float:
-    cells = sum(tally.cells for tally in step.tallies)
-    draw = len(coin_biases(step.scale)) * (_GATES_PER_COIN * _GATE + _TO_NUMBER)
-    draw *= physical.noise == "joint"
-    width = (physical.rows + step.noise_bound).bit_length()
-    match measure := step.measure:
-        case Tally():
-            return cells * (draw + 11)
-        case GroupsWithin():
-            tests = 1 + (measure.at_most is not None)
-            return (
-                cells * tests * (width * (_OT + 4 + _GATE / 2) + _TO_NUMBER) + step.results * draw
+            size += sum(
+                OT_BYTES + 1 + tally.cells * TO_NUMBER_BYTES / 128 for tally in batch.tallies
             )
-        case Top():
-            layers = 1 + measure.k.bit_length() ** 2 / 3
-            return cells * (draw + _GATE * width * (8 + 5 * layers))
-        case Best():
-            return measure.k * cells * (draw + _GATE * width * 13)
-        case Scores():
-            return len(measure.points) * (draw + _GATE * (width * 13 + 130))
-        case NearRank():
-            return cells * (draw + _GATE * (width * 17 + 130))
-        case Stable() | Above():
-            return cells * (draw * (1 + isinstance(measure, Above)) + _GATE * width * 3)
+    return size

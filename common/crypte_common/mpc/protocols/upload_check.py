@@ -7,7 +7,7 @@ the AS, and for honest uploads it is always 1. A forgery passes with probability
 """
 
 import hashlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,9 +27,7 @@ from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.row_circuit import Circuit, Facts
 from crypte_common.mpc.shares import Bits, Numbers, binary_digits, pack
 from crypte_common.planner.axes import axis_of
-from crypte_common.query.matching import digits_reach
 from crypte_common.query.predicates import FALSE, TRUE, Among, Mask, Predicate, join
-from crypte_common.schema.columns import WideColumn
 
 _SUBSETS = 48
 _SMALL_BITS = 58  # above any honest sum of slots, and far below the prime
@@ -67,7 +65,7 @@ async def check_uploads(
         for name, *more in schema.histograms
         if not more
     ]
-    beyond = join(False, list(_beyond_bounds(layout)))
+    beyond = join(False, [column.invalid_rows(name) for name, column in schema.columns.items()])
     bits = (bit for each in polynomials for bit in each.bits)
     circuit = Circuit([real, beyond, *parities, *bits], schema)
     # Shares of zero are equal, so the servers compare one hash of all that should be zero.
@@ -171,13 +169,6 @@ async def _times_bit(
     if word is not None:
         products.append(zero[1] ^ taken[1] ^ (theirs[1] ^ word) * bit)
     return products
-
-
-def _beyond_bounds(layout: Layout) -> Iterator[Predicate]:
-    """Binary planes alone would let a wide number reach the next power of two."""
-    for name, column in layout.schema.columns.items():
-        if isinstance(column, WideColumn):
-            yield digits_reach(name, column, column.span[1] - column.span[0] + 1)
 
 
 async def _all_small(party: Party, slots: Numbers, random: Generators) -> Bits:
