@@ -15,15 +15,13 @@ from gmpy2 import mpz
 
 from crypte_common.crypto.paillier import PublicKey, Slots
 from crypte_common.crypto.randomness import words
+from crypte_common.mpc.protocols.query import Cells
+from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.gathers import Gather
 from crypte_common.planner.measures import Tally
 
 _MASK_FLOOR = np.uint64(2**62)
-
-
 _KEYS = 8
-
-
 _EACH = 64
 
 
@@ -54,20 +52,20 @@ def mask_totals(
     key: PublicKey,
     totals: Sequence[mpz],
     gathers: Mapping[Tally, Gather],
-    noise: Mapping[Tally, Slots],
+    noise: Cells,
     randomisers: Randomisers,
-) -> tuple[bytes, dict[Tally, Slots]]:
+) -> tuple[bytes, Cells]:
     """Ciphertexts for the CSP, and the AS's share of each tally plus its `noise`, if any."""
     masked, shares = [], {}
     for tally, gather in gathers.items():
-        own_noise = noise.get(tally, np.zeros(gather.cells, np.uint64))
-        addends = _draw_masks(gather.targets.shape) + gather.spread(own_noise)
+        own_noise = noise.get(tally, Numbers.zeros(gather.cells, True))
+        addends = _draw_masks(gather.targets.shape) + gather.spread(own_noise.mine)
         # Multiplying by a fresh encryption also re-randomises the product.
         fresh = key.encrypt(addends, randomisers.take(key, len(addends)))
         for product, ciphertext in zip(gather.products, fresh, strict=True):
             masked.append(key.add([ciphertext, *(totals[index] for index in product)]))
         # Minus the masks; but a cell that the filter leaves no slot keeps its noise here.
-        shares[tally] = own_noise - gather.add_up(addends)
+        shares[tally] = own_noise - Numbers(gather.add_up(addends), True)
     return key.dump(masked), shares
 
 

@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from crypte_analytics.csp import Csp
 from crypte_analytics.masking import Randomisers
+from crypte_analytics.restarts import History, Reason, Restart
 from crypte_analytics.store.answers import AnswerStore
 from crypte_analytics.store.cancellations import Cancellations
 from crypte_analytics.store.indexes import IndexStore
@@ -17,7 +18,7 @@ from crypte_analytics.store.totals import TotalsStore
 from crypte_analytics.store.uploads import UploadStore
 from crypte_analytics.upload_checks import Checks
 from crypte_common.accounting.chain import PAGE_ENTRIES
-from crypte_common.errors import CrypteError, Unavailable
+from crypte_common.errors import CrypteError
 from crypte_common.server.database import Database
 from crypte_common.server.row_store import RowStore
 from crypte_common.wire.datasets import DatasetInfo
@@ -26,10 +27,8 @@ from crypte_common.wire.orders import Release
 if TYPE_CHECKING:
     from crypte_analytics.cluster.scans import Cluster
 
-T = TypeVar("T")
 
 _QUIET_SECONDS = 0.02
-_WITHDRAWALS = 8  # that one query waits out
 
 
 class Services:
@@ -57,19 +56,15 @@ class Services:
             self._quiet_since = time.monotonic()
             self._worked.set()
 
-    async def once_checked(
-        self, info: DatasetInfo, read: Callable[[], T], snapshot_of: Callable[[T], Snapshot]
-    ) -> T:
-        """What `read` makes of a snapshot that has every good upload acknowledged before now."""
-        settled = None
-        for _ in range(_WITHDRAWALS):
-            snapshot = snapshot_of(found := await asyncio.to_thread(read))
-            # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
-            if not snapshot.unchecked or snapshot.generation == settled:
-                return found
-            settled = snapshot.generation
+    async def require_checked(
+        self, info: DatasetInfo, snapshot: Snapshot, history: History
+    ) -> None:
+        """The snapshot must have every good upload that was acknowledged before the work began."""
+        # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
+        if snapshot.unchecked and snapshot.generation != history.settled:
+            history.settled = snapshot.generation
             await self.checks.settle(info)
-        raise Unavailable("Uploads kept being withdrawn during their check. Nothing was charged.")
+            raise Restart(Reason.NEW_UPLOADS)
 
     async def catch_up(self, info: DatasetInfo, release: Release) -> None:
         """A mirror that is over a page behind, as after a restore, fetches the rest."""

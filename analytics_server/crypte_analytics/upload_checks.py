@@ -11,12 +11,14 @@ import numpy as np
 
 from crypte_analytics.csp import Csp
 from crypte_analytics.masking import Randomisers, mask_every_slot
+from crypte_analytics.restarts import Restart
 from crypte_analytics.store.snapshots import Snapshots
-from crypte_analytics.store.stored_blocks import SnapshotGone, announced, restarting_if_withdrawn
+from crypte_analytics.store.stored_blocks import announced, restarting_if_withdrawn
 from crypte_analytics.store.totals import TotalsStore
 from crypte_common.crypto.proofs import ProvenTotals, all_proofs_hold
 from crypte_common.errors import NotSealed
 from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.protocols.dialogue import AnalyticsSide
 from crypte_common.mpc.protocols.upload_check import check_uploads
 from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.orders import CheckOrder
@@ -71,7 +73,7 @@ class Checks:
             for batch in await asyncio.to_thread(self._totals.pending_batches, info):
                 # If a withdrawal or another process changes the batch, go on with what is left.
                 while claims := await asyncio.to_thread(self._totals.claims, info, batch):
-                    with suppress(SnapshotGone), restarting_if_withdrawn(self._snapshots.rows):
+                    with suppress(Restart), restarting_if_withdrawn(self._snapshots.rows):
                         await self._sort_out(info, claims)
                         break
 
@@ -85,7 +87,7 @@ class Checks:
 
     async def _send_back_faulty(self, info: DatasetInfo, batches: Sequence[int]) -> None:
         while claims := await asyncio.to_thread(self._totals.claims_of_batches, info, batches):
-            with suppress(SnapshotGone), restarting_if_withdrawn(self._snapshots.rows):
+            with suppress(Restart), restarting_if_withdrawn(self._snapshots.rows):
                 if await self._fault(info, claims) is None:
                     return
                 break
@@ -125,8 +127,13 @@ class Checks:
             mask_every_slot, key, [claim.totals for claim in claims], self._randomisers
         )
         order = CheckOrder(dataset=info.name, dataset_id=info.id, seed=secrets.token_bytes(16))
-        async with self._csp.connection() as ot:
-            await ot.channel.send_message(order.model_dump_json().encode())
-            await ot.channel.send(np.frombuffer(masked, np.uint8))
-            blocks = announced(ot.channel, self._snapshots.blocks(plans), self._snapshots.rows.url)
-            return await check_uploads(Party(ot), info.layout, order.seed, masks, blocks)
+        verdicts = []
+
+        async def compute(party: Party) -> None:
+            await party.ot.channel.send(np.frombuffer(masked, np.uint8))
+            stored = self._snapshots.blocks(plans)
+            blocks = announced(party.ot.channel, stored, self._snapshots.rows.url)
+            verdicts.append(await check_uploads(party, info.layout, order.seed, masks, blocks))
+
+        await self._csp.carry_out(AnalyticsSide(order, compute))
+        return verdicts == [True]

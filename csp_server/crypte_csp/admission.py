@@ -1,46 +1,32 @@
-"""The CSP's side of a query, up to its share of the noisy answer."""
+"""The CSP's judgement of an order. It takes nothing in one on trust."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Mapping
 
 from crypte_common.accounting.renyi import OPENING_ID
-from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.mpc.mechanisms.own_noise import draw_for
-from crypte_common.planner.gathers import Gather, gathers_of
-from crypte_common.planner.halving import halvings_of
+from crypte_common.mpc.protocols.query import Cells, Program
+from crypte_common.mpc.shares import Numbers
+from crypte_common.planner.gathers import Gather, ciphertexts_of
 from crypte_common.planner.measures import Tally
-from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.query.picks import AboveThreshold
+from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.orders import IndexOrder, Order, Release, TotalsOrder
 from crypte_csp.datasets import Dataset, Datasets
+from crypte_csp.keys import Keys
 from crypte_csp.ledger import LedgerStore
 
-
-@dataclass(frozen=True)
-class Accepted:
-    """An order that the CSP has planned for itself, and that the budget allows."""
-
-    dataset: Dataset
-    physical: PhysicalPlan
-    gathers: dict[Tally, Gather]
-
-    @property
-    def ciphertexts(self) -> int:
-        return sum(len(gather.products) for gather in self.gathers.values())
-
-    def shares_from_totals(self, masked: bytes) -> dict[Tally, Slots]:
-        """Decrypt what the AS has masked, and add up the slots of each cell."""
-        slots = self.dataset.keys.decrypt(masked, self.ciphertexts)
-        shares = {}
-        for tally, gather in self.gathers.items():
-            own, slots = np.split(slots, [len(gather.products)])
-            shares[tally] = gather.add_up(own)
-        return shares
+UNFIT = "The order's routes do not fit its plan."
 
 
-class Orders:
+def shares_from_totals(keys: Keys, gathers: Mapping[Tally, Gather], masked: bytes) -> Cells:
+    """Decrypt what the AS has masked, and add up the slots of each cell."""
+    slots = Numbers(keys.decrypt(masked, ciphertexts_of(gathers)), first=False)
+    parts = slots.split([len(gather.products) for gather in gathers.values()])
+    return {t: part.map(gathers[t].add_up) for t, part in zip(gathers, parts, strict=False)}
+
+
+class Admission:
     def __init__(self, datasets: Datasets, ledger: LedgerStore) -> None:
         self.datasets, self.ledger = datasets, ledger
 
@@ -51,10 +37,7 @@ class Orders:
             raise InvalidInput(f"The id {OPENING_ID!r} is the ledger's own.")
         return (order.kind != "cache" and self.ledger.admit(order)) or dataset
 
-    def accept(self, order: Order) -> Accepted | Release:
-        if isinstance(dataset := self.admit(order), Release):
-            return dataset
-        info = dataset.info
+    def plan(self, order: Order, info: DatasetInfo) -> Program:
         if order.renyi_order not in (None, info.gaussian and info.gaussian.order):
             raise InvalidInput("The order's Gaussian terms are not the dataset's.")
         physical = order.planned(info.definition)
@@ -63,23 +46,25 @@ class Orders:
         if question := order.plans.sparse_vector:
             self._require_session(order, question)
         physical.check_rows()
-        halvings = halvings_of(physical, (route.halved for route in order.routes))
-        return Accepted(dataset, physical, gathers_of(info.layout, physical, halvings.values()))
+        if len(order.routes) != len(physical.scanned):
+            raise InvalidInput(UNFIT)
+        return Program(physical, order.routes)
 
     def answer_from_totals(self, request: TotalsOrder) -> Release:
         """The paper's protocol: one masked decryption, and a full draw of the CSP's own noise."""
-        accepted = self.accept(request.order)
-        if isinstance(accepted, Release):
-            return accepted
-        if accepted.physical.needs_rounds or request.order.kind != "query":
+        if isinstance(dataset := self.admit(order := request.order), Release):
+            return dataset
+        program = self.plan(order, dataset.info)
+        if program.physical.needs_rounds or order.kind != "query":
             raise InvalidInput("This plan needs the two-party engine.")
-        shares = accepted.shares_from_totals(request.ciphertexts)
+        gathers = program.gathers(dataset.info.layout)
+        shares = shares_from_totals(dataset.keys, gathers, request.ciphertexts)
         noisy = [
-            shares[tally] + draw_for(step, tally.cells)
-            for step in accepted.physical.steps
+            shares[tally] + Numbers(draw_for(step, tally.cells), first=False)
+            for step in program.physical.steps
             for tally in step.tallies
         ]
-        return self.ledger.release(request.order, np.concatenate(noisy))
+        return self.ledger.release(order, Numbers.concatenate(noisy))
 
     def _require_session(self, order: Order, question: AboveThreshold) -> None:
         """Each question has one id, and a free one follows from a question that was paid for."""

@@ -16,9 +16,9 @@ from crypte_common.server.monitor import Monitor
 from crypte_common.server.row_store import RowStore
 from crypte_common.server.settings import ServerSettings
 from crypte_common.wire.tokens import new_token
-from crypte_csp.admission import Orders
+from crypte_csp.admission import Admission
 from crypte_csp.datasets import Datasets
-from crypte_csp.engine_link import Rounds
+from crypte_csp.engine_link import EngineLink
 from crypte_csp.ledger import LedgerStore
 from crypte_csp.passes import Passes
 from crypte_csp.routes import analytics_routes, dataset_routes, token_routes
@@ -75,9 +75,9 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.include_router(dataset_routes(datasets, ledger, shares))
     app.include_router(token_routes())
-    orders = Orders(datasets, ledger)
-    rounds = Rounds(orders, shares, TaskShares(database, vault))
-    app.include_router(analytics_routes(orders, rounds, Passes(database)))
+    admission = Admission(datasets, ledger)
+    link = EngineLink(admission, shares, TaskShares(database, vault))
+    app.include_router(analytics_routes(admission, link, Passes(database)))
     return app
 
 

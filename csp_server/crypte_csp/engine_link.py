@@ -3,52 +3,50 @@
 import asyncio
 import json
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from typing import assert_never
 
 import numpy as np
 from fastapi import WebSocket, WebSocketDisconnect
 
-from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import CrypteError, InvalidInput
-from crypte_common.model import Model, validating
-from crypte_common.mpc.channel import Channel
+from crypte_common.mpc.channel import Channel, parse_message
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.ot.extension import OtExtension
+from crypte_common.mpc.protocols.dialogue import CspSide, converse
 from crypte_common.mpc.protocols.index import IndexDesign, cover, index_blocks
 from crypte_common.mpc.protocols.precompute import add_to_stock
-from crypte_common.mpc.protocols.query import (
-    cells_from_rows,
-    measure,
-    session_seed,
-    tallies_of_tasks,
-)
+from crypte_common.mpc.protocols.query import Program
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
 from crypte_common.mpc.protocols.upload_check import check_uploads
+from crypte_common.mpc.shares import Numbers
+from crypte_common.planner.gathers import ciphertexts_of
 from crypte_common.planner.measures import Tally
 from crypte_common.wire.orders import (
-    PRECOMPUTE,
-    PROCEED,
+    Accepted,
     AnyOrder,
     CheckOrder,
     IndexOrder,
     Missing,
     Order,
+    Precompute,
     Release,
     Runs,
     TaskOrder,
 )
-from crypte_csp.admission import Accepted, Orders
+from crypte_csp.admission import UNFIT, Admission, shares_from_totals
+from crypte_csp.datasets import Dataset
+from crypte_csp.keys import Keys
 from crypte_csp.row_shares import RowShares
 from crypte_csp.task_shares import TaskShares
 
-_UNFIT = "The order's routes do not fit its plan."
 
-
-class Rounds:
-    def __init__(self, orders: Orders, shares: RowShares, tasks: TaskShares) -> None:
-        self._orders, self._shares, self._tasks = orders, shares, tasks
+class EngineLink:
+    def __init__(self, admission: Admission, shares: RowShares, tasks: TaskShares) -> None:
+        self._admission, self._shares, self._tasks = admission, shares, tasks
 
     async def serve(self, websocket: WebSocket) -> None:
         """Any error ends the connection, and with it every OT correlation that it held."""
@@ -67,131 +65,134 @@ class Rounds:
                 channel = Channel(websocket.send_bytes, receive_frame)
                 ot = await OtExtension.start(channel, first=False)
                 while True:
-                    with validating("message"):
-                        await self._carry_out(await receive_frame(), ot)
+                    # An idle connection may wait for any time, so this is not `channel.hear`.
+                    await self._carry_out(
+                        parse_message(AnyOrder | Precompute, await receive_frame()), ot
+                    )
             except CrypteError as error:
                 await websocket.send_text(json.dumps(error.to_problem()))
                 await websocket.close()
 
-    async def _carry_out(self, opening: bytes, ot: OtExtension) -> None:
-        if opening == PRECOMPUTE:
-            await add_to_stock(ot)
-            return None
-        reply: Model | None
-        match order := AnyOrder.validate_json(opening):
+    async def _carry_out(self, order: AnyOrder | Precompute, ot: OtExtension) -> None:
+        match order:
+            case Precompute():
+                await add_to_stock(ot)
             case CheckOrder():
-                return await self._check(order, ot)
+                await converse(ot, await self._check(order))
             case IndexOrder():
-                reply = await self._index(order, ot)
+                await self._index(order, ot)
             case TaskOrder():
-                reply = await self._task(order, ot)
+                await converse(ot, await self._scan(order.order, partial(self._task, order)))
             case Order():
-                reply = await self._query(order, ot)
-        await ot.channel.send_message(reply.model_dump_json().encode() if reply else PROCEED)
+                await converse(ot, await self._scan(order, partial(self._query, order)))
+            case _:
+                assert_never(order)
 
-    async def _check(self, order: CheckOrder, ot: OtExtension) -> None:
-        dataset = await asyncio.to_thread(
-            self._orders.datasets.identified, order.dataset, order.dataset_id
-        )
+    async def _check(self, order: CheckOrder) -> CspSide:
+        datasets = self._admission.datasets
+        dataset = await asyncio.to_thread(datasets.identified, order.dataset, order.dataset_id)
         layout, keys = dataset.info.layout, dataset.keys
-        masked = await ot.channel.receive((layout.ciphertexts, keys.public.width), np.uint8)
-        slots = await asyncio.to_thread(
-            keys.decrypt_with_spare, masked.tobytes(), layout.ciphertexts
-        )
-        await check_uploads(
-            Party(ot), layout, order.seed, slots, self._shares.blocks(ot.channel, dataset)
-        )
 
-    async def _accept(self, order: Order) -> Accepted | Release | Missing:
-        accepted = await asyncio.to_thread(self._orders.accept, order)
-        if isinstance(accepted, Release):
-            return accepted
-        if len(order.routes) != len(accepted.physical.scanned):
-            raise InvalidInput(_UNFIT)
-        if order.indexes and (
-            lacking := await asyncio.to_thread(self._shares.lacking_indexes, order.indexes)
-        ):
-            return Missing(missing=tuple(lacking))
-        return accepted
+        async def compute(party: Party) -> None:
+            masked = await _ciphertexts(party, keys, layout.ciphertexts)
+            slots = await asyncio.to_thread(keys.decrypt_with_spare, masked, layout.ciphertexts)
+            blocks = self._shares.blocks(party.ot.channel, dataset)
+            await check_uploads(party, layout, order.seed, slots, blocks)
 
-    async def _task(self, task: TaskOrder, ot: OtExtension) -> Model | None:
+        return CspSide(Accepted(), compute)
+
+    async def _scan(
+        self, order: Order, side: Callable[[Dataset, Program], Awaitable[CspSide]]
+    ) -> CspSide:
+        def judge() -> tuple[Dataset, Program] | Release | Missing:
+            if isinstance(dataset := self._admission.admit(order), Release):
+                return dataset
+            program = self._admission.plan(order, dataset.info)
+            if order.indexes and (lacking := self._shares.lacking_indexes(order.indexes)):
+                return Missing(missing=tuple(lacking))
+            return dataset, program
+
+        judged = await asyncio.to_thread(judge)
+        return await side(*judged) if isinstance(judged, tuple) else CspSide(judged)
+
+    async def _task(self, task: TaskOrder, dataset: Dataset, program: Program) -> CspSide:
         """Nothing is noised, charged or released here."""
-        if not isinstance(accepted := await self._accept(task.order), Accepted):
-            return accepted
-        if not (tallies := tallies_of_tasks(accepted.physical, task.order, task.scan)):
-            raise InvalidInput(_UNFIT)
-        await ot.channel.send_message(PROCEED)
+        if not (tallies := program.tallies_of_pass(task.scan)):
+            raise InvalidInput(UNFIT)
         sizes, seen = [], set[bytes]()
 
-        async def blocks() -> AsyncIterator[Block]:
-            async for block in self._shares.blocks(ot.channel, accepted.dataset, seen):
+        async def blocks(channel: Channel) -> AsyncIterator[Block]:
+            async for block in self._shares.blocks(channel, dataset, seen):
                 sizes.append(block.rows)
                 yield block
 
-        share = await scan(Party(ot), accepted.physical.schema, tallies, blocks())
-        await asyncio.to_thread(self._tasks.keep, task, tallies, sum(sizes), seen, share)
-        return None
+        async def compute(party: Party) -> None:
+            share = await scan(party, dataset.info.definition, tallies, blocks(party.ot.channel))
+            await asyncio.to_thread(self._tasks.keep, task, tallies, sum(sizes), seen, share)
 
-    async def _query(self, order: Order, ot: OtExtension) -> Model | None:
-        if not isinstance(accepted := await self._accept(order), Accepted):
-            return accepted
-        channel, dataset, physical = ot.channel, accepted.dataset, accepted.physical
-        cache = self._shares.cells
+        return CspSide(Accepted(), compute)
+
+    async def _query(self, order: Order, dataset: Dataset, program: Program) -> CspSide:
+        gathers = await asyncio.to_thread(program.gathers, dataset.info.layout)
+        schema, keys, cache = dataset.info.definition, dataset.keys, self._shares.cells
         cache.forget(order.dataset_id, before=order.generation)
         if lacking := {r.cached for r in order.routes if r.cached and r.cached not in cache}:
-            return Missing(missing=tuple(lacking))
+            return CspSide(Missing(missing=tuple(lacking)))
         starts = [cache[route.cached] if route.cached else None for route in order.routes]
         if not all(
-            start.dataset_id == order.dataset_id and start.can_give(tally, physical.schema)
+            start.dataset_id == order.dataset_id and start.can_give(tally, schema)
             if start
             else route.scan is not None
-            for tally, route, start in zip(physical.scanned, order.routes, starts, strict=True)
+            for tally, route, start in zip(
+                program.physical.scanned, order.routes, starts, strict=True
+            )
         ):
-            raise InvalidInput(_UNFIT)
+            raise InvalidInput(UNFIT)
 
-        async def run_pass(number: int, tallies: list[Tally]) -> Slots:
-            if not order.is_spread(number):
-                blocks = self._shares.blocks(channel, dataset)
-                return await scan(party, physical.schema, tallies, blocks)
-            runs = Runs.model_validate_json(await channel.receive_message())
-            return await asyncio.to_thread(self._tasks.add_up, order, number, tallies, runs)
+        async def compute(party: Party) -> Numbers | None:
+            async def run_pass(number: int, tallies: list[Tally]) -> Numbers:
+                if not order.is_on_cluster(number):
+                    blocks = self._shares.blocks(party.ot.channel, dataset)
+                    return await scan(party, schema, tallies, blocks)
+                runs = await party.ot.channel.hear(Runs)
+                return await asyncio.to_thread(self._tasks.add_up, order, number, tallies, runs)
 
-        await channel.send_message(PROCEED)
-        party, cells = Party(ot), {}
-        if accepted.gathers:
-            shape = accepted.ciphertexts, dataset.keys.public.width
-            masked = (await channel.receive(shape, np.uint8)).tobytes()
-            cells = await asyncio.to_thread(accepted.shares_from_totals, masked)
-        cells |= await cells_from_rows(physical, order, starts, cache, cells, run_pass)
-        if order.kind == "cache":
-            return None
-        seed = session_seed(dataset.keys.unsealing, order)
-        return await self._release(order, await measure(party, physical, cells, seed), channel)
+            cells = {}
+            if gathers:
+                masked = await _ciphertexts(party, keys, ciphertexts_of(gathers))
+                cells = await asyncio.to_thread(shares_from_totals, keys, gathers, masked)
+            return await program.run(party, order, cells, starts, cache, run_pass, keys.unsealing)
 
-    async def _index(self, order: IndexOrder, ot: OtExtension) -> Release:
-        dataset = await asyncio.to_thread(self._orders.admit, order)
-        if isinstance(dataset, Release):
-            return dataset
+        return CspSide(Accepted(), compute, partial(self._release, order))
+
+    async def _index(self, order: IndexOrder, ot: OtExtension) -> None:
+        if isinstance(dataset := await asyncio.to_thread(self._admission.admit, order), Release):
+            await converse(ot, CspSide(dataset))
+            return
         design = IndexDesign(dataset.info.definition, order.column, order.epsilon, order.delta)
-        channel, key, number = ot.channel, secrets.token_bytes(32), 0
-        await channel.send_message(PROCEED)
-        try:
-            async for share, labels in index_blocks(
-                ot, design, self._shares.blocks(channel, dataset)
-            ):
-                await asyncio.to_thread(self._shares.keep_index_block, order, number, share)
-                await channel.send(labels ^ cover(key, number, len(labels)))
-                number += 1
-            release = await self._release(order, np.frombuffer(key, "<u8"), channel)
-        except Exception:
-            await asyncio.to_thread(self._shares.drop_index, order.attempt)
-            raise
-        if release.attempt != order.attempt:  # another process's attempt came first
-            await asyncio.to_thread(self._shares.drop_index, order.attempt)
-        return release
+        key, charged = secrets.token_bytes(32), None
 
-    async def _release(self, order: Order | IndexOrder, share: Slots, channel: Channel) -> Release:
-        # The AS first puts its own share on disk, or a crash would waste the charge.
-        if await channel.receive_message() != PROCEED:
-            raise InvalidInput("The servers are out of step.")
-        return await asyncio.to_thread(self._orders.ledger.release, order, share)
+        async def compute(_: Party) -> Numbers:
+            blocks = self._shares.blocks(ot.channel, dataset)
+            async for number, share, labels in index_blocks(ot, design, blocks):
+                await asyncio.to_thread(self._shares.keep_index_block, order, number, share)
+                await ot.channel.send(labels ^ cover(key, number, len(labels)))
+            return Numbers.from_bytes(key, ot.first)
+
+        async def release(share: Numbers) -> Release:
+            nonlocal charged
+            charged = await self._release(order, share)
+            return charged
+
+        try:
+            await converse(ot, CspSide(Accepted(), compute, release))
+        finally:
+            if not (charged and charged.attempt == order.attempt):  # another may have come first
+                await asyncio.to_thread(self._shares.drop_index, order.attempt)
+
+    async def _release(self, order: Order | IndexOrder, share: Numbers) -> Release:
+        return await asyncio.to_thread(self._admission.ledger.release, order, share)
+
+
+async def _ciphertexts(party: Party, keys: Keys, count: int) -> bytes:
+    return (await party.ot.channel.receive((count, keys.public.width), np.uint8)).tobytes()

@@ -12,13 +12,13 @@ from crypte_common.accounting.accounts import Accounts, Charge
 from crypte_common.accounting.budget import plain
 from crypte_common.accounting.chain import PAGE_ENTRIES, Event, Ledger, rolled_back
 from crypte_common.accounting.renyi import OPENING_ID
-from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Conflict, InvalidInput, NotFound
-from crypte_common.model import Model, digest
+from crypte_common.model import digest
+from crypte_common.mpc.shares import Numbers
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
 from crypte_common.wire.datasets import Allowance, DeltaGrant
-from crypte_common.wire.orders import AnyOrder, Charged, IndexOrder, Release
+from crypte_common.wire.orders import Charged, IndexOrder, Release, StoredOrder
 from crypte_csp.accounts import AccountStore, gaussian_of
 from crypte_csp.passes import Passes
 from crypte_csp.vault import Vault
@@ -30,7 +30,7 @@ _OF_ONE_ATTEMPT = {
     "rows",
     "routes",
     "indexes",
-    "spread",
+    "on_cluster",
     "head",
     "renyi_order",
     "threshold_id",
@@ -45,13 +45,13 @@ class LedgerStore:
         self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
         self._grants, self._passes = database.tables["delta_grants"], Passes(database)
 
-    def release(self, order: Charged, share: Slots) -> Release:
+    def release(self, order: Charged, share: Numbers) -> Release:
         """Charge for the CSP's share of a noisy answer, and only then hand it out.
 
         The charge and the share reach the disk in one transaction. So no answer is uncharged, no
         charge lacks its answer, and every later attempt gets this share and not its own.
         """
-        data = share.astype("<u8").tobytes()
+        data = share.to_bytes()
         with self._database.writing() as connection:
             if (earlier := self._find(connection, order)) is not None:
                 return earlier
@@ -65,10 +65,10 @@ class LedgerStore:
                 self._after(connection, self._dataset(connection, order.dataset_id), order)
             return earlier
 
-    def charged_order(self, dataset_id: str, analyst: str, query_id: str) -> Model | None:
+    def charged_order(self, dataset_id: str, analyst: str, query_id: str) -> Charged | None:
         with self._database.reading() as connection:
             row = self._entry(connection, dataset_id, analyst, query_id)
-        return AnyOrder.validate_json(row.order) if row and row.order else None
+        return StoredOrder.validate_json(row.order) if row and row.order else None
 
     def open_gaussian(self, writing: Connection, dataset_id: str) -> None:
         """Pay the one-time price. A repeat is free."""
@@ -179,8 +179,7 @@ class LedgerStore:
                 f"The id {order.query_id!r} was charged, but the CSP lost its share of the answer "
                 "when it was restored from a backup. A new id buys a new answer."
             )
-        charged = AnyOrder.validate_json(row.order)
-        assert isinstance(charged, Charged)
+        charged = StoredOrder.validate_json(row.order)
         # A later attempt may have seen more uploads. It gets the answer for the charged snapshot.
         varying = _OF_ONE_ATTEMPT if order.attempt != charged.attempt else set()
         if charged.model_dump(exclude=varying) != order.model_dump(exclude=varying):

@@ -12,9 +12,9 @@ from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
 from crypte_common.wire.datasets import Allowance, DatasetInfo, DeltaGrant, NewDataset, TokenInfo
 from crypte_common.wire.orders import Reader, Release, Scope, TotalsOrder
-from crypte_csp.admission import Orders
+from crypte_csp.admission import Admission
 from crypte_csp.datasets import Datasets
-from crypte_csp.engine_link import Rounds
+from crypte_csp.engine_link import EngineLink
 from crypte_csp.ledger import LedgerStore
 from crypte_csp.passes import Passes
 from crypte_csp.row_shares import RowShares
@@ -85,17 +85,17 @@ def token_routes() -> APIRouter:
     return router
 
 
-def analytics_routes(orders: Orders, rounds: Rounds, passes: Passes) -> APIRouter:
+def analytics_routes(admission: Admission, link: EngineLink, passes: Passes) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["for the AS"], dependencies=[caller("analytics")])
 
     @router.post("/releases", max_body_size=limits.CIPHERTEXT_REQUEST_BYTES)
     def release_from_totals(request: TotalsOrder) -> Release:
         """Charge for a plan, and return its masked, noised sums."""
-        return orders.answer_from_totals(request)
+        return admission.answer_from_totals(request)
 
     @router.websocket("/rounds")
     async def serve_rounds(websocket: WebSocket) -> None:
-        await rounds.serve(websocket)
+        await link.serve(websocket)
 
     @router.post("/readers")
     def admit_reader(reader: Reader) -> Scope:

@@ -5,14 +5,13 @@ import hashlib
 from collections.abc import AsyncIterator, Iterable
 
 import numpy as np
-from pydantic import TypeAdapter
 from sqlalchemy import delete, insert, select
 
 from crypte_common.crypto.provenance import Provenance
 from crypte_common.encoding.masked_rows import RowLayout, pad
 from crypte_common.errors import InvalidInput, Unavailable
 from crypte_common.model import digest
-from crypte_common.mpc.channel import Channel
+from crypte_common.mpc.channel import Channel, parse_message
 from crypte_common.mpc.protocols.cached_cells import CellCache
 from crypte_common.mpc.protocols.index import selected_rows
 from crypte_common.mpc.protocols.row_blocks import Block, block_cache
@@ -20,12 +19,12 @@ from crypte_common.mpc.shares import unpack
 from crypte_common.server.database import Database
 from crypte_common.server.objects import BlockRef, LostObject, read_blocks
 from crypte_common.server.row_store import RowStore
-from crypte_common.wire.orders import NO_MORE_ROWS, IndexedRows, IndexOrder, Seal, Seals
+from crypte_common.wire.orders import EndOfRows, IndexedRows, IndexOrder, Seal, Seals
 from crypte_csp.datasets import Dataset
 from crypte_csp.vault import Vault
 
 MARK_BYTES = 16
-_BLOCK_NAME = TypeAdapter[Seals | IndexedRows](Seals | IndexedRows)
+_NEXT_BLOCK = Seals | IndexedRows | EndOfRows
 
 
 def _open_seal(dataset: Dataset, seal: Seal) -> tuple[bytes, bytes]:
@@ -63,8 +62,12 @@ class RowShares:
     ) -> AsyncIterator[Block]:
         """Its share of each block that the AS names, for one pass. Pads are never stored."""
         seen = set() if seen is None else seen
-        while (message := await channel.receive_message()) != NO_MORE_ROWS:
-            named, key = _BLOCK_NAME.validate_json(message), digest(dataset.info.id, message)
+        while True:
+            message = await channel.receive_message()
+            named: Seals | IndexedRows | EndOfRows = parse_message(_NEXT_BLOCK, message)
+            if isinstance(named, EndOfRows):
+                return
+            key = digest(dataset.info.id, message)
             require_unseen(seen, _marks(named))
             if (block := self._repacked.get(key)) is None:
                 if isinstance(named, IndexedRows):

@@ -7,12 +7,11 @@ share it holds. A share serves one order, and is deleted then.
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-import numpy as np
 from sqlalchemy import delete, insert, select
 
-from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Unavailable
 from crypte_common.mpc.protocols.query import fingerprint
+from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.measures import Tally
 from crypte_common.server.database import Database
 from crypte_common.wire.orders import Order, Runs, TaskOrder
@@ -29,9 +28,9 @@ class TaskShares:
         self._table = database.tables["task_shares"]
 
     def keep(
-        self, task: TaskOrder, tallies: Sequence[Tally], rows: int, seen: set[bytes], share: Slots
+        self, task: TaskOrder, tallies: Sequence[Tally], rows: int, seen: set[bytes], share: Numbers
     ) -> None:
-        order, now, data = task.order, datetime.now(UTC), share.astype("<u8").tobytes()
+        order, now, data = task.order, datetime.now(UTC), share.to_bytes()
         expired = delete(self._table).where(self._table.c.kept < (now - _LIFETIME).isoformat())
         with self._database.writing() as connection:
             connection.execute(expired)
@@ -49,9 +48,9 @@ class TaskShares:
             )
             connection.execute(kept)
 
-    def add_up(self, order: Order, scan: int, tallies: Sequence[Tally], named: Runs) -> Slots:
+    def add_up(self, order: Order, scan: int, tallies: Sequence[Tally], named: Runs) -> Numbers:
         """The sum of one run of each task, or an error: never a sum with a gap or a repeat."""
-        table, total = self._table, np.zeros(sum(tally.cells for tally in tallies), np.uint64)
+        table, total = self._table, Numbers.zeros(sum(tally.cells for tally in tallies), False)
         own = {"dataset_id": order.dataset_id, "attempt": order.attempt, "scan": scan}
         alike = select(table).filter_by(**own, tallies=fingerprint(tallies))
         found, rows, marks = {}, 0, []
@@ -60,7 +59,7 @@ class TaskShares:
                 wanted = table.c.run.in_(named.runs[start : start + _READ_AT_ONCE])
                 for row in connection.execute(alike.where(wanted)):
                     share = self._vault.decrypt(row.share, "task_shares", row.attempt, row.run)
-                    total += np.frombuffer(share, "<u8")
+                    total += Numbers.from_bytes(share, False)
                     found[row.task], rows = row.run, rows + row.rows
                     starts = range(0, len(row.blocks), MARK_BYTES)
                     marks += [row.blocks[at : at + MARK_BYTES] for at in starts]

@@ -18,7 +18,6 @@ from benchmarks.harness import PROGRAMS, forget_cells, schema_of, table
 from crypte_analytics.cluster import scans
 from crypte_analytics.cluster.identity import renew, security
 from crypte_analytics.settings import ClusterSettings
-from crypte_common.wire.orders import PROCEED
 from tests.support.data import AMPLE_BUDGET, EXACT
 from tests.support.plaintext import add_rows, assert_same_groups, plaintext
 from tests.support.problems import problem_of
@@ -26,7 +25,7 @@ from tests.support.relay import Relay
 from tests.support.scaled_out import ScaledOut
 from tests.support.searching import places_of
 from tests.support.waiting import PATIENCE
-from tests.support.wire import is_release, starts_block
+from tests.support.wire import is_release, says, starts_block
 from tests.system.test_against_sqlite import check
 
 SIZES = {"age": 32, "sex": 2, "country": 8}
@@ -192,17 +191,15 @@ def test_p3_to_p6_survive_a_kill_in_mid_scan(servers, dataset, single, victim):
 def test_a_task_that_runs_twice_has_fresh_randomness_and_counts_once(servers, dataset, single):
     lost = []
 
-    def losing_one_acknowledgement(proceeds):
-        """The second PROCEED says that the replica has stored its share of task 0."""
+    def losing_one_acknowledgement(first_task):
+        """Done says that the replica has stored its share."""
 
         def admits(message):
             if is_task(message) and message.json()["task"] == 0:
-                proceeds[message.connection] = 0
-            elif message.body == PROCEED and message.connection in proceeds and not lost:
-                proceeds[message.connection] += 1
-                if proceeds[message.connection] == 2:
-                    lost.extend(servers.replicas[0].select(STORED_RUNS))
-                    return False
+                first_task.add(message.connection)
+            elif says("done")(message) and message.connection in first_task and not lost:
+                lost.extend(servers.replicas[0].select(STORED_RUNS))
+                return False
             return True
 
         return admits
@@ -210,7 +207,7 @@ def test_a_task_that_runs_twice_has_fresh_randomness_and_counts_once(servers, da
     with ExitStack() as stack:
         records = [stack.enter_context(relay.recording()) for relay in servers.relays]
         for relay in servers.relays:
-            stack.enter_context(relay.filtering(losing_one_acknowledgement({})))
+            stack.enter_context(relay.filtering(losing_one_acknowledgement(set())))
         assert rows_of(ask(servers, dataset).json()) == single["P4"]
     messages = [message for record in records for message in record]
     runs = {m.json()["run"] for m in filter(is_task, messages) if m.json()["task"] == 0}

@@ -13,7 +13,7 @@ from tests.support.data import AMPLE_BUDGET, EXACT
 from tests.support.problems import problem_of
 from tests.support.programs import lacking
 from tests.support.waiting import PATIENCE
-from tests.support.wire import is_release
+from tests.support.wire import is_release, says
 
 MARKUP = "<img src=x onerror=alert(1)>"
 ODD_NAME = 'the "<b>kind'
@@ -256,7 +256,7 @@ def test_a_scan_shows_progress_and_can_be_cancelled(console, servers):
     console.sign_in()
     console.write(SCAN)
     expect(console.button("Review the spend")).to_be_enabled()
-    with servers.analytics_to_csp.holding(lambda message: message.body == b"no more rows") as trap:
+    with servers.analytics_to_csp.holding(says("end of rows")) as trap:
         console.spend()
         expect(console.page.get_by_role("progressbar")).to_have_attribute("value", "0.99")
         trap.wait()

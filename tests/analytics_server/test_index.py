@@ -88,7 +88,7 @@ def test_blocks_hold_every_row_under_its_label_and_nothing_else(pair, monkeypatc
 
     sides, found = pair.run(build, (mask, mask ^ planes)), Counter()
     assert len(sides[0]) == 3
-    for (a, a_labels), (b, b_labels) in zip(*sides, strict=True):
+    for (_, a, a_labels), (_, b, b_labels) in zip(*sides, strict=True):
         rows, labels = np.frombuffer(a, np.uint8) ^ np.frombuffer(b, np.uint8), a_labels ^ b_labels
         assert (rows[rows > 0] == 1 << labels[rows > 0]).all()
         assert all((rows[labels == value] == 0).any() for value in range(3))

@@ -14,6 +14,8 @@ from crypte_common.crypto.proofs import all_proofs_hold, encrypt_with_proof
 from crypte_common.crypto.provenance import Provenance
 from crypte_common.encoding.totals import layout_of
 from crypte_common.errors import InvalidInput
+from crypte_common.mpc.shares import Numbers
+from crypte_common.planner.gathers import gathers_of
 from crypte_csp.keys import Keys
 from tests.support.engine import physical_plan
 
@@ -80,16 +82,16 @@ def test_negative_noise_in_an_empty_cell_leaves_its_neighbours_alone(keys, slot)
     noise = np.zeros(31, np.int64)
     noise[slot] = -3
     physical = physical_plan("SELECT x, COUNT(*) FROM t GROUP BY x", schema, 500, 1)
-    gathers = layout_of(load_schema(schema), key.slots).gathers(physical)
+    gathers = gathers_of(layout_of(load_schema(schema), key.slots), physical)
     [(tally, gather)] = gathers.items()
     totals = key.encrypt(counts[None])
     masked, shares = mask_totals(
-        key, totals, gathers, {tally: noise.view(np.uint64)}, Randomisers()
+        key, totals, gathers, {tally: Numbers(noise.view(np.uint64), True)}, Randomisers()
     )
     slots = keys.decrypt(masked, 1)
     assert ((slots > 2**62 - 4) & (slots < 2**63 + 32)).all()
     assert (
-        (gather.add_up(slots) + shares[tally]).view(np.int64) == counts.astype(int) + noise
+        (gather.add_up(slots) + shares[tally].mine).view(np.int64) == counts.astype(int) + noise
     ).all()
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import crypte
+from crypte_common.mpc.shares import Numbers
 from crypte_common.query.plan import TableSet
 from crypte_common.wire.orders import Order, Runs, TaskOrder
 from crypte_csp.row_shares import MARK_BYTES
@@ -47,7 +48,11 @@ def add_up(store):
     for run, (task, block, share) in SHARES.items():
         opening = TaskOrder(order=order, scan=0, task=task, run=run)
         shares.keep(
-            opening, PLAN.scanned, 10, {bytes([block]) * MARK_BYTES}, np.array([share], np.uint64)
+            opening,
+            PLAN.scanned,
+            10,
+            {bytes([block]) * MARK_BYTES},
+            Numbers(np.array([share], np.uint64), False),
         )
 
     def add_up(*runs, rows=30, scan=0, tallies=PLAN.scanned, **changes):

@@ -15,7 +15,7 @@ from crypte_common.mpc.protocols.index import IndexDesign, index_blocks, selecte
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
 from crypte_common.mpc.protocols.upload_check import check_uploads
-from crypte_common.mpc.shares import pack
+from crypte_common.mpc.shares import Numbers, pack
 from crypte_common.planner.gathers import gathers_of
 from crypte_common.planner.halving import halving_of
 from crypte_common.schema.columns import WideColumn
@@ -78,7 +78,7 @@ class Owner:
         return pair.run(check, (np.zeros_like(totals), totals), self.blocks(bits))[0]
 
     def scanned(self, pair, tally, blocks):
-        return sum(pair.run(lambda party, own: scan(party, self.schema, [tally], own), blocks))
+        return pair.opened(lambda party, own: scan(party, self.schema, [tally], own), blocks)
 
 
 @pytest.mark.parametrize("person", [None, {"id": "id", "max_rows": 2}])
@@ -122,7 +122,9 @@ def lying_uploads(owner, pair):
 
 def from_totals(owner, physical, tally, totals, halvings=()):
     gather = gathers_of(owner.layout, physical, halvings)[tally]
-    return gather.add_up(np.array([totals[each, :-1].sum(axis=0) for each in gather.products]))
+    return gather.add_up(
+        np.array([totals[each, :-1].sum(axis=0) for each in gather.products])
+    ).view(np.int64)
 
 
 def from_every_source(owner, pair, physical, bits, totals, index):
@@ -132,14 +134,14 @@ def from_every_source(owner, pair, physical, bits, totals, index):
         found["totals"] = from_totals(owner, physical, tally, totals)
     if halving := halving_of(tally, owner.schema):
         both = from_totals(owner, physical, halving.both, totals, [halving])
-        found["halving"] = halving.whole(
-            both, owner.scanned(pair, halving.second, owner.blocks(bits))
-        )
+        second = owner.scanned(pair, halving.second, owner.blocks(bits))
+        found["halving"] = halving.whole(np.stack([both - second, second]))
     everything = "SELECT COUNT(*) FROM t GROUP BY sex, job, grade"
     [finest] = physical_plan(everything, owner.schema, 1, 1).steps[0].tallies
-    cached = Cached("t", 0, 1, finest, owner.scanned(pair, finest, owner.blocks(bits)))
+    cells = owner.scanned(pair, finest, owner.blocks(bits))
+    cached = Cached("t", 0, 1, finest, Numbers(cells.view(np.uint64), True))
     if cached.can_give(tally, owner.schema):
-        found["cache"] = cached.give(tally, owner.schema)
+        found["cache"] = cached.give(tally, owner.schema).mine.view(np.int64)
     if index and "job" in tally.columns:
         found["index"] = owner.scanned(pair, tally, index(tally))
     return found
@@ -158,7 +160,7 @@ def indexed(owner, pair, bits):
         [bins] = [term.slots for term in terms if term.column == "job"]
         return [one(table, np.append(bins, False)[ours ^ theirs]) for table in (first, second)]
 
-    (first, ours), (second, theirs) = pair.run(build, owner.blocks(bits))
+    (_, first, ours), (_, second, theirs) = pair.run(build, owner.blocks(bits))
     return blocks_for
 
 

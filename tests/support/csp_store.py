@@ -4,12 +4,12 @@ import secrets
 from functools import cache, cached_property
 from unittest import mock
 
-import numpy as np
 import typer
 from sqlalchemy import text
 from typer.testing import CliRunner
 
 from crypte_common.accounting.chain import Head
+from crypte_common.mpc.shares import Numbers
 from crypte_common.server.backups import add_backup_commands
 from crypte_common.wire.datasets import NewDataset
 from crypte_common.wire.orders import IndexOrder
@@ -72,7 +72,7 @@ class CspStore:
             return self.datasets.create(request)
 
     def release(self, order):
-        return self.ledger.release(order, np.frombuffer(secrets.token_bytes(32), "<u8"))
+        return self.ledger.release(order, Numbers.from_bytes(secrets.token_bytes(32), False))
 
     def export(self):
         return self.ledger.page(self.datasets.named("people").info.id, 0)

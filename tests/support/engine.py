@@ -16,7 +16,7 @@ from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.ot.extension import OtExtension
 from crypte_common.mpc.ot.stock import Stock
-from crypte_common.mpc.protocols.query import measure
+from crypte_common.mpc.protocols.query import by_tally, measure
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
 from crypte_common.mpc.shares import Bits, Numbers
@@ -121,7 +121,7 @@ def answer(pair, query, schema, rows, epsilon, noise="joint"):
     for tally, gather in gathers_of(layout, physical).items():
         sums = np.array([totals[each].sum(axis=0) for each in gather.products], np.uint64)
         shares = share_numbers(gather.add_up(sums.reshape(-1, 31)))
-        from_totals[0][tally], from_totals[1][tally] = (share.mine for share in shares)
+        from_totals[0][tally], from_totals[1][tally] = shares
     pads = [_random.integers(0, 256, planes.shape, np.uint8) for planes, _ in parts]
 
     async def blocks(masked):
@@ -131,9 +131,8 @@ def answer(pair, query, schema, rows, epsilon, noise="joint"):
     async def run(party, cells, rows):
         if physical.scanned:
             scanned = await scan(party, schema, physical.scanned, rows)
-            ends = np.cumsum([tally.cells for tally in physical.scanned])
-            cells |= dict(zip(physical.scanned, np.split(scanned, ends[:-1]), strict=True))
+            cells |= by_tally(physical.scanned, scanned)
         return await measure(party, physical, cells)
 
     a, b = pair.run(run, from_totals, (blocks(True), blocks(False)))
-    return (a + b).view(np.int64)
+    return (a + b).mine.view(np.int64)

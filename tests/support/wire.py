@@ -42,6 +42,11 @@ def is_release(message):
     return not message.to_server and message.has_field("share")
 
 
+def says(kind):
+    """Matches a message of the dialogue that has no other field."""
+    return lambda message: message.body == b'{"kind":"%s"}' % kind.encode()
+
+
 def starts_block(message):
     """The frame with which the AS names the next block of a scan."""
     return message.is_frame and message.has_field("seals")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from fastapi import Query as Parameter
 
 from crypte_analytics.query.answering import Queries
-from crypte_analytics.query.jobs import Outcome
+from crypte_analytics.query.jobs import Result
 from crypte_analytics.store.cancellations import QueryKey
 from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.estimation.evidence import grids_of
@@ -75,7 +75,7 @@ Columns = Annotated[_Columns, Depends(_columns)]
 Evidence = Annotated[bool, Parameter(description="Adds the raw noisy measurements.")]
 
 
-async def _reply(outcome: Outcome | Progress, columns: _Columns, evidence: bool) -> Response:
+async def _reply(outcome: Result | Progress, columns: _Columns, evidence: bool) -> Response:
     if not isinstance(outcome, SetAnswer):
         return _as_it_is(outcome)
     fields, tables = dict(outcome), await columns.tables_of(outcome)
@@ -89,7 +89,7 @@ async def _reply(outcome: Outcome | Progress, columns: _Columns, evidence: bool)
     return Response(body, media_type="application/json")
 
 
-def _as_it_is(outcome: Outcome | Progress) -> Response:
+def _as_it_is(outcome: Result | Progress) -> Response:
     status = 202 if isinstance(outcome, Progress) else 200
     return Response(outcome.model_dump_json(), status, media_type="application/json")
 

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
-import numpy as np
 from distributed import Client
 
 from crypte_analytics.cluster.identity import security
@@ -15,10 +14,9 @@ from crypte_analytics.cluster.tasks import Run, Task, run_task
 from crypte_analytics.csp import CONNECTIONS, Pairing
 from crypte_analytics.settings import ClusterSettings
 from crypte_analytics.store.stored_blocks import StoredBlock
-from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Unavailable
-from crypte_common.mpc.protocols.query import fingerprint, tallies_of_tasks
-from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.mpc.protocols.query import Program, fingerprint
+from crypte_common.mpc.shares import Numbers
 from crypte_common.wire.orders import Order, Runs
 
 _TASKS_FOR_A_SLOT = 4  # at least, so that the slots finish together
@@ -46,21 +44,21 @@ class Cluster:
 
     async def scan(
         self,
-        physical: PhysicalPlan,
+        program: Program,
         order: Order,
         number: int,
         blocks: AsyncIterator[StoredBlock],
         rows: int,
         advance: Callable[[int], None],
-    ) -> tuple[Runs, Slots]:
+    ) -> tuple[Runs, Numbers]:
         """The runs that count, and the AS's share of the pass. `blocks` hold `rows` rows."""
-        tallies = tallies_of_tasks(physical, order, number)
+        tallies = program.tallies_of_pass(number)
         task = partial(
-            self._task, order.model_dump_json(), physical.schema.model_dump_json(), number
+            self._task, order.model_dump_json(), program.physical.schema.model_dump_json(), number
         )
         expected = fingerprint(tallies)
         runs: dict[int, str] = {}
-        total, counted = np.zeros(sum(tally.cells for tally in tallies), np.uint64), 0
+        total, counted = Numbers.zeros(sum(tally.cells for tally in tallies), True), 0
         async with self._turns, self._client() as client:
             slots = partial(self._wait_for_slots, client)
             stretches = _stretches(blocks, rows, len(total), await slots())

@@ -13,14 +13,15 @@ from functools import cache
 
 from crypte_analytics.csp import Csp, Pairing
 from crypte_analytics.store.stored_blocks import StoredBlock, announced
-from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import CrypteError, Unavailable
 from crypte_common.mpc.circuits.gmw import Party
-from crypte_common.mpc.protocols.query import fingerprint, tallies_of_tasks
+from crypte_common.mpc.protocols.dialogue import AnalyticsSide
+from crypte_common.mpc.protocols.query import Program, fingerprint
 from crypte_common.mpc.protocols.scan import scan
+from crypte_common.mpc.shares import Numbers
 from crypte_common.schema import Schema
 from crypte_common.server.objects import LostObject
-from crypte_common.wire.orders import PROCEED, Order, TaskOrder
+from crypte_common.wire.orders import Done, Order, TaskOrder
 
 _PAUSES = (0, 0, 1, 2, 4, 8, 15)  # seconds before each further run
 _log = logging.getLogger("crypte.cluster")
@@ -48,7 +49,7 @@ class Run:
     id: str
     tallies: str
     rows: int
-    share: Slots
+    share: Numbers
 
 
 class Declined(Exception):
@@ -71,18 +72,20 @@ async def run_task(task: Task) -> Run | CrypteError | LostObject | Declined:
 
 async def _run_once(task: Task, failures: int) -> Run:
     order, schema = Order.model_validate_json(task.order), Schema.model_validate_json(task.schema)
-    tallies = tallies_of_tasks(order.planned(schema), order, task.scan)
+    tallies = Program(order.planned(schema), order.routes).tallies_of_pass(task.scan)
     opening = TaskOrder(order=order, scan=task.scan, task=task.number, run=secrets.token_hex(16))
 
     async def blocks() -> AsyncIterator[StoredBlock]:
         for block in task.blocks:
             yield block
 
-    async with _csp_of(task.pairing).connection(turn=task.number + failures) as ot:
-        channel = ot.channel
-        await channel.send_message(opening.model_dump_json().encode())
-        if await channel.receive_message() != PROCEED:
-            raise Declined
-        share = await scan(Party(ot), schema, tallies, announced(channel, blocks(), task.rows_url))
-        await channel.receive_message()  # the CSP's share is now on disk
-    return Run(opening.run, fingerprint(tallies), sum(block.rows for block in task.blocks), share)
+    async def compute(party: Party) -> None:
+        announcing = announced(party.ot.channel, blocks(), task.rows_url)
+        shares.append(await scan(party, schema, tallies, announcing))
+
+    shares: list[Numbers] = []
+    side = AnalyticsSide(opening, compute)
+    # `Done` says that the CSP's share is on disk.
+    if not isinstance(await _csp_of(task.pairing).carry_out(side, task.number + failures), Done):
+        raise Declined
+    return Run(opening.run, fingerprint(tallies), sum(block.rows for block in task.blocks), *shares)

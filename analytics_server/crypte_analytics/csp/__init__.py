@@ -15,10 +15,11 @@ from crypte_common.accounting.chain import Ledger
 from crypte_common.errors import NotFound, Unavailable
 from crypte_common.model import Model
 from crypte_common.mpc.ot.extension import OtExtension
+from crypte_common.mpc.protocols.dialogue import AnalyticsSide, Outcome, converse
 from crypte_common.mpc.protocols.precompute import add_to_stock
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import DatasetInfo
-from crypte_common.wire.orders import PRECOMPUTE, Reader, Release, Scope, TotalsOrder
+from crypte_common.wire.orders import Precompute, Reader, Release, Scope, TotalsOrder
 from crypte_common.wire.transport import Endpoint
 
 T = TypeVar("T")
@@ -84,17 +85,16 @@ class Csp:
         if not self._expects_rounds or self._ranked()[0].is_stocked:
             return False
         async with self._precomputing, self._connection() as ot:
-            await ot.channel.send_message(PRECOMPUTE)
+            await ot.channel.tell(Precompute())
             await add_to_stock(ot)
         return True
 
-    @asynccontextmanager
-    async def connection(self, turn: int | None = None) -> AsyncIterator[OtExtension]:
-        """For one order. Orders that are given a `turn` take the replicas in turn."""
+    async def carry_out(self, side: AnalyticsSide, turn: int | None = None) -> Outcome:
+        """Orders that are given a `turn` take the replicas in turn."""
         async with self._precomputing:  # a slice ends sooner than a new connection would start
             self._expects_rounds = True
         async with self._connection(turn) as ot:
-            yield ot
+            return await converse(ot, side)
 
     async def close(self) -> None:
         for replica in self._replicas:

@@ -2,17 +2,17 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
 from crypte_analytics.metrics import Metrics
-from crypte_analytics.query.jobs import Job, Jobs, Outcome
+from crypte_analytics.query.jobs import Job, Jobs, Result, Work
 from crypte_analytics.query.preparation import Prepared, explain, prepare
 from crypte_analytics.query.query_attempt import QueryAttempt
 from crypte_analytics.query.speedups import build_index, cache_cells
+from crypte_analytics.restarts import History, Reason, Restart
 from crypte_analytics.services import Services
 from crypte_analytics.store.answers import StoredQuery, id_in_use
 from crypte_analytics.store.cancellations import QueryKey
@@ -51,18 +51,18 @@ class Queries:
         with self._services.pausing_idle_work():
             return await explain(preview, analyst, self._services)
 
-    async def ask(self, query: Query, analyst: Principal, wait: float | None) -> Outcome | Progress:
+    async def ask(self, query: Query, analyst: Principal, wait: float | None) -> Result | Progress:
         return await self._run(query, "", analyst, wait, partial(self._answer, query, analyst))
 
     async def cache(
         self, dataset: str, product: CrossProduct, caller: Principal, wait: float | None
-    ) -> Outcome | Progress:
+    ) -> Result | Progress:
         work = partial(cache_cells, self._services, dataset, product, caller)
         return await self._run(product, dataset, caller, wait, work)
 
     async def index(
         self, dataset: str, request: NewIndex, caller: Principal, wait: float | None
-    ) -> Outcome | Progress:
+    ) -> Result | Progress:
         work = partial(build_index, self._services, dataset, request, caller)
         return await self._run(request, dataset, caller, wait, work)
 
@@ -88,7 +88,7 @@ class Queries:
 
     async def watch(
         self, key: QueryKey, caller: Principal, wait: float | None
-    ) -> Outcome | Progress:
+    ) -> Result | Progress:
         job = self.jobs.find(key)
         if job is None or job.task.done():
             stored = await asyncio.to_thread(self._services.answers.find, key)
@@ -108,11 +108,11 @@ class Queries:
         dataset: str,
         caller: Principal,
         wait: float | None,
-        work: Callable[[Job], Awaitable[Outcome]],
-    ) -> Outcome | Progress:
-        async def while_busy(job: Job) -> Outcome:
+        work: Work,
+    ) -> Result | Progress:
+        async def while_busy(job: Job, history: History) -> Result:
             with self._services.pausing_idle_work():
-                return await work(job)
+                return await work(job, history)
 
         key = QueryKey(caller.name, request.id or secrets.token_hex(16))
         asked = dataset + request.model_dump_json(exclude={"id"})
@@ -124,18 +124,24 @@ class Queries:
                 raise
             raise Unavailable(f"{error} Repeat with the id {key.id!r} to pay once.") from None
 
-    async def _answer(self, query: Query, analyst: Principal, job: Job) -> SetAnswer:
+    async def _answer(
+        self, query: Query, analyst: Principal, job: Job, history: History
+    ) -> SetAnswer:
         stored = await self._stored(job)
         job.begins(is_first=stored is None)
         if stored and stored.answer:
             job.dataset_id = stored.dataset_id
             return stored.answer
+        fresh = Reason.STALE_FACTS in history.restarts
         try:
-            prepared, release = await self._attempt(query, analyst, job, fresh=False)
+            prepared = await prepare(query, analyst, self._services, history, fresh)
+            release = await self._attempt(prepared, analyst, job)
         except (InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded):
+            if fresh:
+                raise
             # The dataset may have been made anew, or an allowance raised.
-            prepared, release = await self._attempt(query, analyst, job, fresh=True)
-        job.uncharged = False
+            raise Restart(Reason.STALE_FACTS) from None
+        job.commits()
         await self._services.catch_up(prepared.info, release)
         return await asyncio.to_thread(self._finish, job.key, prepared, release)
 
@@ -160,23 +166,18 @@ class Queries:
             return False
         return live is not None and live.id != stored.dataset_id
 
-    async def _attempt(
-        self, query: Query, analyst: Principal, job: Job, fresh: bool
-    ) -> tuple[Prepared, Release]:
-        prepared = await prepare(query, analyst, self._services, fresh)
-        if fresh and await self._stored(job):
-            job.uncharged = False  # another process may have spent the last of the budget on it
-        if job.uncharged:  # otherwise the CSP may hold the answer, whatever is true now
+    async def _attempt(self, prepared: Prepared, analyst: Principal, job: Job) -> Release:
+        if job.is_free:  # otherwise the CSP may hold the answer, whatever is true now
             prepared.physical.check_rows()
             charge = prepared.physical.charge_to(analyst.name)
             # This only spares useless work. Whether more delta was granted is the CSP's to say.
             prepared.info.accounts.after(replace(charge, granted_delta=charge.delta))
         threshold_id = None
-        if (question := prepared.plans.sparse_vector) and question.number:
+        if (question := prepared.physical.plans.sparse_vector) and question.number:
             threshold_id = await asyncio.to_thread(self._open_session, question, prepared, analyst)
         release = await QueryAttempt(job, self._services, prepared, "query", threshold_id).run()
-        assert release is not None
-        return prepared, release
+        assert isinstance(release, Release)
+        return release
 
     def _open_session(
         self, question: AboveThreshold, prepared: Prepared, analyst: Principal
@@ -198,7 +199,11 @@ class Queries:
         physical, noise = prepared.physical, prepared.question.noise
         if opened.renyi_order != physical.renyi_order:  # Gaussian noise was opened in between
             physical = plan_tables(
-                prepared.plans, physical.schema, physical.epsilon, noise, opened.renyi_order
+                prepared.physical.plans,
+                physical.schema,
+                physical.epsilon,
+                noise,
+                opened.renyi_order,
             )
         physical = replace(physical, rows=opened.rows)
         estimates, tables = Estimates(physical, opened.values, None), prepared.question.each_table
@@ -216,7 +221,7 @@ class Queries:
             tables=tabulate_all(estimates),
             evidence=Evidence(
                 definition=physical.schema,
-                plans=prepared.plans,
+                plans=prepared.physical.plans,
                 sql={name: table.sql for name, table in tables.items() if table.sql},
                 renyi_order=physical.renyi_order,
                 threshold_id=opened.threshold_id,

@@ -16,7 +16,6 @@ from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.server.objects import LostObject
 from crypte_common.wire.datasets import DatasetInfo
-from crypte_common.wire.orders import PROCEED, Release
 
 
 class Attempt:
@@ -42,13 +41,13 @@ class Attempt:
     async def _read(
         self, channel: Channel, blocks: AsyncIterator[StoredBlock]
     ) -> AsyncIterator[Block]:
-        with self._heeding_lost_objects():
+        with self._dropping_broken_index():
             async for block in announced(channel, blocks, self._services.snapshots.rows.url):
                 yield block
                 self._advance(block.rows)
 
     @contextmanager
-    def _heeding_lost_objects(self) -> Iterator[None]:
+    def _dropping_broken_index(self) -> Iterator[None]:
         with restarting_if_withdrawn(self._services.snapshots.rows):
             try:
                 yield
@@ -58,7 +57,3 @@ class Attempt:
 
     def _advance(self, rows: int) -> None:
         self._job.done = min(0.99, self._job.done + rows / max(self._rows, 1))
-
-    async def _ask_for_release(self, channel: Channel) -> Release:
-        await channel.send_message(PROCEED)
-        return Release.model_validate_json(await channel.receive_message())

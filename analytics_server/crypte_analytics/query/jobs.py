@@ -4,23 +4,29 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from enum import Enum, auto
 from functools import partial
 
 from crypte_analytics.metrics import Metrics
+from crypte_analytics.restarts import History, persisting
 from crypte_analytics.store.answers import id_in_use
 from crypte_analytics.store.cancellations import Cancellations, QueryKey, cancelled
-from crypte_analytics.store.stored_blocks import SnapshotGone
 from crypte_common import limits
 from crypte_common.errors import Conflict, CrypteError, NotFound, TooManyRequests, Unavailable
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import Ready
 from crypte_common.wire.queries import Progress, SetAnswer
 
-Outcome = SetAnswer | Ready
+Result = SetAnswer | Ready
 
-_RESTARTS = 4
 _FAILURE_KEPT_SECONDS = 300  # for a client that polls
 _RELEASE_SECONDS = 10  # at shutdown, for jobs that may have been charged
+
+
+class Stage(Enum):
+    STARTING = auto()  # an earlier job under the id may have been charged
+    FREE = auto()  # nothing has been charged, so it is safe to cancel
+    MAY_BE_CHARGED = auto()
 
 
 @dataclass
@@ -28,21 +34,28 @@ class Job:
     key: QueryKey
     request: str
     token_id: str
-    task: asyncio.Task[Outcome] = field(init=False)
+    task: asyncio.Task[Result] = field(init=False)
     done: float = 0
     dataset_id: str = ""  # once it is known
-    uncharged: bool = False  # known for sure, which is what makes it safe to cancel
+    stage: Stage = Stage.STARTING
     if_cancelled: CrypteError = field(default_factory=cancelled)
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     looked_up: asyncio.Event = field(default_factory=asyncio.Event)
 
     def begins(self, is_first: bool) -> None:
         """Only the first job under an id knows that the CSP has not charged an earlier one."""
-        if not self.looked_up.is_set():
-            self.uncharged = is_first
+        if self.stage is Stage.STARTING or not is_first:
+            self.stage = Stage.FREE if is_first else Stage.MAY_BE_CHARGED
             self.looked_up.set()
 
-    async def outcome(self, caller: Principal, wait: float | None) -> Outcome | Progress:
+    def commits(self) -> None:
+        self.stage = Stage.MAY_BE_CHARGED
+
+    @property
+    def is_free(self) -> bool:
+        return self.stage is Stage.FREE
+
+    async def outcome(self, caller: Principal, wait: float | None) -> Result | Progress:
         await asyncio.wait([self.task], timeout=wait)
         if not self.task.done():
             return Progress(id=self.key.id, done=self.done)
@@ -52,13 +65,16 @@ class Job:
         return outcome
 
 
+Work = Callable[[Job, History], Awaitable[Result]]
+
+
 class Jobs:
     def __init__(self, metrics: Metrics, cancellations: Cancellations) -> None:
         self._jobs: dict[QueryKey, Job] = {}
-        self._running: dict[asyncio.Task[Outcome], Job] = {}
+        self._running: dict[asyncio.Task[Result], Job] = {}
         self._metrics, self._cancellations, self._draining = metrics, cancellations, False
 
-    def start_or_join(self, job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Job:
+    def start_or_join(self, job: Job, work: Work) -> Job:
         if (running := self._jobs.get(job.key)) and not running.task.done():
             if running.request != job.request:
                 raise id_in_use(job.key.id)
@@ -79,8 +95,8 @@ class Jobs:
         if (job := self.find(key)) is None or job.task.done():
             raise NotFound(f"You have no running query {key.id!r}.")
         await job.looked_up.wait()
-        barred = job.uncharged and await asyncio.to_thread(self._cancellations.grant, key)
-        if not (barred and job.uncharged) or job.task.done():
+        barred = job.is_free and await asyncio.to_thread(self._cancellations.grant, key)
+        if not (barred and job.is_free) or job.task.done():
             raise Conflict("It is too late to cancel: the answer is being released.")
         job.task.cancel()
         await asyncio.wait([job.task])
@@ -91,7 +107,7 @@ class Jobs:
         if self._running:
             await asyncio.wait(self._running, timeout=seconds)
         for job in self._running.values():
-            if job.uncharged:
+            if job.is_free:
                 job.if_cancelled = _shutting_down()
                 job.task.cancel()
         if self._running:
@@ -108,9 +124,9 @@ class Jobs:
         if len(self._running) >= limits.QUERIES:
             raise TooManyRequests(f"The server runs at most {limits.QUERIES} queries at once.")
 
-    async def _run(self, job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Outcome:
+    async def _run(self, job: Job, work: Work) -> Result:
         with self._metrics.query():
-            return await _restarting(job, work)
+            return await persisting(partial(work, job))
 
     def _retire(self, job: Job, _: object) -> None:
         def forget() -> None:
@@ -127,12 +143,3 @@ class Jobs:
 
 def _shutting_down() -> Unavailable:
     return Unavailable("The Analytics Server is shutting down. This attempt was not charged.")
-
-
-async def _restarting(job: Job, work: Callable[[Job], Awaitable[Outcome]]) -> Outcome:
-    for _ in range(_RESTARTS):
-        try:
-            return await work(job)
-        except SnapshotGone:
-            continue
-    raise Unavailable("Uploads kept being withdrawn during the scan. Nothing was charged.")

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 
 from crypte_analytics.query.routing import Routing
+from crypte_analytics.restarts import History, persisting
 from crypte_analytics.services import Services
 from crypte_analytics.sql.statement import Statement
 from crypte_analytics.store.snapshots import Snapshot
@@ -19,7 +21,7 @@ from crypte_common.estimation.tables import tabulate
 from crypte_common.model import validating
 from crypte_common.mpc.protocols.traffic import traffic
 from crypte_common.planner.binding import Binding
-from crypte_common.planner.gathers import Gather, gathers_of
+from crypte_common.planner.gathers import Gather, ciphertexts_of
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan, Source, plan_tables
 from crypte_common.query.plan import Plan, TableSet, Weighted
@@ -32,11 +34,13 @@ from crypte_common.wire.queries import ExpectedError, Explanation, Preview, Quer
 class Prepared:
     question: Query
     info: DatasetInfo
-    plans: TableSet
     snapshot: Snapshot
-    physical: PhysicalPlan
-    gathers: dict[Tally, Gather]
     routing: Routing
+    gathers: dict[Tally, Gather]
+
+    @property
+    def physical(self) -> PhysicalPlan:
+        return self.routing.program.physical
 
     @property
     def source(self) -> Source:
@@ -44,7 +48,7 @@ class Prepared:
 
 
 async def prepare(
-    question: Query, analyst: Principal, services: Services, fresh: bool = True
+    question: Query, analyst: Principal, services: Services, history: History, fresh: bool = True
 ) -> Prepared:
     """Unless `fresh`, it spares a request by trusting what the CSP last said of the dataset."""
     forms = await asyncio.to_thread(_parse, question)
@@ -58,7 +62,7 @@ async def prepare(
 
     def plan() -> Prepared:
         plans = _compile(question, forms, info)
-        physical = priced(question, plans, info)
+        physical = _priced(question, plans, info)
         # A dry run: whatever post-processing could stumble on is refused before the charge.
         estimates = Estimates(physical, typical_results(physical), None)
         for name, binding in physical.bindings.items():
@@ -72,14 +76,15 @@ async def prepare(
         usable = {k: e for k, e in cached.items() if (e.dataset_id, e.generation) == current}
         indexes = services.indexes.usable(*current) if physical.scanned and info.delta.total else []
         routing = Routing(physical, snapshot, usable, indexes)
-        gathers = gathers_of(info.layout, physical, routing.halvings.values())
-        return Prepared(question, info, plans, snapshot, physical, gathers, routing)
+        return Prepared(question, info, snapshot, routing, routing.program.gathers(info.layout))
 
-    return await services.once_checked(info, plan, lambda prepared: prepared.snapshot)
+    prepared = await asyncio.to_thread(plan)
+    await services.require_checked(info, prepared.snapshot, history)
+    return prepared
 
 
 async def explain(preview: Preview, analyst: Principal, services: Services) -> Explanation:
-    prepared = await prepare(preview, analyst, services)
+    prepared = await persisting(partial(prepare, preview, analyst, services))
     return await asyncio.to_thread(_explanation, prepared, preview.error, analyst.name)
 
 
@@ -87,7 +92,9 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
     info, routing, rows = prepared.info, prepared.routing, prepared.snapshot.rows
 
     def plan_at(epsilon: Decimal) -> PhysicalPlan:
-        physical = plan_tables(prepared.plans, info.definition, epsilon, prepared.physical.noise)
+        physical = plan_tables(
+            prepared.physical.plans, info.definition, epsilon, prepared.physical.noise
+        )
         return replace(physical, rows=rows, on_cluster=prepared.physical.on_cluster)
 
     physical = prepared.physical
@@ -95,7 +102,7 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
     if wanted_error:
         physical = plan_at(epsilon_for(wanted_error, plan_at))
         physical.check_rows()
-    ciphertexts = sum(len(gather.products) for gather in prepared.gathers.values())
+    ciphertexts = ciphertexts_of(prepared.gathers)
     return Explanation(
         source=prepared.source,
         noise=physical.noise,
@@ -113,7 +120,7 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
             ExpectedError(table=table, output=output, error=error if math.isfinite(error) else None)
             for (table, output), error in expected_errors(physical).items()
         ),
-        plans=prepared.plans,
+        plans=prepared.physical.plans,
     )
 
 
@@ -156,7 +163,7 @@ def _in_table(question: Question, name: str) -> Iterator[None]:
         ) from None
 
 
-def priced(query: Query, plans: TableSet, info: DatasetInfo) -> PhysicalPlan:
+def _priced(query: Query, plans: TableSet, info: DatasetInfo) -> PhysicalPlan:
     """Once Gaussian noise is opened, a table set takes it if that gives less error."""
     terms, schema = info.gaussian, info.definition
     if query.rho:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from crypte_analytics.store.indexes import Index
 from crypte_analytics.store.snapshots import Snapshot
 from crypte_common.mpc.protocols.cached_cells import Cached
+from crypte_common.mpc.protocols.query import Program
 from crypte_common.mpc.protocols.traffic import per_row
-from crypte_common.planner.halving import halving_of, halvings_of
+from crypte_common.planner.halving import halving_of
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.query.predicates import Among, parts
@@ -19,7 +20,7 @@ _ROWS_AT_HOME = 2**16  # no more than one block: a cluster could not share it ou
 
 
 @dataclass(frozen=True)
-class Pass:
+class Scan:
     """The rows after the first `skipped`, and of those skipped, the ones in an index's bins."""
 
     skipped: int
@@ -31,7 +32,7 @@ class Pass:
 @dataclass(frozen=True)
 class _Way:
     tally: Tally  # the one that is scanned
-    scan: Pass
+    scan: Scan
     cached_id: str | None = None
     halved: bool = False
 
@@ -51,8 +52,10 @@ class Routing:
         ways = [self._best_way(tally) for tally in physical.scanned]
         scanning = [way for way in ways if way.scan.rows or not way.cached_id]
         self.passes = list(dict.fromkeys(way.scan for way in scanning))
-        self.spread = tuple(n for n, each in enumerate(self.passes) if self._spreads(each.rows))
-        self.routes = tuple(
+        self.on_cluster = tuple(
+            n for n, each in enumerate(self.passes) if self._needs_cluster(each.rows)
+        )
+        routes = tuple(
             Route(
                 cached=way.cached_id,
                 scan=self.passes.index(way.scan) if way in scanning else None,
@@ -60,7 +63,7 @@ class Routing:
             )
             for way in ways
         )
-        self.halvings = halvings_of(physical, (way.halved for way in ways))
+        self.program = Program(physical, routes)
         self.starts = [cached[way.cached_id] if way.cached_id else None for way in ways]
         self.from_cache = {
             t for t, start in zip(physical.scanned, self.starts, strict=True) if start
@@ -71,7 +74,7 @@ class Routing:
             for each in self.passes
         ]
 
-    def _spreads(self, rows: int) -> bool:
+    def _needs_cluster(self, rows: int) -> bool:
         return self._has_cluster and rows > _ROWS_AT_HOME
 
     def _best_way(self, tally: Tally) -> _Way:
@@ -86,14 +89,14 @@ class Routing:
     def _ways(self, tally: Tally) -> Iterator[_Way]:
         for key, entry in self._cached.items():
             if entry.rows <= self._rows and entry.can_give(tally, self._schema):
-                newer = Pass(entry.rows, self._rows - entry.rows)
-                yield _Way(tally if self._spreads(newer.rows) else entry.tally, newer, key)
-        yield _Way(tally, Pass(0, self._rows))
+                newer = Scan(entry.rows, self._rows - entry.rows)
+                yield _Way(tally if self._needs_cluster(newer.rows) else entry.tally, newer, key)
+        yield _Way(tally, Scan(0, self._rows))
         halving = halving_of(tally, self._schema)
         if halving and self._rows >= _ROWS_FOR_A_CELL * self._schema.cells(halving.histogram):
-            yield _Way(halving.second, Pass(0, self._rows), halved=True)
+            yield _Way(halving.second, Scan(0, self._rows), halved=True)
         for index in self._indexes.values():
             for term in parts(tally.predicate, conjunctive=True):
                 if isinstance(term, Among) and term.column == index.column:
                     rows = int(index.sizes[term.slots].sum()) + self._rows - index.rows
-                    yield _Way(tally, Pass(index.rows, rows, index.id, term))
+                    yield _Way(tally, Scan(index.rows, rows, index.id, term))

@@ -2,35 +2,43 @@
 
 import asyncio
 from decimal import Decimal
-from functools import partial
 
 import numpy as np
 
 from crypte_analytics.query.attempt import Attempt
-from crypte_analytics.query.jobs import Job
+from crypte_analytics.query.jobs import Job, Stage
 from crypte_analytics.query.preparation import prepare
 from crypte_analytics.query.query_attempt import QueryAttempt
+from crypte_analytics.restarts import History
 from crypte_analytics.services import Services
 from crypte_common.errors import BudgetExceeded, InvalidInput
 from crypte_common.model import validating
+from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.protocols.dialogue import AnalyticsSide
 from crypte_common.mpc.protocols.index import IndexDesign, index_blocks
+from crypte_common.mpc.shares import Numbers
 from crypte_common.query.plan import Output, Plan
 from crypte_common.query.terms import Count
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import CrossProduct, NewIndex, Ready
-from crypte_common.wire.orders import PROCEED, IndexOrder, Release
+from crypte_common.wire.orders import IndexOrder, Release
 from crypte_common.wire.queries import Query
 
 
 async def cache_cells(
-    services: Services, dataset: str, product: CrossProduct, caller: Principal, job: Job
+    services: Services,
+    dataset: str,
+    product: CrossProduct,
+    caller: Principal,
+    job: Job,
+    history: History,
 ) -> Ready:
     job.begins(is_first=True)
     with validating("cross product"):
         count = Output(name="count", term=Count())
         plan = Plan(dataset=dataset, by=product.columns, outputs=(count,))
     question = Query(plan=plan, epsilon=Decimal(1))  # nothing is released, so none is spent
-    prepared = await prepare(question, caller, services)
+    prepared = await prepare(question, caller, services, history)
     prepared.physical.check_rows()
     job.dataset_id = prepared.info.id
     if prepared.routing.passes:
@@ -39,19 +47,24 @@ async def cache_cells(
 
 
 async def build_index(
-    services: Services, dataset: str, request: NewIndex, caller: Principal, job: Job
+    services: Services,
+    dataset: str,
+    request: NewIndex,
+    caller: Principal,
+    job: Job,
+    history: History,
 ) -> Ready:
     info = await services.csp.dataset(dataset, caller)
     own = {"dataset_id": info.id, "analyst": job.key.analyst, "query_id": job.key.id}
-    job.begins(is_first=not await asyncio.to_thread(services.indexes.ids, **own))
+    if job.stage is Stage.STARTING:
+        job.begins(is_first=not await asyncio.to_thread(services.indexes.ids, **own))
     design = IndexDesign(info.definition, request.column, request.epsilon, request.delta)
-    snapshot = await services.once_checked(
-        info, partial(services.snapshots.take, info, True), lambda found: found
-    )
+    snapshot = await asyncio.to_thread(services.snapshots.take, info, with_rows=True)
+    await services.require_checked(info, snapshot, history)
     if not snapshot.rows:
         raise InvalidInput("There are no rows to index yet. Nothing was charged.")
     release = await IndexAttempt(job, services, info, snapshot, snapshot.rows).run(design)
-    job.uncharged = False
+    job.commits()
     await services.catch_up(info, release)
     rows = await asyncio.to_thread(services.indexes.open, release, design.bins)
     return Ready(id=job.key.id, dataset=dataset, rows=rows)
@@ -69,25 +82,27 @@ class IndexAttempt(Attempt):
             delta=design.delta,
         )
         may_be_charged = False
+
+        async def compute(party: Party) -> Numbers:
+            await asyncio.to_thread(store.begin, order)
+            channel = party.ot.channel
+            rows = self._read(channel, services.snapshots.blocks(self._snapshot.blocks))
+            async for number, share, labels in index_blocks(party.ot, design, rows):
+                covered = labels ^ await channel.receive(labels.shape, np.uint16)
+                await asyncio.to_thread(store.keep_block, order, number, share, covered)
+            return Numbers.zeros(0, party.first)  # all that the AS needs is stored by now
+
+        async def commit(_: Numbers) -> None:
+            nonlocal may_be_charged
+            self._job.commits()
+            await asyncio.to_thread(services.cancellations.forbid, self._job.key, self._job.started)
+            may_be_charged = True
+
         try:
-            async with services.csp.connection() as ot:
-                channel, number = ot.channel, 0
-                await channel.send_message(order.model_dump_json().encode())
-                if (reply := await channel.receive_message()) != PROCEED:
-                    return Release.model_validate_json(reply)
-                await asyncio.to_thread(store.begin, order)
-                rows = self._read(channel, services.snapshots.blocks(self._snapshot.blocks))
-                async for share, labels in index_blocks(ot, design, rows):
-                    covered = labels ^ await channel.receive(labels.shape, np.uint16)
-                    await asyncio.to_thread(store.keep_block, order, number, share, covered)
-                    number += 1
-                self._job.uncharged = False
-                await asyncio.to_thread(
-                    services.cancellations.forbid, self._job.key, self._job.started
-                )
-                may_be_charged = True
-                return await self._ask_for_release(channel)
+            release = await services.csp.carry_out(AnalyticsSide(order, compute, commit))
         except BaseException as error:
             if not may_be_charged or isinstance(error, BudgetExceeded):
                 await asyncio.to_thread(store.drop, order.attempt)
             raise
+        assert isinstance(release, Release)
+        return release

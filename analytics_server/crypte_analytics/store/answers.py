@@ -11,8 +11,8 @@ from sqlalchemy import Connection, Row, delete, exists, insert, select, update
 
 from crypte_analytics.store.cancellations import Cancellations, QueryKey
 from crypte_analytics.store.ledger_mirror import Mirror
-from crypte_common.crypto.paillier import Slots
 from crypte_common.errors import Conflict
+from crypte_common.mpc.shares import Numbers
 from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
 from crypte_common.wire.orders import Order, Release
@@ -99,7 +99,7 @@ class AnswerStore:
             for row in rows
         ]
 
-    def keep_share(self, order: Order, request: str, started: datetime, share: Slots) -> None:
+    def keep_share(self, order: Order, request: str, started: datetime, share: Numbers) -> None:
         """Must be on disk before the CSP is asked to release, or a crash would waste the charge."""
         key = QueryKey(order.analyst, order.query_id)
         with self._database.writing() as connection:
@@ -126,7 +126,7 @@ class AnswerStore:
                 snapshot=order.snapshot,
                 rows=order.rows,
                 renyi_order=order.renyi_order,
-                share=share.astype("<u8").tobytes(),
+                share=share.to_bytes(),
             )
             connection.execute(attempt)
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, delete, insert, select, update
 
+from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.ledger_mirror import Mirror
-from crypte_analytics.store.stored_blocks import SnapshotGone, StoredBins
+from crypte_analytics.store.stored_blocks import StoredBins
 from crypte_common.encoding.masked_rows import RowLayout
 from crypte_common.errors import Conflict
 from crypte_common.mpc.protocols.index import Labels, cover
@@ -59,14 +60,14 @@ class IndexStore:
         current = select(datasets.c.generation).filter_by(id=order.dataset_id)
         with self._database.writing() as connection:
             if connection.scalar(current) != order.generation:
-                raise SnapshotGone
+                raise Restart(Reason.WITHDRAWAL)
             connection.execute(insert(self._indexes).values(id=order.attempt, **fields))
 
     def keep_block(self, order: IndexOrder, number: int, share: bytes, covered: Labels) -> None:
         holder = f"the index {order.attempt}"
         with self._rows.putting(share, holder) as stored, self._database.writing() as connection:
             if connection.scalar(select(self._indexes.c.id).filter_by(id=order.attempt)) is None:
-                raise SnapshotGone
+                raise Restart(Reason.WITHDRAWAL)
             self._rows.attach(connection, stored)
             block = insert(self._blocks).values(index_id=order.attempt, number=number)
             fields = {"labels": covered.tobytes(), "share": stored.value, "object": stored.name}
@@ -130,7 +131,7 @@ class IndexStore:
     def _block_numbers(self, index_id: str) -> list[int]:
         with self._database.reading() as connection:
             if not (numbers := self._numbers(connection, index_id)):
-                raise SnapshotGone
+                raise Restart(Reason.WITHDRAWAL)
         return numbers
 
     def _numbers(self, connection: Connection, index_id: str) -> list[int]:
@@ -141,5 +142,5 @@ class IndexStore:
         found = select(self._blocks).filter_by(index_id=index_id, number=number)
         with self._database.reading() as connection:
             if (row := connection.execute(found).first()) is None:
-                raise SnapshotGone
+                raise Restart(Reason.WITHDRAWAL)
         return np.frombuffer(row.labels, np.uint16), BlockRef(row.share, row.object)

@@ -11,7 +11,8 @@ from cachetools import LRUCache, cached
 from gmpy2 import mpz
 from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, select
 
-from crypte_analytics.store.stored_blocks import SnapshotGone, StoredParts
+from crypte_analytics.restarts import Reason, Restart
+from crypte_analytics.store.stored_blocks import StoredParts
 from crypte_common.accounting.chain import Head
 from crypte_common.encoding.masked_rows import RowLayout
 from crypte_common.model import digest
@@ -103,7 +104,7 @@ class Snapshots:
             plans = self._fill(connection, info, self._uploads.c.id.in_(ids))
         # Were an upload's totals checked without its rows, another owner could guess at them.
         if {seal.upload_id for plan in plans for seal in plan.seals} != set(ids):
-            raise SnapshotGone
+            raise Restart(Reason.WITHDRAWAL)
         return plans
 
     async def blocks(
@@ -175,6 +176,6 @@ class Snapshots:
         with self._database.reading() as connection:
             found = {number: BlockRef(*stored) for number, *stored in connection.execute(wanted)}
         if len(found) < len(plan.numbers):
-            raise SnapshotGone
+            raise Restart(Reason.WITHDRAWAL)
         sizes = tuple(seal.rows for seal in plan.seals)
         return StoredParts(plan.message, tuple(found[number] for number in plan.numbers), sizes)

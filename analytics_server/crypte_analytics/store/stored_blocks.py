@@ -5,17 +5,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from crypte_analytics.restarts import Reason, Restart
 from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.protocols.index import selected_rows
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.query.predicates import Mask
 from crypte_common.server.objects import BlockRef, LostObject, read_blocks
 from crypte_common.server.row_store import RowStore
-from crypte_common.wire.orders import NO_MORE_ROWS
-
-
-class SnapshotGone(Exception):
-    """What an attempt counted on is no longer there, and it must start again."""
+from crypte_common.wire.orders import EndOfRows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,7 +70,7 @@ async def announced(
     async for stored in blocks:
         await channel.send_message(stored.message)
         yield await stored.read(rows_url)
-    await channel.send_message(NO_MORE_ROWS)
+    await channel.tell(EndOfRows())
 
 
 @contextmanager
@@ -82,4 +79,4 @@ def restarting_if_withdrawn(store: RowStore) -> Iterator[None]:
         yield
     except LostObject as lost:
         store.require_unused(lost)
-        raise SnapshotGone from None
+        raise Restart(Reason.WITHDRAWAL) from None

@@ -20,7 +20,7 @@ from sqlalchemy import (
     update,
 )
 
-from crypte_analytics.store.stored_blocks import SnapshotGone
+from crypte_analytics.restarts import Reason, Restart
 from crypte_common.crypto.proofs import ProvenTotals
 from crypte_common.crypto.provenance import Provenance
 from crypte_common.model import digest
@@ -105,7 +105,7 @@ class TotalsStore:
             if len(rows := connection.scalars(change.returning(self._uploads.c.rows)).all()) < len(
                 claims
             ):
-                raise SnapshotGone
+                raise Restart(Reason.WITHDRAWAL)
             self._multiply(
                 connection, info, added, rows=dataset.rows + sum(rows), batches=dataset.batches + 1
             )

@@ -58,7 +58,7 @@ class Estimates:
     def untouched(self, measure: Tally | BoundCountGroups) -> tuple[NDArray[np.int64], Law] | None:
         """The measurement itself and its noise, if nothing else bears on it."""
         if isinstance(measure, BoundCountGroups):
-            if self.physical.nonnegative:
+            if self.physical.plans.nonnegative:
                 return None
         elif self._relatives(measure) != [measure] or self._floors(measure):
             return None
@@ -76,7 +76,7 @@ class Estimates:
 
     def _floors(self, tally: Tally) -> bool:
         """Whether the tally is wanted non-negative, and truly is."""
-        return self.physical.nonnegative and tally.bounds[0] >= 0
+        return self.physical.plans.nonnegative and tally.bounds[0] >= 0
 
     def _relatives(self, tally: Tally) -> list[Tally]:
         return [t for t in self.measured if isinstance(t, Tally) and same_family(t, tally)]

@@ -162,7 +162,7 @@ class Level:
 
     def _count(self, cells: Cells) -> Uncertain:
         return Uncertain.of(
-            cells.clip(min=0) if self._estimates.physical.nonnegative else cells, True
+            cells.clip(min=0) if self._estimates.physical.plans.nonnegative else cells, True
         )
 
     def _certain(self, values: Sequence[Label]) -> Uncertain:

@@ -2,18 +2,33 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter, ValidationError
 
 from crypte_common.errors import OutOfStep
+from crypte_common.model import Model, describe_faults
 
 Scalar = TypeVar("Scalar", bound=np.generic)
+
+M = TypeVar("M", bound=Model)
+
+_adapter = cache(TypeAdapter[Any])
 
 FRAME_LIMIT = 2**22
 _ARRAY_FRAME = 2**18
 _ROUND_SECONDS = 300
+
+
+def parse_message(expected: type[M] | UnionType, frame: bytes) -> M:
+    try:
+        return cast(M, _adapter(expected).validate_json(frame))
+    except ValidationError as error:
+        raise OutOfStep(f"Invalid message: {describe_faults(error.errors())}") from None
 
 
 class Channel:
@@ -23,6 +38,12 @@ class Channel:
         receive_frame: Callable[[], Awaitable[bytes]],
     ) -> None:
         self._send_frame, self._receive_frame = send_frame, receive_frame
+
+    async def tell(self, message: Model) -> None:
+        await self.send_message(message.model_dump_json().encode())
+
+    async def hear(self, expected: type[M] | UnionType) -> M:
+        return parse_message(expected, await self.receive_message())
 
     async def send_message(self, message: bytes) -> None:
         async with asyncio.timeout(_ROUND_SECONDS):

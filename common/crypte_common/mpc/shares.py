@@ -70,6 +70,20 @@ class Bits(_Share[np.bool_]):
 class Numbers(_Share[np.uint64]):
     """The secret is the sum of the two shares, modulo 2^64."""
 
+    @classmethod
+    def zeros(cls, count: int, first: bool) -> Self:
+        return cls(np.zeros(count, np.uint64), first)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, first: bool) -> Self:
+        return cls(np.frombuffer(data, "<u8"), first)
+
+    def to_bytes(self) -> bytes:
+        return self.mine.astype("<u8").tobytes()
+
+    def split(self, sizes: Sequence[int]) -> list["Numbers"]:
+        return [Numbers(part, self.first) for part in np.split(self.mine, np.cumsum(sizes)[:-1])]
+
     def __add__(self, other: "Numbers") -> "Numbers":
         return Numbers(self.mine + other.mine, self.first)
 

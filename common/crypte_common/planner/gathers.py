@@ -1,6 +1,6 @@
 """How a tally is read from the totals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,11 +64,15 @@ def gathers_of(
     if len(covered) * changed > _MASKED_CHANGE:
         raise LimitExceeded("With so many rows per person, ask for fewer measures at once.")
     gathers = {tally: _gather(layout, tally, histogram) for tally, histogram in covered.items()}
-    if (count := sum(len(each.products) for each in gathers.values())) > limits.DECRYPTIONS:
+    if (count := ciphertexts_of(gathers)) > limits.DECRYPTIONS:
         raise LimitExceeded(
             f"The query needs {count:,} decryptions; the limit is {limits.DECRYPTIONS:,}."
         )
     return gathers
+
+
+def ciphertexts_of(gathers: Mapping[Tally, Gather]) -> int:
+    return sum(len(gather.products) for gather in gathers.values())
 
 
 def _gather(layout: Layout, tally: Tally, histogram: Histogram) -> Gather:

@@ -1,14 +1,12 @@
 """A tally with a two-valued grouping needs half a scan if the totals hold both groups' sum."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
-from crypte_common.crypto.paillier import Slots
 from crypte_common.planner.measures import Tally
-from crypte_common.planner.physical import PhysicalPlan, covering_histogram
+from crypte_common.planner.physical import covering_histogram
 from crypte_common.query.predicates import join
 from crypte_common.schema import Histogram, Schema
 
@@ -20,9 +18,9 @@ class Halving:
     histogram: Histogram  # covers `both`
     second: Tally
 
-    def whole(self, both: Slots, second: Slots) -> Slots:
-        groups = [each.reshape(self.both.result_shape) for each in (both - second, second)]
-        return np.stack(groups, self.axis).ravel()
+    def whole(self, halves: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        """The tally's cells, from those of its first group and of its second."""
+        return np.moveaxis(halves.reshape(2, *self.both.result_shape), 0, self.axis).ravel()
 
 
 def halving_of(tally: Tally, schema: Schema) -> Halving | None:
@@ -32,9 +30,3 @@ def halving_of(tally: Tally, schema: Schema) -> Halving | None:
             second = replace(both, predicate=join(True, [both.predicate, *axis.code_bits()]))
             return Halving(index, both, histogram, second)
     return None
-
-
-def halvings_of(physical: PhysicalPlan, halved: Iterable[bool]) -> dict[Tally, Halving]:
-    """For the scanned tallies that are marked, and can be halved."""
-    marked = compress(physical.scanned, halved)
-    return {tally: found for tally in marked if (found := halving_of(tally, physical.schema))}

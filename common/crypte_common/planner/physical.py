@@ -67,7 +67,7 @@ class PhysicalPlan:
     schema: Schema
     noise: Noise
     bindings: dict[str, Binding]
-    nonnegative: bool
+    plans: TableSet
     steps: tuple[Step, ...]
     epsilon: Decimal  # what it costs
     rows: int = 0
@@ -159,7 +159,7 @@ def plan_tables(
         for measure, share in zip(weights, split(epsilon, list(weights.values())), strict=True)
     )
     noise = "independent" if renyi_order else noise
-    physical = PhysicalPlan(schema, noise, bindings, tables.nonnegative, steps, cost)
+    physical = PhysicalPlan(schema, noise, bindings, tables, steps, cost)
     _check_size(physical)
     return physical
 

@@ -15,11 +15,35 @@ from crypte_common.query.plan import Noise, TableSet
 from crypte_common.schema import Schema
 from crypte_common.wire.datasets import RowCount
 
-PROCEED = b"proceed"
-"""On the channel: from the CSP, the order is accepted; from the AS, release the answer."""
-PRECOMPUTE = b"precompute"
-"""In place of an order: add a slice to the connection's stock."""
-NO_MORE_ROWS = b"no more rows"
+
+class Precompute(Model):
+    """In place of an order: add a slice to the connection's stock."""
+
+    kind: Literal["precompute"] = "precompute"
+
+
+class Accepted(Model):
+    """From the CSP: the order may go ahead."""
+
+    kind: Literal["accepted"] = "accepted"
+
+
+class EndOfRows(Model):
+    """From the AS, after the last block of a pass."""
+
+    kind: Literal["end of rows"] = "end of rows"
+
+
+class Committed(Model):
+    """From the AS: its share is on disk, so charge for the other and release it."""
+
+    kind: Literal["committed"] = "committed"
+
+
+class Done(Model):
+    """From the CSP: its part of an order that releases nothing is finished."""
+
+    kind: Literal["done"] = "done"
 
 
 class Charged(Model):
@@ -58,7 +82,8 @@ class Order(Charged):
     renyi_order: int | None = None
     routes: tuple[Route, ...] = ()
     indexes: tuple[Identifier, ...] = ()
-    spread: tuple[RowCount, ...] | None = None  # with a cluster: the passes that run as tasks
+    # With a cluster: the passes that run as tasks.
+    on_cluster: tuple[RowCount, ...] | None = Field(None, alias="spread")
     # In a sparse vector: the attempt that paid, from which its threshold's noise is derived.
     threshold_id: Identifier | None = None
 
@@ -66,12 +91,12 @@ class Order(Charged):
     def charge(self) -> Charge:
         return replace(super().charge, gaussian="needs" if self.renyi_order else None)
 
-    def is_spread(self, number: int) -> bool:
-        return number in (self.spread or ())
+    def is_on_cluster(self, number: int) -> bool:
+        return number in (self.on_cluster or ())
 
     def planned(self, schema: Schema) -> PhysicalPlan:
         physical = plan_tables(self.plans, schema, self.epsilon, self.noise, self.renyi_order)
-        return replace(physical, rows=self.rows, on_cluster=self.spread is not None)
+        return replace(physical, rows=self.rows, on_cluster=self.on_cluster is not None)
 
 
 class TaskOrder(Model):
@@ -110,12 +135,14 @@ class CheckOrder(Model):
     seed: bytes = Field(min_length=16, max_length=16)
 
 
-_Orders = Order | IndexOrder | CheckOrder | TaskOrder
-AnyOrder = TypeAdapter[_Orders](Annotated[_Orders, Field(discriminator="kind")])
+AnyOrder = Order | IndexOrder | CheckOrder | TaskOrder
+StoredOrder = TypeAdapter[Order | IndexOrder](
+    Annotated[Order | IndexOrder, Field(discriminator="kind")]
+)
 
 
 class Missing(Model):
-    """In place of PROCEED: cached cells or indexes that the CSP does not have."""
+    """In place of `Accepted`: cached cells or indexes that the CSP does not have."""
 
     missing: tuple[Identifier, ...]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 LINKS = ("client_to_analytics", "client_to_csp", "analytics_to_csp")
-_NAMED_FRAME = re.compile(rb'proceed$|no more rows$|\{"(\w+)":')
+_NAMED_FRAME = re.compile(rb'\{"kind":"([\w ]+)"|\{"(\w+)":')
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Steps:
             way = link, message.connection, message.to_server
             if not (named := _NAMED_FRAME.match(message.body)):
                 return f"shares after {self._latest.get(way, 'the start')}"
-            self._latest[way] = (named[1] or named[0]).decode()
+            self._latest[way] = (named[1] or named[2]).decode()
             return self._latest[way]
         if not message.to_server:
             return f"reply to {self._latest.get((link, message.connection))}"

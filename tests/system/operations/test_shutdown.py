@@ -7,7 +7,7 @@ import pytest
 from tests.support.data import EXACT, PEOPLE, people
 from tests.support.problems import problem_of
 from tests.support.waiting import PATIENCE, eventually
-from tests.support.wire import is_order, is_release
+from tests.support.wire import is_order, is_release, says
 from tests.system.operations.stalling import stalled
 
 
@@ -62,7 +62,7 @@ def test_out_of_time_the_as_stops_only_what_is_uncharged(servers, dataset, monke
 
 def test_the_csp_leaves_a_running_query_uncharged(servers, dataset):
     def is_accepted(message):
-        return not message.to_server and message.body == b"proceed"
+        return not message.to_server and says("accepted")(message)
 
     with ThreadPoolExecutor(1) as pool, stalled(servers, is_accepted) as caught:
         asked = pool.submit(count, servers, dataset)

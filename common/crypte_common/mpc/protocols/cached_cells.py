@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from cachetools import Cache, LRUCache
 
-from crypte_common.crypto.paillier import Slots
+from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.allocation import covers
 from crypte_common.planner.axes import SlotAxis
 from crypte_common.planner.measures import Tally
@@ -36,12 +36,12 @@ class Cached:
     generation: int
     rows: int
     tally: Tally
-    share: Slots = field(repr=False, compare=False)
+    share: Numbers = field(repr=False, compare=False)
 
     def can_give(self, wanted: Tally, schema: Schema) -> bool:
         return covers(self.tally, wanted) or self._residue(wanted, schema) is not None
 
-    def give(self, wanted: Tally, schema: Schema) -> Slots:
+    def give(self, wanted: Tally, schema: Schema) -> Numbers:
         """Its cells filtered, weighted and regrouped, all of which is linear."""
         own = self.tally
         places = dict(
@@ -51,7 +51,7 @@ class Cached:
         groups = np.zeros(own.cells, np.intp)
         for axis in wanted.axes:
             groups = groups * axis.size + (places[axis] if axis in places else axis.groups(slots))
-        terms = self.share
+        terms = self.share.mine
         if not covers(own, wanted):
             residue = self._residue(wanted, schema)
             assert residue is not None
@@ -60,7 +60,7 @@ class Cached:
                 terms *= summand.weights(slots)
         cells = np.zeros(wanted.cells, np.uint64)
         np.add.at(cells, groups, terms)
-        return cells
+        return Numbers(cells, self.share.first)
 
     def _residue(self, wanted: Tally, schema: Schema) -> Predicate | None:
         """What is left of the wanted filter, if the cells tell all that the tally needs to know."""
@@ -96,7 +96,7 @@ class Cached:
 
 class CellCache(LRUCache[str, Cached]):
     def __init__(self) -> None:
-        super().__init__(_CACHE_BYTES, lambda entry: max(entry.share.nbytes, _SMALLEST_BYTES))
+        super().__init__(_CACHE_BYTES, lambda entry: max(entry.share.mine.nbytes, _SMALLEST_BYTES))
 
     def forget(self, dataset_id: str, before: float) -> None:
         """Drop what holds withdrawn rows."""

@@ -8,6 +8,7 @@ at its cut-off. That happens with probability below delta. Blocks hold different
 charge covers them all.
 """
 
+import itertools
 import math
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -88,10 +89,11 @@ class IndexDesign:
 
 async def index_blocks(
     ot: OtExtension, design: IndexDesign, blocks: AsyncIterator[Block]
-) -> AsyncIterator[tuple[bytes, Labels]]:
-    """This server's shares of each shuffled block: its rows one after another, and their labels."""
+) -> AsyncIterator[tuple[int, bytes, Labels]]:
+    """This server's shares of each shuffled block, after its number: its rows, and their labels."""
     layout, width = RowLayout(design.schema), design.bins.bit_length()
     digits = binary_digits(np.arange(design.bins), width)
+    numbers = itertools.count()
     unpacked = (unpack(block.planes, block.rows) async for block in blocks)
     async for real in rechunk(unpacked, design.block_size - 2 * design.blanks):
         count, own = real.shape[1], real[layout.columns[design.column]]
@@ -110,7 +112,7 @@ async def index_blocks(
         words = np.ascontiguousarray(table.view(np.uint64).T)
         await shuffle(ot, words)
         table = np.ascontiguousarray(words.T).view(np.uint8)
-        yield table[:, :row_bytes].tobytes(), table.view(np.uint16)[:, -1]
+        yield next(numbers), table[:, :row_bytes].tobytes(), table.view(np.uint16)[:, -1]
 
 
 def cover(key: bytes, block: int, count: int) -> Labels:

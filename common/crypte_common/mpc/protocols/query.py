@@ -1,60 +1,98 @@
-"""A physical plan from shares of the totals, rows and cached cells to shares of its answer."""
+"""A query from shares of the totals, rows and cached cells to shares of its noisy answer."""
 
 import hmac
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 
-import numpy as np
-
-from crypte_common.crypto.paillier import Slots
+from crypte_common.encoding.totals import Layout
 from crypte_common.model import digest
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.mechanisms.table import mechanism_for
 from crypte_common.mpc.protocols.cached_cells import Cached, CellCache
 from crypte_common.mpc.shares import Numbers
-from crypte_common.planner.halving import halvings_of
+from crypte_common.planner.gathers import Gather, gathers_of
+from crypte_common.planner.halving import Halving, halving_of
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
-from crypte_common.wire.orders import Order
+from crypte_common.wire.orders import Order, Route
+
+Cells = dict[Tally, Numbers]
+RunPass = Callable[[int, list[Tally]], Awaitable[Numbers]]
 
 
-async def cells_from_rows(
-    physical: PhysicalPlan,
-    order: Order,
-    starts: Sequence[Cached | None],
-    cache: CellCache,
-    from_totals: Mapping[Tally, Slots],
-    run_pass: Callable[[int, list[Tally]], Awaitable[Slots]],
-) -> dict[Tally, Slots]:
-    """Each tally starts from its cached cells, if it has any, and its pass adds the other rows."""
-    halvings = halvings_of(physical, (route.halved for route in order.routes))
-    routes = dict(zip(physical.scanned, order.routes, strict=True))
-    current = {tally: start for tally, start in zip(routes, starts, strict=True) if start}
-    fresh: dict[Tally, Cached] = {}
-    for number in sorted({route.scan for route in order.routes if route.scan is not None}):
-        scanned = _members(physical, order, number)
-        if not order.is_spread(number):  # a task cannot see this process's cache
-            scanned |= {tally: current[tally].tally for tally in scanned if tally in current}
-        distinct = list(dict.fromkeys(scanned.values()))
-        ends = np.cumsum([tally.cells for tally in distinct[:-1]], dtype=np.intp)
-        added = dict(zip(distinct, np.split(await run_pass(number, distinct), ends), strict=True))
-        for tally, held in scanned.items():
-            share = added[held]
-            if start := current.get(tally):
-                share = share + start.give(held, physical.schema)
-                if start.tally == held:
-                    cache.pop(routes[tally].cached or "", None)
-            elif halving := halvings.get(tally):
-                share, held = halving.whole(from_totals[halving.both], share), tally
-            current[tally] = Cached(order.dataset_id, order.generation, order.rows, held, share)
-            fresh[held] = current[tally]
-    for index, entry in enumerate(fresh.values()):
-        cache[f"{order.attempt}.{index}"] = entry
-    return {tally: entry.give(tally, physical.schema) for tally, entry in current.items()}
+@dataclass(frozen=True)
+class Program:
+    """A physical plan with a route for each tally. Both servers derive it from the order."""
+
+    physical: PhysicalPlan
+    routes: tuple[Route, ...]
+
+    @cached_property
+    def halvings(self) -> dict[Tally, Halving]:
+        marked = compress(self.physical.scanned, (route.halved for route in self.routes))
+        return {t: found for t in marked if (found := halving_of(t, self.physical.schema))}
+
+    def gathers(self, layout: Layout) -> dict[Tally, Gather]:
+        return gathers_of(layout, self.physical, self.halvings.values())
+
+    def tallies_of_pass(self, number: int) -> list[Tally]:
+        """What it scans on a cluster, where no task can see a cache."""
+        return list(dict.fromkeys(self._members(number).values()))
+
+    async def run(
+        self,
+        party: Party,
+        order: Order,
+        from_totals: Cells,
+        starts: Sequence[Cached | None],
+        cache: CellCache,
+        run_pass: RunPass,
+        secret: bytes,
+    ) -> Numbers | None:
+        """Each tally starts from its cached cells, if it has any, and its pass adds other rows."""
+        schema, routes = (
+            self.physical.schema,
+            dict(zip(self.physical.scanned, self.routes, strict=True)),
+        )
+        current = {tally: start for tally, start in zip(routes, starts, strict=True) if start}
+        fresh: dict[Tally, Cached] = {}
+        for number in sorted({route.scan for route in self.routes if route.scan is not None}):
+            scanned = self._members(number)
+            if not order.is_on_cluster(number):
+                scanned |= {tally: current[tally].tally for tally in scanned if tally in current}
+            distinct = list(dict.fromkeys(scanned.values()))
+            added = by_tally(distinct, await run_pass(number, distinct))
+            for tally, held in scanned.items():
+                share = added[held]
+                if start := current.get(tally):
+                    share += start.give(held, schema)
+                    if start.tally == held:
+                        cache.pop(routes[tally].cached or "", None)
+                elif halving := self.halvings.get(tally):
+                    halves = Numbers.stack([from_totals[halving.both] - share, share])
+                    share, held = halves.map(halving.whole), tally
+                entry = Cached(order.dataset_id, order.generation, order.rows, held, share)
+                current[tally] = fresh[held] = entry
+        for index, entry in enumerate(fresh.values()):
+            cache[f"{order.attempt}.{index}"] = entry
+        if order.kind == "cache":
+            return None
+        cells = from_totals | {tally: each.give(tally, schema) for tally, each in current.items()}
+        return await measure(party, self.physical, cells, _session_seed(secret, order))
+
+    def _members(self, number: int) -> dict[Tally, Tally]:
+        """The tallies of a pass, each with itself or the half of it that is scanned."""
+        return {
+            tally: self.halvings[tally].second if tally in self.halvings else tally
+            for tally, route in zip(self.physical.scanned, self.routes, strict=True)
+            if route.scan == number
+        }
 
 
-def tallies_of_tasks(physical: PhysicalPlan, order: Order, number: int) -> list[Tally]:
-    """What a pass on the cluster scans. Any process can tell that from the order alone."""
-    return list(dict.fromkeys(_members(physical, order, number).values()))
+def by_tally(tallies: Sequence[Tally], cells: Numbers) -> Cells:
+    return dict(zip(tallies, cells.split([tally.cells for tally in tallies]), strict=True))
 
 
 def fingerprint(tallies: Sequence[Tally]) -> str:
@@ -62,31 +100,17 @@ def fingerprint(tallies: Sequence[Tally]) -> str:
     return digest(repr(tallies))
 
 
-def _members(physical: PhysicalPlan, order: Order, number: int) -> dict[Tally, Tally]:
-    """The tallies of a pass, each with itself or the half of it that is scanned."""
-    halvings = halvings_of(physical, (route.halved for route in order.routes))
-    return {
-        tally: halvings[tally].second if tally in halvings else tally
-        for tally, route in zip(physical.scanned, order.routes, strict=True)
-        if route.scan == number
-    }
-
-
-async def measure(
-    party: Party, physical: PhysicalPlan, cells: Mapping[Tally, Slots], seed: bytes = b""
-) -> Slots:
+async def measure(party: Party, physical: PhysicalPlan, cells: Cells, seed: bytes = b"") -> Numbers:
     """This server's share of every step's noisy result, one after another."""
-    results = []
+    results, cap = [], physical.schema.rows_per_person
     for step in physical.steps:
-        exact = Numbers(np.concatenate([cells[tally] for tally in step.tallies]), party.first)
-        cap = physical.schema.rows_per_person
-        results.append(
-            await mechanism_for(step, physical.noise, physical.rows, cap, seed).run(party, exact)
-        )
-    return Numbers.concatenate(results).mine
+        exact = Numbers.concatenate([cells[tally] for tally in step.tallies])
+        mechanism = mechanism_for(step, physical.noise, physical.rows, cap, seed)
+        results.append(await mechanism.run(party, exact))
+    return Numbers.concatenate(results)
 
 
-def session_seed(secret: bytes, order: Order) -> bytes:
+def _session_seed(secret: bytes, order: Order) -> bytes:
     """From a secret that this server keeps for the dataset; empty unless it is a sparse vector."""
     if (question := order.plans.sparse_vector) is None:
         return b""

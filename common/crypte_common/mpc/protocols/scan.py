@@ -6,7 +6,6 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.crypto.paillier import Slots
 from crypte_common.encoding.masked_rows import REAL_ROW
 from crypte_common.mpc.circuits.convert import weighted_sum
 from crypte_common.mpc.circuits.gmw import Party
@@ -75,7 +74,7 @@ async def scan(
     schema: Schema,
     tallies: Sequence[Tally],
     blocks: AsyncIterator[Block],
-) -> Slots:
+) -> Numbers:
     """This server's share of the cells of one tally after another."""
     batches = batches_of(tallies, schema)
     circuit = Circuit([each for batch in batches for each in batch.predicates], schema)
@@ -87,14 +86,14 @@ async def scan(
         async for block in blocks:
             yield circuit.leaves(block, party.first)
 
-    totals = {tally: Numbers(np.zeros(tally.cells, np.uint64), party.first) for tally in tallies}
+    totals = {tally: Numbers.zeros(tally.cells, party.first) for tally in tallies}
     async for chunk in rechunk(leaves(), size):
         facts = await circuit.facts(party, chunk)
         for batch in batches:
             cells = await batch.add_up(party, facts)
             for index, tally in enumerate(batch.tallies):
                 totals[tally] += cells[index]
-    return Numbers.concatenate(list(totals.values())).mine
+    return Numbers.concatenate(list(totals.values()))
 
 
 async def _summands(
