@@ -8,16 +8,13 @@ Rounds are the one-way delays that a query waits for, found by adding delay alon
 import queue
 import socket
 import sys
-import tempfile
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
-import crypte
 from benchmarks.harness import PROGRAMS, forget_cells, loaded, seconds
-from crypte.sandbox.servers import _Server
+from benchmarks.processes import Processes
 
 ONE_WAY_SECONDS, BYTES_PER_SECOND = 0.01, 100e6 / 8
 
@@ -68,17 +65,10 @@ def _in_background(work, *arguments):
 
 @contextmanager
 def linked_servers(**analytics_settings):
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        analytics, csp = (_Server(f"crypte_{n}", Path(folder, n)) for n in ("analytics", "csp"))
-        for server in (analytics, csp):
-            stack.callback(server.wait_for_stop)
-        link = Link(csp_url := csp.configure(0))
-        url = analytics.configure(0, csp_url=link.url, **analytics_settings)
-        tokens = {"token": analytics.token, "csp_token": csp.token}
-        yield (
-            stack.enter_context(crypte.connect(analytics_url=url, csp_url=csp_url, **tokens)),
-            link,
-        )
+    with Processes() as parts:
+        link = Link(csp_url := parts.serve("CSP", "csp"))
+        url = parts.serve("AS", "analytics", csp_url=link.url, **analytics_settings)
+        yield parts.connect(url, csp_url), link
 
 
 def over_link(client, link, dataset, query, delay=0, rate=float("inf")):

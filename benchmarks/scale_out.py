@@ -8,10 +8,8 @@ Exits with 1 unless the answers are equal. Two cores cannot show a speed-up, so 
 import argparse
 import secrets
 import sys
-import tempfile
 import threading
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -20,8 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import crypte
 from benchmarks.harness import EXACT, PROGRAMS, forget_cells, schema_of, seconds, table
-from tests.support.postgres import Postgres, installed_programs
-from tests.support.scaled_out import ScaledOut
+from benchmarks.processes import cluster
 
 NAMES = ("P3", "P4", "P5", "P6")
 REST_SECONDS = 1  # for the servers' idle work to end
@@ -92,24 +89,9 @@ def in_single_processes(rows):
 
 def on_the_cluster(rows):
     """A run on a quarter of the rows, and then one on all."""
-    with ExitStack() as stack:
-        root, roles = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
-        if programs := installed_programs():
-            postgres = stack.enter_context(Postgres(programs))
-            new_database, roles["PostgreSQL"] = postgres.new_database, postgres.pid
-        else:
-            print("PostgreSQL is not installed, so the replicas share SQLite.")
-            new_database = type(None)
-        servers = ScaledOut(root, new_database)
-        for server in (servers.analytics, *servers.replicas):
-            server.is_forked = False  # or each would hold the other's modules too
-        stack.enter_context(servers)
-        nodes = {"AS": servers.analytics, "scheduler": servers.scheduler}
-        nodes |= {f"worker {n}": each for n, each in enumerate(servers.workers, 1)}
-        nodes |= {f"CSP {n}": each for n, each in enumerate(servers.replicas, 1)}
-        roles |= {role: node.process.pid for role, node in nodes.items()}
-        roles = {role: psutil.Process(pid) for role, pid in roles.items()}
-        return [Run(servers.client, count, roles) for count in (-(-rows // 4), rows)]
+    with cluster() as (client, pids):
+        roles = {role: psutil.Process(pid) for role, pid in pids.items()}
+        return [Run(client, count, roles) for count in (-(-rows // 4), rows)]
 
 
 def report(rows, single, quarter, spread):
