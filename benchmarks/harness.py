@@ -1,8 +1,6 @@
 """What the benchmarks share: the peers' table, the paper's programs, and ways to time them."""
 
-import json
 import os
-import subprocess
 import time
 from pathlib import Path
 
@@ -66,13 +64,6 @@ def first_time(client, dataset, query, repeats=3):
 
 def repeated(client, dataset, query, repeats=5):
     return min(seconds(client.sql, query.format(dataset.name), epsilon=1) for _ in range(repeats))
-
-
-def peer(python, script, *arguments):
-    """A peer's script prints a line of JSON for each measurement."""
-    command = [python, script, *map(str, arguments)]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
 def server_peaks():

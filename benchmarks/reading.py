@@ -1,15 +1,13 @@
 """Time an upload from CSV file to receipt, and a plaintext peer's load of the same rows.
 
-    python benchmarks/reading.py [--peer-python PATH --peer-script PATH] [--rows N]
+    python benchmarks/reading.py [--peer] [--environments FOLDER] [--rows N]
 
-The peer's script is run as `PYTHON SCRIPT ROWS`. It prints JSON lines, whose `setup_s` is the time
-that it took to load the rows. `--kinds` also times the reading of other columns and formats.
+`--peer` installs smartnoise-sql as `benchmarks.peers` does, and times its load. `--kinds` also
+times the reading of other columns and formats.
 """
 
 import argparse
-import json
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,7 +17,10 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
 import crypte
+from benchmarks.peers.environments import ENVIRONMENTS, Peer
 
 Outcome = TypeVar("Outcome")
 
@@ -68,11 +69,10 @@ def time_upload(folder: Path, rows: int) -> float:
     return seconds
 
 
-def time_peer(python: Path, script: Path, rows: int) -> float:
-    output = subprocess.check_output([python, script, str(rows)], text=True)
-    first = json.loads(output.splitlines()[0])
-    print(f"{first['peer']}, {rows:,} rows, plaintext load: {first['setup_s']:.2f} s")
-    return float(first["setup_s"])
+def time_peer(environments: Path, rows: int) -> float:
+    seconds = Peer("smartnoise", environments).install().measure(rows)[0]["setup_s"]
+    print(f"smartnoise-sql, {rows:,} rows, plaintext load: {seconds:.2f} s")
+    return float(seconds)
 
 
 def time_kinds(folder: Path, rows: int) -> None:
@@ -117,15 +117,15 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--rows", type=int, default=10**6, help="then ten times as many")
-    parser.add_argument("--peer-python", type=Path, default=Path(sys.executable))
-    parser.add_argument("--peer-script", type=Path)
+    parser.add_argument("--peer", action="store_true")
+    parser.add_argument("--environments", type=Path, default=ENVIRONMENTS, metavar="FOLDER")
     parser.add_argument("--kinds", action="store_true")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         seconds = time_upload(folder, given.rows)
-        if given.peer_script:
-            peer = time_peer(given.peer_python, given.peer_script, given.rows)
+        if given.peer:
+            peer = time_peer(given.environments, given.rows)
             print(f"Crypte takes {seconds / peer:.2f} times as long as the peer")
         tenfold = time_upload(folder, 10 * given.rows)
         print(f"Ten times the rows take {tenfold / seconds:.1f} times as long")

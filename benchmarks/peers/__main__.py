@@ -1,9 +1,8 @@
 """The paper's seven programs, end to end through the SDK, beside the peers in the same run.
 
-    python -m benchmarks.peers --spu PYTHON SCRIPT --smartnoise PYTHON SCRIPT --heu PYTHON SCRIPT
+    python -m benchmarks.peers [--peers spu smartnoise heu] [--rows N ...]
 
-Each peer needs an environment of its own, and a script that prints JSON lines; see
-docs/benchmarks.md. A peer that is not given is left out.
+The first run installs each peer in an environment of its own, from benchmarks/peers/requirements.
 """
 
 import argparse
@@ -14,8 +13,9 @@ from unittest import mock
 import numpy as np
 
 import crypte
-from benchmarks.harness import PROGRAMS, first_time, loaded, peer, repeated, seconds, server_peaks
+from benchmarks.harness import PROGRAMS, first_time, loaded, repeated, seconds, server_peaks
 from benchmarks.link import linked_servers, over_link
+from benchmarks.peers.environments import ENVIRONMENTS, SCRIPTS, Peer
 
 REPEATED = ("P3", "P4", "P5")
 
@@ -39,21 +39,18 @@ def our_bytes(rows):
         return {n: over_link(client, link, dataset, PROGRAMS[n])[1] for n in ("P4", "P5")}
 
 
-def cheetah(command, rows):
+def cheetah(spu, rows, runs):
     """P4 crashes in SPU's 32-bit ring, in which the others are quicker."""
     others = ",".join(name for name in PROGRAMS if name != "P4")
-    repeats = 3 if rows < 10**5 else 1
-    runs = [
-        *peer(*command, rows, "--field", "FM32", "--queries", others, "--reps", repeats),
-        *peer(*command, rows, "--field", "FM64", "--queries", "P4", "--reps", repeats),
-    ]
-    return {run["query"]: run for run in runs}
+    return {
+        measured["query"]: measured
+        for field, queries in (("FM32", others), ("FM64", "P4"))
+        for measured in spu.measure(rows, "--field", field, "--queries", queries, "--runs", runs)
+    }
 
 
-def encryption(command):
-    [theirs] = (
-        r for r in peer(*command, 200, "ZPaillier") if (r["bits"], r["op"]) == (3072, "encrypt")
-    )
+def encryption(heu):
+    [theirs] = heu.measure(200)
     with crypte.local() as client:
         key = (
             client.create_dataset("t", {"columns": {"x": {"boolean": True}}}, budget=1)
@@ -63,7 +60,7 @@ def encryption(command):
     slots = np.ones((1000, key.slots), np.uint64)
     each = min(seconds(key.encrypt, slots) for _ in range(3))  # the peer's set-up is untimed too
     print(
-        f"Paillier encryption: {each:.2f} ms, {theirs['wall_us'] / 1000 / each:.2f}x sf-heu's speed"
+        f"Paillier encryption: {each:.2f} ms, {1000 * theirs['wall_s'] / each:.2f}x sf-heu's speed"
     )
 
 
@@ -87,14 +84,20 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    for name in ("spu", "smartnoise", "heu"):
-        parser.add_argument(f"--{name}", nargs=2, metavar=("PYTHON", "SCRIPT"))
+    parser.add_argument("--peers", nargs="*", choices=list(SCRIPTS), default=list(SCRIPTS))
+    parser.add_argument("--environments", type=Path, default=ENVIRONMENTS, metavar="FOLDER")
+    parser.add_argument("--runs", type=int, default=3, help="CHEETAH's best of this many counts")
     parser.add_argument("--rows", type=int, nargs="+", default=[32_561, 10**6])
     parser.add_argument("--chart", type=Path)
     given, speedups = parser.parse_args(), {}
+    if min(*given.rows, given.runs) < 1:
+        parser.error("--rows and --runs must be at least 1")
+    if given.chart and "spu" not in given.peers:
+        parser.error("--chart needs the peer spu")
+    peers = {name: Peer(name, given.environments).install() for name in given.peers}
     for rows in given.rows:
         full, empty, again = ours(rows)
-        spu = cheetah(given.spu, rows) if given.spu else {}
+        spu = cheetah(peers["spu"], rows, given.runs) if "spu" in peers else {}
         speedups[rows] = {name: spu[name]["wall_s"] / full[name] for name in PROGRAMS if spu}
         for name in PROGRAMS:
             line = (
@@ -108,16 +111,16 @@ def main():
                     else ""
                 )
             )
-        for run in peer(*given.smartnoise, rows) if given.smartnoise else ():
+        for run in peers["smartnoise"].measure(rows) if "smartnoise" in peers else ():
             mine, theirs = again[run["query"]], run["wall_s"]
             print(
                 f"{run['query']} again: {mine:.4f} s; smartnoise {theirs:.4f}, {theirs / mine:.1f}x"
             )
         for name, size in our_bytes(rows).items() if spu else ():
             print(f"{name} sends {size / 1e6:.1f} MB, {size / spu[name]['bytes']:.2f} of CHEETAH's")
-    if given.heu:
-        encryption(given.heu)
-    if given.chart and given.spu:
+    if "heu" in peers:
+        encryption(peers["heu"])
+    if given.chart:
         chart(given.chart, speedups)
 
 
