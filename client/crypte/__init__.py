@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from crypte.answers.range_tree import RangeTree
     from crypte.answers.result import Result
     from crypte.answers.table_release import TableRelease
-    from crypte.client import Client, connect, connect_async
+    from crypte.client import Client, connect, connect_async, local
     from crypte.connection.profile import Profile
     from crypte.dataset import Dataset
     from crypte.owner.consent.terms import Terms
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from crypte.owner.receipts import Receipt
     from crypte.owner.report import BadCells, Report
     from crypte.query.expressions import cases, col, count, share
-    from crypte.sandbox.servers import local
     from crypte_common.errors import (
         BudgetExceeded,
         Cancelled,
@@ -88,7 +87,7 @@ _HOMES = {
     "col": "crypte.query.expressions",
     "connect": "crypte.client",
     "connect_async": "crypte.client",
-    "local": "crypte.sandbox.servers",
+    "local": "crypte.client",
 }
 
 if not TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, TypedDict, Unpack
 from urllib.parse import urlencode
 
@@ -26,6 +27,8 @@ from crypte.dataset import Dataset
 from crypte.files import FilePath, SchemaSource, load_schema
 from crypte.owner.consent.offer import Offer
 from crypte.query.operators import Measurable
+from crypte.sandbox.rehearsal import stand_in
+from crypte.sandbox.servers import running_servers
 from crypte_common.crypto.paillier import KeyBits
 from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.model import validating
@@ -142,9 +145,14 @@ class Client(Handle[Mode]):
         self: "Client[Blocking]", *datasets: str, rows: int | None = None
     ) -> "Client[Blocking]":
         """Local servers with made-up rows under the same names, schemas and budgets. Free."""
-        from crypte.sandbox.rehearsal import start_rehearsal
-
-        return start_rehearsal(self, datasets, rows)
+        infos = [self.dataset(name).info() for name in datasets] or self.datasets()
+        with ExitStack() as stack:
+            stage = stack.enter_context(local())
+            for info in infos:
+                create = partial(stage.create_dataset, info.name, info.definition, key_bits=2048)
+                stand_in(self.dataset(info.name), info, create, rows)
+            stack.pop_all()
+        return stage
 
     @operation
     async def cancel(self, query_id: str, *, analyst: str | None = None) -> None:
@@ -225,3 +233,9 @@ def connect_async(
 ) -> Client[Async]:
     """Like `connect`, but every call that reaches a server is awaited."""
     return Client(load_profile(profile, dict(overrides)), Async())
+
+
+def local(folder: FilePath | None = None) -> Client[Blocking]:
+    """Start both servers, as the operator of each. Their state is kept only if given a `folder`."""
+    owned = ExitStack()
+    return Client(owned.enter_context(running_servers(folder)), Blocking(), owned)

@@ -2,7 +2,7 @@
 
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,12 +12,10 @@ from matplotlib.ticker import FuncFormatter
 
 from crypte.files import FilePath, using_file
 from crypte_common.errors import InvalidInput
-from crypte_common.estimation.evidence import grids_of
-from crypte_common.query.plan import SINGLE
+from crypte_common.estimation.evidence import evidence_of, grids_of
+from crypte_common.query.plan import SINGLE, Plan
 from crypte_common.query.terms import Key, Running, is_noisy
-
-if TYPE_CHECKING:
-    from crypte.answers.result import PlotKind, Result
+from crypte_common.wire.queries import Answer, Grid
 
 Rows = list[dict[str, Any]]
 
@@ -29,20 +27,24 @@ _ALL = object()  # a rollup's key where it sums over the grouping, which is not 
 
 
 def plot(
-    result: "Result",
+    answer: Answer,
+    table: str,
+    rows: Rows,
     path: FilePath | None,
-    kind: "PlotKind | None",
+    kind: str | None,
     output: str | None,
     confidence: float,
 ) -> Figure:
-    shown = [each for each in result.plan.outputs if not each.hidden]
+    plan = evidence_of(answer).plans.tables[table].plan
+    shown = [each for each in plan.outputs if not each.hidden]
     keys = [each.name for each in shown if not is_noisy(each.term)]
     numbers = [each for each in shown if is_noisy(each.term) and output in (None, each.name)]
-    if not numbers or not (rows := result.to_dicts(confidence)):
+    if not numbers or not rows:
         raise InvalidInput(
             f"The answer has no noisy output {output or ''} to plot.".replace("  ", " ")
         )
-    _mark_subtotals(result, rows)
+    if plan.rollup:
+        _mark_subtotals(plan, rows, grids_of(answer, None, subtotals=True)[table])
     style: Any = {
         "text.parse_math": False,  # a value such as $5-$9 is text
         "axes.spines.top": False,
@@ -63,9 +65,9 @@ def plot(
             height += _KINDS[chosen](axes, rows, keys, number.name)
             has_intervals |= chosen != "heatmap"
         figure.set_size_inches(8, height + 0.5)
-        source = result.dataset if result.table == SINGLE else f"{result.table} of {result.dataset}"
+        source = answer.dataset if table == SINGLE else f"{table} of {answer.dataset}"
         intervals = f", {confidence * 100:g}% intervals" * has_intervals
-        figure.suptitle(f"{source}, epsilon {result.epsilon}{intervals}", size="medium")
+        figure.suptitle(f"{source}, epsilon {answer.epsilon}{intervals}", size="medium")
         if path is not None:
             check_format(path)
             with using_file(path):
@@ -78,12 +80,9 @@ def check_format(path: FilePath) -> None:
         raise InvalidInput("A plot's file must end in .png, .svg or .pdf.")
 
 
-def _mark_subtotals(result: "Result", rows: Rows) -> None:
-    if not (plan := result.plan).rollup:
-        return
+def _mark_subtotals(plan: Plan, rows: Rows, flagged: Grid) -> None:
     rolled = plan.key_names[-plan.rollup :]
     keys = {o.name: o.term.name for o in plan.outputs if isinstance(o.term, Key) and not o.hidden}
-    flagged = grids_of(result, None, subtotals=True)[result.table]
     for row, cells in zip(rows, flagged.rows, strict=True):
         summed = set(compress(rolled, cells[-plan.rollup :]))
         row.update({name: _ALL for name, key in keys.items() if key in summed})

@@ -72,7 +72,7 @@ class Result(Answer):
         optional_library("matplotlib")
         from crypte.answers.plots import plot
 
-        return plot(self, path, kind, output, confidence)
+        return plot(self, self.table, self.to_dicts(confidence), path, kind, output, confidence)
 
     def __str__(self) -> str:
         return text_table(self.columns, self.rows)

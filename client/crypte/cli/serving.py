@@ -15,7 +15,7 @@ from crypte.cli.common import note
 
 def demo() -> None:
     """Run two servers, three owners and an analyst on a made-up census."""
-    from crypte.sandbox.demo import run_demo
+    from crypte.demo import run_demo
 
     run_demo()
 

@@ -1,19 +1,15 @@
 """A free stand-in for real datasets, on which to try a script before it spends anything."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from crypte.client import Client
 from crypte.connection.modes import Blocking
 from crypte.dataset import Dataset
-from crypte.sandbox.servers import local
 from crypte_common.accounting.budget import added
 from crypte_common.errors import BudgetExceeded
 from crypte_common.schema import Schema
@@ -23,31 +19,25 @@ from crypte_common.wire.datasets import DatasetInfo
 _MOST_ROWS = 1_000_000  # unless more are asked for
 
 
-def start_rehearsal(
-    real: Client[Blocking], names: Sequence[str], rows: int | None
-) -> Client[Blocking]:
-    infos = [real.dataset(name).info() for name in names] or real.datasets()
-    with ExitStack() as stack:
-        stage = stack.enter_context(local())
-        for info in infos:
-            preview = real.dataset(info.name).count().explain(epsilon=1)
-            if not preview.remaining:
-                raise BudgetExceeded(f"No budget is left on {info.name!r} to rehearse for.")
-            count = rows if rows is not None else min(preview.dataset_rows, _MOST_ROWS) or 1000
-            _stand_in(stage, info, preview.remaining).upload(made_up_table(info.definition, count))
-        stack.pop_all()
-    return stage
-
-
-def _stand_in(stage: Client[Blocking], info: DatasetInfo, left: Decimal) -> Dataset[Blocking]:
-    create = partial(stage.create_dataset, info.name, info.definition, key_bits=2048)
-    if not info.accounts.is_gaussian_open:
-        return create(budget=left, delta=info.delta.remaining or None)
-    # The price of rho follows from the whole budget, so take all of it and spend the difference.
-    dataset = create(budget=info.budget.total, delta=info.delta.total, gaussian=True)
-    if spent := added(dataset.budget().remaining, left.copy_negate()):
-        dataset.count().laplace(spent)
-    return dataset
+def stand_in(
+    real: Dataset[Blocking],
+    info: DatasetInfo,
+    create: Callable[..., Dataset[Blocking]],
+    rows: int | None,
+) -> None:
+    """Have `create` make a dataset with the budget that `real` has left, and fill it."""
+    preview = real.count().explain(epsilon=1)
+    if not (left := preview.remaining):
+        raise BudgetExceeded(f"No budget is left on {info.name!r} to rehearse for.")
+    if info.accounts.is_gaussian_open:
+        # The price of rho follows from the whole budget, so take it all and spend the difference.
+        dataset = create(budget=info.budget.total, delta=info.delta.total, gaussian=True)
+        if spent := added(dataset.budget().remaining, left.copy_negate()):
+            dataset.count().laplace(spent)
+    else:
+        dataset = create(budget=left, delta=info.delta.remaining or None)
+    count = rows if rows is not None else min(preview.dataset_rows, _MOST_ROWS) or 1000
+    dataset.upload(made_up_table(info.definition, count))
 
 
 def made_up_table(schema: Schema, rows: int) -> Any:

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
-from crypte.client import Client
-from crypte.connection.modes import Blocking
 from crypte.connection.profile import Profile
 from crypte.files import FilePath, using_file
 from crypte_common.errors import Conflict, Unavailable
@@ -110,9 +108,3 @@ def running_servers(folder: FilePath | None, ports: tuple[int, int] = (0, 0)) ->
             csp_token=csp.token,
             receipts_dir=root.resolve() / "receipts",
         )
-
-
-def local(folder: FilePath | None = None) -> Client[Blocking]:
-    """Start both servers, as the operator of each. Their state is kept only if given a `folder`."""
-    owned = ExitStack()
-    return Client(owned.enter_context(running_servers(folder)), Blocking(), owned)

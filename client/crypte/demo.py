@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import crypte
-from crypte.cli.common import Format, show
+from crypte.answers.text_tables import text_table
 from crypte.client import Client
 from crypte.connection.modes import Blocking
 
@@ -78,7 +78,7 @@ def _show_storage(database: Path) -> None:
             " hex(substr(planes, 1, 12)) || '...'"
             " FROM uploads JOIN parts ON upload_id = uploads.id ORDER BY received"
         ).fetchall()
-    show(["owner", "rows", "Paillier totals", "masked rows"], rows, Format.table)
+    print(text_table(["owner", "rows", "Paillier totals", "masked rows"], rows))
 
 
 def _ask(analyst: Client[Blocking], plaintext: sqlite3.Connection) -> None:
@@ -89,7 +89,7 @@ def _ask(analyst: Client[Blocking], plaintext: sqlite3.Connection) -> None:
         print(f"\n{query}\n(from the {result.source}, in {time.perf_counter() - start:.2f} s)\n")
         truth = plaintext.execute(query).fetchall()
         rows = [(*noisy, true[-1]) for noisy, true in zip(result.rows, truth, strict=True)]
-        show([*result.columns, "true"], rows, Format.table)
+        print(text_table([*result.columns, "true"], rows))
 
     left = analyst.dataset("census").budget().remaining
     print(f"\n4. The budget left is epsilon {left}, so one more query is refused:\n")
