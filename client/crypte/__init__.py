@@ -7,95 +7,61 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from crypte.answers.range_tree import RangeTree
-    from crypte.answers.result import Result
-    from crypte.answers.table_release import TableRelease
-    from crypte.client import Client, connect, connect_async, local
-    from crypte.connection.profile import Profile
-    from crypte.dataset import Dataset
-    from crypte.owner.consent.terms import Terms
-    from crypte.owner.encoding import check
-    from crypte.owner.receipts import Receipt
-    from crypte.owner.report import BadCells, Report
-    from crypte.query.expressions import cases, col, count, share
-    from crypte_common.errors import (
-        BudgetExceeded,
-        Cancelled,
-        Conflict,
-        CrypteError,
-        Forbidden,
-        InvalidInput,
-        LimitExceeded,
-        NotCovered,
-        NotFound,
-        TooManyRequests,
-        Unauthenticated,
-        Unavailable,
-    )
-    from crypte_common.schema import Schema
-
-__all__ = [
-    "BadCells",
-    "BudgetExceeded",
-    "Cancelled",
-    "Client",
-    "Conflict",
-    "CrypteError",
-    "Dataset",
-    "Forbidden",
-    "InvalidInput",
-    "LimitExceeded",
-    "NotCovered",
-    "NotFound",
-    "Profile",
-    "RangeTree",
-    "Receipt",
-    "Report",
-    "Result",
-    "Schema",
-    "TableRelease",
-    "Terms",
-    "TooManyRequests",
-    "Unauthenticated",
-    "Unavailable",
-    "cases",
-    "check",
-    "col",
-    "connect",
-    "connect_async",
-    "count",
-    "local",
-    "share",
-]
-
-_HOMES = {
-    "BadCells": "crypte.owner.report",
-    "Client": "crypte.client",
-    "Dataset": "crypte.dataset",
-    "Profile": "crypte.connection.profile",
-    "Receipt": "crypte.owner.receipts",
-    "Report": "crypte.owner.report",
-    "Result": "crypte.answers.result",
-    "Schema": "crypte_common.schema",
-    "Terms": "crypte.owner.consent.terms",
-    "check": "crypte.owner.encoding",
-    "cases": "crypte.query.expressions",
-    "count": "crypte.query.expressions",
-    "share": "crypte.query.expressions",
-    "RangeTree": "crypte.answers.range_tree",
-    "TableRelease": "crypte.answers.table_release",
-    "col": "crypte.query.expressions",
-    "connect": "crypte.client",
-    "connect_async": "crypte.client",
-    "local": "crypte.client",
-}
-
-if not TYPE_CHECKING:
+    from crypte.answers.range_tree import RangeTree as RangeTree
+    from crypte.answers.result import Result as Result
+    from crypte.answers.table_release import TableRelease as TableRelease
+    from crypte.client import Client as Client
+    from crypte.client import connect as connect
+    from crypte.client import connect_async as connect_async
+    from crypte.client import local as local
+    from crypte.connection.profile import Profile as Profile
+    from crypte.dataset import Dataset as Dataset
+    from crypte.dataset import check as check
+    from crypte.owner.consent.terms import Terms as Terms
+    from crypte.owner.receipts import Receipt as Receipt
+    from crypte.owner.report import BadCells as BadCells
+    from crypte.owner.report import Report as Report
+    from crypte.query.expressions import cases as cases
+    from crypte.query.expressions import col as col
+    from crypte.query.expressions import count as count
+    from crypte.query.expressions import share as share
+    from crypte_common.errors import BudgetExceeded as BudgetExceeded
+    from crypte_common.errors import Cancelled as Cancelled
+    from crypte_common.errors import Conflict as Conflict
+    from crypte_common.errors import CrypteError as CrypteError
+    from crypte_common.errors import Forbidden as Forbidden
+    from crypte_common.errors import InvalidInput as InvalidInput
+    from crypte_common.errors import LimitExceeded as LimitExceeded
+    from crypte_common.errors import NotCovered as NotCovered
+    from crypte_common.errors import NotFound as NotFound
+    from crypte_common.errors import TooManyRequests as TooManyRequests
+    from crypte_common.errors import Unauthenticated as Unauthenticated
+    from crypte_common.errors import Unavailable as Unavailable
+    from crypte_common.schema import Schema as Schema
+else:
+    _NAMES = {
+        "crypte.answers.range_tree": "RangeTree",
+        "crypte.answers.result": "Result",
+        "crypte.answers.table_release": "TableRelease",
+        "crypte.client": "Client connect connect_async local",
+        "crypte.connection.profile": "Profile",
+        "crypte.dataset": "Dataset check",
+        "crypte.owner.consent.terms": "Terms",
+        "crypte.owner.receipts": "Receipt",
+        "crypte.owner.report": "BadCells Report",
+        "crypte.query.expressions": "cases col count share",
+        "crypte_common.errors": "BudgetExceeded Cancelled Conflict CrypteError Forbidden "
+        "InvalidInput LimitExceeded NotCovered NotFound TooManyRequests Unauthenticated "
+        "Unavailable",
+        "crypte_common.schema": "Schema",
+    }
+    _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'crypte' has no attribute {name!r}")
-        return getattr(import_module(_HOMES.get(name, "crypte_common.errors")), name)
+        return getattr(import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
         return __all__

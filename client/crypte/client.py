@@ -1,16 +1,16 @@
 """The SDK's entry point."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, TypedDict, Unpack
 from urllib.parse import urlencode
 
-from pydantic import TypeAdapter
-
 from crypte.answers.result import Result
 from crypte.answers.table_release import TableRelease
-from crypte.connection.modes import Async, Blocking, Mode, operation
+from crypte.connection.modes import Async, Blocking, Mode, operation, spelled_out
 from crypte.connection.profile import Profile, load_profile
 from crypte.connection.session import (
     Asked,
@@ -44,7 +44,8 @@ from crypte_common.wire.datasets import (
 from crypte_common.wire.queries import Explanation, PastQuery
 
 Query = str | Plan | Measurable[Any]
-Tables = Mapping[str, Query | tuple[Query, Number]]
+# Each value is a Query or a (Query, weight). A checker infers `object` for a dict that has both.
+Tables = Mapping[str, object]
 
 
 class Overrides(TypedDict, total=False):
@@ -68,6 +69,7 @@ class Client(Handle[Mode]):
         self.analytics_url, self.csp_url = profile.analytics_url, profile.csp_url
 
     def dataset(self, name: str) -> Dataset[Mode]:
+        """The dataset of that name. No server is asked until it is used."""
         return Dataset(self._session, checked_dataset(name))
 
     @operation
@@ -81,10 +83,8 @@ class Client(Handle[Mode]):
         gaussian: bool = False,
         key_bits: KeyBits = 3072,
     ) -> Dataset[Mode]:
-        """For the CSP's operator. The schema and the budget can never be changed.
-
-        With `gaussian`, part of the budget pays at once for opening Gaussian noise.
-        """
+        """For the CSP's operator: make a dataset. Its schema and the budget can never be changed.
+        With `gaussian`, part of the budget pays at once for opening Gaussian noise."""
         session = self._session
         fields = {"name": checked_dataset(name), "schema": load_schema(schema), "budget": budget}
         with validating("dataset"):
@@ -97,8 +97,8 @@ class Client(Handle[Mode]):
 
     @operation
     async def datasets(self) -> list[DatasetInfo]:
-        reply = await self._session.call(self._session.csp, "GET", "/datasets")
-        return TypeAdapter(list[DatasetInfo]).validate_json(reply)
+        """The datasets that your token may use, from the CSP."""
+        return await self._session.fetch(list[DatasetInfo], self._session.csp, "/datasets")
 
     @operation
     async def sql(
@@ -111,10 +111,8 @@ class Client(Handle[Mode]):
     async def release(
         self, tables: Tables, *, epsilon: Number | None = None, **options: Unpack[AskOptions]
     ) -> TableRelease:
-        """A set of tables whose margins agree, charged all or nothing.
-
-        Give a table as a query, or as a pair of a query and its weight in the budget.
-        """
+        """A set of tables whose margins agree, charged all or nothing. Give a table as a query, or
+        as a pair of a query and its weight in the budget."""
         return TableRelease(await self._session.ask(_set_of(tables), epsilon, options))
 
     @operation
@@ -129,12 +127,12 @@ class Client(Handle[Mode]):
     async def history(self, limit: int = 100, offset: int = 0) -> list[PastQuery]:
         """Your past queries, newest first, or everyone's for the AS's operator."""
         path = f"/queries?limit={limit:d}&offset={offset:d}"
-        reply = await self._session.call(self._session.analytics, "GET", path)
-        return TypeAdapter(list[PastQuery]).validate_json(reply)
+        return await self._session.fetch(list[PastQuery], self._session.analytics, path)
 
     @operation
-    async def answer(self, query_id: str, *, analyst: str | None = None) -> Result | TableRelease:
-        """A past answer, free. An operator names the `analyst` if several have the id."""
+    async def answer(self, query_id: str, *, analyst: str | None = None) -> Any:
+        """A past `Result` or `TableRelease`, free.
+        An operator names the `analyst` if several have the id."""
         path = _query_path(query_id, analyst, evidence="true", wait="100")
         response = await self._session.once(self._session.analytics, "GET", path)
         if "done" in (fields := response.json()):
@@ -142,8 +140,8 @@ class Client(Handle[Mode]):
         return TableRelease(response.content) if "tables" in fields else Result(**fields)
 
     def rehearsal(
-        self: "Client[Blocking]", *datasets: str, rows: int | None = None
-    ) -> "Client[Blocking]":
+        self: Client[Blocking], *datasets: str, rows: int | None = None
+    ) -> Client[Blocking]:
         """Local servers with made-up rows under the same names, schemas and budgets. Free."""
         infos = [self.dataset(name).info() for name in datasets] or self.datasets()
         with ExitStack() as stack:
@@ -168,27 +166,23 @@ class Client(Handle[Mode]):
         *,
         ahead: bool = False,
     ) -> IssuedToken:
-        """For the AS's operator. Uploads and queries belong to `name`, so tokens can rotate.
-
-        With `ahead`, a dataset need not exist yet: the token is for the next one of that name.
-        """
+        """For the AS's operator. Uploads and queries belong to `name`, so tokens can rotate. With
+        `ahead`, a dataset need not exist yet: the token is for the next one of that name."""
         with validating("token"):
-            request = NewToken.model_validate(
-                {"name": name, "role": role, "datasets": datasets, "ahead": ahead}
-            )
+            request = NewToken(name=name, role=role, datasets=datasets, ahead=ahead)
         reply = await self._session.once(self._session.analytics, "POST", "/tokens", request)
         return IssuedToken.model_validate_json(reply.content)
 
     @operation
     async def tokens(self) -> list[TokenInfo]:
-        reply = await self._session.call(self._session.analytics, "GET", "/tokens")
-        return TypeAdapter(list[TokenInfo]).validate_json(reply)
+        """For the AS's operator: the issued tokens, without their secrets."""
+        return await self._session.fetch(list[TokenInfo], self._session.analytics, "/tokens")
 
     @operation
     async def revoke_token(self, token_id: str) -> None:
-        await self._session.call(
-            self._session.analytics, "DELETE", f"/tokens/{checked_id(token_id)}"
-        )
+        """For the AS's operator: revoke a token by the id that `tokens` lists."""
+        path = f"/tokens/{checked_id(token_id)}"
+        await self._session.call(self._session.analytics, "DELETE", path)
 
     @operation
     async def close(self) -> None:
@@ -196,16 +190,16 @@ class Client(Handle[Mode]):
         with self._owned:
             await self._mode.close()
 
-    def __enter__(self: "Client[Blocking]") -> "Client[Blocking]":
+    def __enter__(self: Client[Blocking]) -> Client[Blocking]:
         return self
 
-    def __exit__(self: "Client[Blocking]", *_: object) -> None:
+    def __exit__(self: Client[Blocking], *_: object) -> None:
         self.close()
 
-    async def __aenter__(self: "Client[Async]") -> "Client[Async]":
+    async def __aenter__(self: Client[Async]) -> Client[Async]:
         return self
 
-    async def __aexit__(self: "Client[Async]", *_: object) -> None:
+    async def __aexit__(self: Client[Async], *_: object) -> None:
         await self.close()
 
 
@@ -221,6 +215,7 @@ def _set_of(tables: Tables) -> Asked:
     return {"tables": {n: {**form_of(query), "weight": w} for n, (query, w) in pairs.items()}}
 
 
+@spelled_out
 def connect(
     profile: Profile | FilePath | None = None, **overrides: Unpack[Overrides]
 ) -> Client[Blocking]:
@@ -228,6 +223,7 @@ def connect(
     return Client(load_profile(profile, dict(overrides)), Blocking())
 
 
+@spelled_out
 def connect_async(
     profile: Profile | FilePath | None = None, **overrides: Unpack[Overrides]
 ) -> Client[Async]:

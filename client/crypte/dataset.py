@@ -1,15 +1,15 @@
 """A dataset as its owners and operators see it. Analysts start their operators from it too."""
 
+from __future__ import annotations
+
 import secrets
 from typing import Unpack
 
-from pydantic import TypeAdapter
-
-from crypte.connection.modes import Mode, operation
+from crypte.connection.modes import Mode, operation, spelled_out
 from crypte.connection.session import Number, OnProgress, Session, checked_id
+from crypte.owner import encoding
 from crypte.owner.consent.offer import fetch_offer
 from crypte.owner.consent.terms import Terms
-from crypte.owner.encoding import check
 from crypte.owner.options import GivenOptions, ReadOptions
 from crypte.owner.readers.sources import Source
 from crypte.owner.receipts import Receipt
@@ -30,8 +30,12 @@ from crypte_common.wire.datasets import (
     StoredUpload,
 )
 
+check = spelled_out(encoding.check)
+
 
 class Dataset(Rows[Mode]):
+    """A dataset, made by `Client.dataset` or `Client.create_dataset`."""
+
     def __init__(self, session: Session[Mode], name: str, created_id: str | None = None) -> None:
         super().__init__(session, Scope(name))
         self.name, self._path = name, f"/datasets/{name}"
@@ -47,28 +51,35 @@ class Dataset(Rows[Mode]):
 
     @operation
     async def budget(self) -> Budget:
+        """The dataset's epsilon: in all, spent and remaining."""
         return (await self._session.dataset_info(self.name)).budget
 
     @operation
     async def ledger(self) -> Ledger:
         """Every charge and allowance, verified: a broken or rolled-back ledger is a `Conflict`."""
-        return await verified_ledger(self._session, self.name)
+        session, path, witnessed = self._session, f"{self._path}/ledger", None
+        if session.profile.token:  # first, so that the CSP's ledger can only be longer
+            witnessed = await session.fetch(Head, session.analytics, f"{path}/head")
+        entries: list[Entry] = []
+        while True:
+            page = await session.fetch(Ledger, session.csp, f"{path}?after={len(entries)}")
+            entries += page.entries
+            if len(page.entries) < PAGE_ENTRIES:
+                break
+        ledger = page.model_copy(update={"entries": tuple(entries)})
+        ledger.verify(witnessed)
+        return ledger
 
     @operation
     async def set_allowance(
         self, analyst: str, epsilon: Number | None, *, ahead: bool = False
     ) -> None:
-        """For the CSP's operator: cap what one analyst may spend in all. None lifts the cap.
-
-        The name must be on a token for the dataset, unless `ahead` is set.
-        """
+        """For the CSP's operator: cap what one analyst may spend in all. None lifts the cap. The
+        name must be on a token for the dataset, unless `ahead` is set."""
         with validating("allowance"):
-            allowance = Allowance.model_validate(
-                {"analyst": analyst, "epsilon": epsilon, "ahead": ahead}
-            )
-        await self._session.call(
-            self._session.csp_as_operator, "PUT", f"{self._path}/allowance", allowance
-        )
+            allowance = Allowance(analyst=analyst, epsilon=epsilon, ahead=ahead)
+        session = self._session
+        await session.call(session.csp_as_operator, "PUT", f"{self._path}/allowance", allowance)
 
     @operation
     async def allow_delta(self, analyst: str, query_id: str, delta: Number) -> None:
@@ -100,10 +111,8 @@ class Dataset(Rows[Mode]):
         query_id: str | None = None,
         progress: OnProgress | None = None,
     ) -> None:
-        """For the AS's operator: spend budget once, so that filters on `column` scan less.
-
-        It covers the uploads so far, until one of them is withdrawn.
-        """
+        """For the AS's operator: spend budget once, so that filters on `column` scan less. It
+        covers the uploads so far, until one of them is withdrawn."""
         fields = {"id": query_id or secrets.token_hex(16), "epsilon": epsilon, "delta": delta}
         with validating("index"):
             request = NewIndex.model_validate({"column": column, **fields})
@@ -122,11 +131,9 @@ class Dataset(Rows[Mode]):
         delta: Number | None = None,
         fingerprint: str | None = None,
     ) -> Terms:
-        """Agree to the terms as they are now, even if they have changed, and return them.
-
-        Name an `epsilon` above 10 or a `delta` above 1e-4 exactly. Off loopback, give the
-        `fingerprint` of the CSP's certificate, which must come from the CSP's own operator.
-        """
+        """Agree to the terms as they are now, even if they have changed, and return them. Name an
+        `epsilon` above 10 or a `delta` above 1e-4 exactly. Off loopback, give the `fingerprint` of
+        the CSP's certificate, which must come from the CSP's own operator."""
         offer = await fetch_offer(self._session, self.name)
         offer.accept(epsilon, delta, fingerprint)
         return offer.terms
@@ -142,12 +149,10 @@ class Dataset(Rows[Mode]):
         progress: OnProgress | None = None,
         **options: Unpack[GivenOptions],
     ) -> Receipt:
-        """Encrypt and send a file, a data frame, a dict or many dicts, all or nothing.
-
-        A file that this owner has uploaded before is not counted twice, unless `again` is set.
-        `replace` withdraws an earlier upload in the same step. Terms that are loose, have
-        changed, or come from a CSP that is not yet confirmed need `accept_terms` first.
-        """
+        """Encrypt and send a file, a data frame, a dict or many dicts, all or nothing. A file that
+        this owner has uploaded before is not counted twice, unless `again` is set. `replace`
+        withdraws an earlier upload in the same step. Terms that are loose, have changed, or come
+        from a CSP that is not yet confirmed need `accept_terms` first."""
         offer = await fetch_offer(self._session, self.name)
         await offer.require_consent()
         sender = Sender(self._session, offer.info, progress)
@@ -168,8 +173,8 @@ class Dataset(Rows[Mode]):
     @operation
     async def uploads(self) -> list[StoredUpload]:
         """An owner's own uploads, or everyone's for the AS's operator."""
-        reply = await self._session.call(self._session.analytics, "GET", f"{self._path}/uploads")
-        return TypeAdapter(list[StoredUpload]).validate_json(reply)
+        path = f"{self._path}/uploads"
+        return await self._session.fetch(list[StoredUpload], self._session.analytics, path)
 
     @operation
     async def withdraw(self, upload: StoredUpload | str) -> None:
@@ -185,11 +190,9 @@ class Dataset(Rows[Mode]):
 
     @operation
     async def delete(self, id: str | None = None) -> None:
-        """For operators: destroy the keys at the CSP, and erase the uploads at the AS.
-
-        Each half needs that server's operator token, and is left out if the profile has none.
-        Once a name has served twice, the AS's operator alone needs the `id` of the newer dataset.
-        """
+        """For operators: destroy the keys at the CSP, and erase the uploads at the AS. Each half
+        needs that server's operator token, and is left out if the profile has none. Once a name has
+        served twice, the AS's operator alone needs the `id` of the newer dataset."""
         session, profile, id = self._session, self._session.profile, id or self._created_id
         if profile.csp_token:
             live = await session.dataset_info(self.name)  # fail before anything is erased
@@ -203,20 +206,3 @@ class Dataset(Rows[Mode]):
 
 def _id_of(upload: StoredUpload | str) -> str:
     return upload.id if isinstance(upload, StoredUpload) else checked_id(upload)
-
-
-async def verified_ledger(session: Session[Mode], dataset: str) -> Ledger:
-    path, witnessed = f"/datasets/{dataset}/ledger", None
-    if session.profile.token:  # first, so that the CSP's ledger can only be longer
-        reply = await session.call(session.analytics, "GET", f"{path}/head")
-        witnessed = Head.model_validate_json(reply)
-    entries: list[Entry] = []
-    while True:
-        reply = await session.call(session.csp, "GET", f"{path}?after={len(entries)}")
-        page = Ledger.model_validate_json(reply)
-        entries += page.entries
-        if len(page.entries) < PAGE_ENTRIES:
-            break
-    ledger = page.model_copy(update={"entries": tuple(entries)})
-    ledger.verify(witnessed)
-    return ledger

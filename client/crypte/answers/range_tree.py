@@ -84,6 +84,7 @@ class RangeTree:
         ]
 
     def quantile(self, fraction: float, confidence: float | None = None) -> Any:
+        """The value below which `fraction` of the rows lie."""
         with validating("quantile"):
             wanted = Quantile(column=self._number.column, fraction=fraction)
         bins = DigitAxis(tuple(range(self._leaves)), wanted.column, self._unit.bit_length() - 1)

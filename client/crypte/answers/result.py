@@ -3,7 +3,7 @@
 import html
 from importlib import import_module
 from types import ModuleType
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -13,7 +13,6 @@ from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.estimation.tables import tabulate
 from crypte_common.model import validating
-from crypte_common.query.matching import Label
 from crypte_common.query.plan import SINGLE, Plan
 from crypte_common.wire.queries import Answer, Confidence, Grid
 
@@ -23,14 +22,19 @@ _SHOWN_ROWS = 50
 
 
 class Result(Answer):
+    """A noisy answer. Its intervals, frames and plots cost no further budget."""
+
     table: str = SINGLE  # its name within a table set
+    if TYPE_CHECKING:  # only the query tells a cell's type
+        rows: tuple[tuple[Any, ...], ...]
 
     @property
     def plan(self) -> Plan:
+        """The plan that was answered."""
         return evidence_of(self).plans.tables[self.table].plan
 
     @property
-    def value(self) -> Label:
+    def value(self) -> Any:
         """The one value of an answer that has one row and one column."""
         if len(self.rows) != 1 or len(self.columns) != 1:
             raise InvalidInput(
@@ -47,14 +51,17 @@ class Result(Answer):
         return tabulate(estimates.physical.bindings[self.table], estimates)
 
     def to_dicts(self, confidence: float | None = None) -> list[dict[str, Any]]:
+        """The rows of `grid`, each as a dict."""
         grid = self.grid(confidence)
         return [dict(zip(grid.columns, row, strict=True)) for row in grid.rows]
 
     def to_pandas(self, confidence: float | None = None) -> Any:
+        """The rows of `grid`, as a pandas frame."""
         grid = self.grid(confidence)
         return optional_library("pandas").DataFrame(list(grid.rows), columns=list(grid.columns))
 
     def to_polars(self, confidence: float | None = None) -> Any:
+        """The rows of `grid`, as a polars frame."""
         grid = self.grid(confidence)
         return optional_library("polars").DataFrame(
             list(grid.rows), list(grid.columns), orient="row", infer_schema_length=None

@@ -38,6 +38,7 @@ class TableRelease(Mapping[str, Result]):
         return f"<TableRelease of {', '.join(self)} at epsilon {self.epsilon}>"
 
     def grids(self, confidence: float = 0.95) -> dict[str, Grid]:
+        """Each table's columns and rows, with intervals."""
         return grids_of(self.answer, checked_confidence(confidence))
 
     def methods(self, confidence: float = 0.95) -> str:

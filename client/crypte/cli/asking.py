@@ -10,7 +10,6 @@ import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
 
 if TYPE_CHECKING:
-    from crypte.client import Client
     from crypte.connection.modes import Blocking
     from crypte_common.wire.queries import Explanation
 
@@ -155,7 +154,9 @@ def budget(dataset: DatasetArgument, form: FormatOption = Format.table) -> None:
     show(["analyst", "total", "spent", "remaining"][skipped:], [r[skipped:] for r in rows], form)
 
 
-def _stage(real: "Client[Blocking]", asked: Any, rehearse: bool) -> "Client[Blocking]":
+def _stage(
+    real: "crypte.Client[Blocking]", asked: Any, rehearse: bool
+) -> "crypte.Client[Blocking]":
     if not rehearse:
         return real
     note("This is a rehearsal: the rows are made up, and nothing is charged.")

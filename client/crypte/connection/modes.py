@@ -8,7 +8,8 @@ import asyncio
 import functools
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from inspect import Parameter, signature, unwrap
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, get_args, overload
 
 import httpx
 
@@ -16,6 +17,7 @@ from crypte_common.wire.transport import Endpoint
 
 P = ParamSpec("P")
 R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
 
 _CERTIFICATE = "crypte_certificate"
 
@@ -96,35 +98,45 @@ class Async:
 Mode = TypeVar("Mode", bound=Blocking | Async)
 
 
-class InMode(Generic[Mode]):
-    """An object whose operations return their result, or an awaitable of it, by its mode."""
-
+class InMode(Protocol[R_co]):
     @property
-    def _mode(self) -> Mode:
-        raise NotImplementedError
+    def _mode(self) -> R_co: ...
 
 
-class operation(Generic[P, R]):
-    """Marks a coroutine method as an operation."""
-
-    def __init__(self, method: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]) -> None:
-        self._method, self.__doc__ = method, method.__doc__
+class Operation(Protocol[P, R_co]):
+    """How a type checker sees an operation: it gives its result, or an awaitable, by the mode."""
 
     @overload
-    def __get__(self, instance: None, owner: type) -> Self: ...
+    def __get__(self, of: None, owner: type) -> Callable[..., Any]: ...
     @overload
-    def __get__(self, instance: InMode[Blocking], owner: type) -> Callable[P, R]: ...
+    def __get__(self, of: InMode[Blocking], owner: type) -> Callable[P, R_co]: ...
     @overload
-    def __get__(
-        self, instance: InMode[Async], owner: type
-    ) -> Callable[P, Coroutine[Any, Any, R]]: ...
-    def __get__(self, instance: InMode[Any] | None, owner: type) -> object:
-        if instance is None:
-            return self
-        bound = self._method.__get__(instance)
+    def __get__(self, of: InMode[Async], owner: type) -> Callable[P, Coroutine[Any, Any, R_co]]: ...
 
-        @functools.wraps(bound)
-        def call(*args: P.args, **kwargs: P.kwargs) -> object:
-            return instance._mode.run(bound(*args, **kwargs))
 
-        return call
+def operation(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]) -> Operation[P, R]:
+    """Turn a coroutine method into a plain one that runs it in its object's mode."""
+
+    @functools.wraps(method)
+    def call(self: InMode[Any], /, *args: P.args, **kwargs: P.kwargs) -> object:
+        return self._mode.run(method(self, *args, **kwargs))
+
+    return cast(Operation[P, R], spelled_out(call))
+
+
+class _Omitted:
+    def __repr__(self) -> str:
+        return "..."
+
+
+def spelled_out(function: Callable[P, R]) -> Callable[P, R]:
+    """Make `help` and `inspect.signature` list the keywords behind `**options: Unpack[...]`."""
+    written = signature(function)
+    *named, last = written.parameters.values()
+    if last.kind is last.VAR_KEYWORD:
+        if isinstance(unpacked := last.annotation, str):
+            unpacked = eval(unpacked, unwrap(function).__globals__)
+        for key, hint in get_args(unpacked)[0].__annotations__.items():
+            named.append(Parameter(key, last.KEYWORD_ONLY, default=_Omitted(), annotation=hint))
+        vars(function)["__signature__"] = written.replace(parameters=named)
+    return function

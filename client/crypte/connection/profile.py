@@ -15,6 +15,8 @@ _PATHS = ("analytics_ca", "csp_ca", "receipts_dir")
 
 
 class Profile(Model):
+    """The servers' addresses and certificates, and the caller's tokens."""
+
     analytics_url: str | None = None
     csp_url: str | None = None
     token: str | None = Field(None, repr=False)  # issued by the AS, and sent only there
@@ -27,10 +29,12 @@ class Profile(Model):
 
     @property
     def analytics_roots(self) -> Roots | None:
+        """The certificates to trust at the AS. None stands for the system's."""
         return self.analytics_ca or self.analytics_certificate
 
     @property
     def csp_roots(self) -> Roots | None:
+        """The certificates to trust at the CSP. None stands for the system's."""
         return self.csp_ca or self.csp_certificate
 
     def invitation(self, token: str) -> "Profile":
@@ -46,6 +50,7 @@ class Profile(Model):
         )
 
     def save(self, path: Path) -> None:
+        """Write it as TOML, tokens included, to a file that only you can read."""
         fields = self.model_dump(mode="json", exclude_none=True)
         lines = (
             f"{key} = {json.dumps(text, ensure_ascii=False)}\n" for key, text in fields.items()

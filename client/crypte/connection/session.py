@@ -12,7 +12,7 @@ import httpx
 from pydantic import TypeAdapter
 
 from crypte.answers.result import Result
-from crypte.connection.modes import InMode, Mode
+from crypte.connection.modes import Mode
 from crypte.connection.profile import Profile
 from crypte_common.accounting.budget import added
 from crypte_common.errors import CrypteError, InvalidInput, NotFound, TooManyRequests, Unavailable
@@ -96,15 +96,15 @@ class Session(Generic[Mode]):
     ) -> httpx.Response:
         return await self._repeating(lambda: self.once(to, method, path, message))
 
+    async def fetch(self, kind: type[R], to: Endpoint, path: str) -> R:
+        return TypeAdapter(kind).validate_json(await self.call(to, "GET", path))
+
     async def dataset_info(self, name: str) -> DatasetInfo:
-        return DatasetInfo.model_validate_json(
-            await self.call(self.csp, "GET", f"/datasets/{name}")
-        )
+        return await self.fetch(DatasetInfo, self.csp, f"/datasets/{name}")
 
     async def own_token(self, server: Endpoint) -> TokenInfo:
         if server not in self._tokens:
-            reply = await self.call(server, "GET", "/tokens/own")
-            self._tokens[server] = TokenInfo.model_validate_json(reply)
+            self._tokens[server] = await self.fetch(TokenInfo, server, "/tokens/own")
         return self._tokens[server]
 
     async def own_name(self) -> str:
@@ -185,7 +185,7 @@ class Session(Generic[Mode]):
         return str(value)
 
 
-class Handle(InMode[Mode]):
+class Handle(Generic[Mode]):
     """An object of the SDK that talks to the servers."""
 
     _session: Session[Mode]

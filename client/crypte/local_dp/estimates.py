@@ -13,4 +13,5 @@ class Estimate:
 
     @property
     def standard_error(self) -> float:
+        """The square root of the variance."""
         return math.sqrt(self.variance)

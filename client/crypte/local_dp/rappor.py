@@ -68,10 +68,12 @@ class Rappor:
 
     @property
     def report_epsilon(self) -> float:
+        """The privacy loss of one report."""
         return self.hashes * (_log_odds(self._if_set) - _log_odds(self._if_clear))
 
     @property
     def lifetime_epsilon(self) -> float:
+        """The privacy loss of any number of reports from one permanent response."""
         return -2 * self.hashes * _log_odds(self.f / 2)
 
     @staticmethod

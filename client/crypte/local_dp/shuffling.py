@@ -46,9 +46,11 @@ class Shuffler:
 
     @property
     def amplifies(self) -> bool:
+        """Whether shuffling lets each person add less noise than `epsilon` alone would need."""
         return self.local_epsilon > self.epsilon
 
     def shuffle(self, reports: ArrayLike) -> NDArray[Any]:
+        """The reports in a random order. Fewer than `people` are refused."""
         rows = checks.report_rows(reports)
         if len(rows) < self.people:
             raise InvalidInput(

@@ -15,6 +15,8 @@ from crypte_common.wire.datasets import StoredUpload
 
 
 class Receipt(StoredUpload):
+    """A stored upload, with the report on reading its table."""
+
     duplicate: bool  # the file had been uploaded before, and this is the earlier receipt
     report: Report
 

@@ -25,6 +25,8 @@ class BadCell:
 
 @dataclass
 class Report:
+    """What reading a table found. It may quote cells, and is never sent."""
+
     rows: int = 0
     skipped_rows: int = 0  # titles, empty rows and repeated headers
     people: int | None = None
@@ -38,6 +40,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether the table has no bad cell."""
         return self.bad_count == 0
 
     def add(self, cells: list[BadCell], count: int) -> None:

@@ -1,5 +1,7 @@
 """Conditions, aggregates and groupings, written as Python expressions."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NoReturn
@@ -55,23 +57,27 @@ class ColumnRef:
     __rand__ = __or__ = __ror__ = __and__
 
     def between(self, low: Constant, high: Constant) -> Condition:
-        """Both ends included."""
+        """True from `low` to `high`, both included."""
         return all_of(self >= low, self <= high)
 
     def is_in(self, values: Iterable[Constant]) -> Condition:
+        """True where it equals one of `values`."""
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise InvalidInput("is_in takes a list of values, not one value.")
         with validating("condition"):
             return In(column=self._name, values=tuple(map(_constant, values)))
 
     def is_null(self) -> Condition:
+        """True where the value is missing."""
         with validating("condition"):
             return IsNull(column=self._name)
 
     def is_not_null(self) -> Condition:
+        """True where there is a value."""
         return ~self.is_null()
 
     def like(self, pattern: str) -> Condition:
+        """SQL's LIKE: `%` stands for any text, and `_` for one character."""
         with validating("condition"):
             return Like(column=self._name, pattern=pattern)
 
@@ -80,25 +86,31 @@ class ColumnRef:
         return Count(only=self.is_not_null())
 
     def count_distinct(self) -> CountGroups:
+        """How many different values occur, NULL aside."""
         return CountGroups(only=self.is_not_null(), of=(self._name,))
 
     def sum(self) -> Moment:
+        """The sum, NULL aside."""
         return self._moment("sum")
 
     def mean(self) -> Moment:
+        """The mean, NULL aside."""
         return self._moment("avg")
 
     def var(self, *, sample: bool = True) -> Moment:
+        """The sample variance, or the population's with `sample=False`."""
         return self._moment("var_samp" if sample else "var_pop")
 
     def std(self, *, sample: bool = True) -> Moment:
+        """The square root of `var`."""
         return self._moment("stddev_samp" if sample else "stddev_pop")
 
     def median(self, *, bins: int = 128) -> Quantile:
+        """The `quantile` at 0.5."""
         return self.quantile(0.5, bins=bins)
 
     def quantile(self, fraction: float, *, interpolated: bool = True, bins: int = 128) -> Quantile:
-        """`bins` is for a wide number: more are finer, and noisier."""
+        """The value at `fraction`. `bins` is for a wide number: more are finer, and noisier."""
         with validating("quantile"):
             return Quantile(
                 column=self._name, fraction=fraction, interpolated=interpolated, bins=bins
@@ -127,6 +139,7 @@ class ColumnRef:
 
 
 def col(name: str) -> ColumnRef:
+    """A column by its name, from which to build a condition, an aggregate or bands."""
     return ColumnRef(name)
 
 

@@ -1,5 +1,7 @@
 """The paper's operators, and aggregates. Each returns a new object; only a release spends."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -26,38 +28,42 @@ class _Operator(Handle[Mode]):
     def __init__(self, session: Session[Mode], scope: Scope, by: Sequence[Grouping] = ()) -> None:
         self._session, self._scope, self._by = session, scope, by
 
-    def _measurable(self, by: Sequence[Grouping], terms: Mapping[str, Term]) -> "Measurable[Mode]":
+    def _measurable(self, by: Sequence[Grouping], terms: Mapping[str, Term]) -> Measurable[Mode]:
         return Measurable(self._session, self._scope.plan(by, terms))
 
 
 class Rows(_Operator[Mode]):
     """A dataset's rows, or those that earlier operators have left."""
 
-    def project(self, *columns: str) -> "Rows[Mode]":
+    def project(self, *columns: str) -> Rows[Mode]:
+        """Keep only `columns` for the operators that follow."""
         return self._with(projected=self._scope.columns(columns))
 
-    def filter(self, condition: Condition) -> "Rows[Mode]":
+    def filter(self, condition: Condition) -> Rows[Mode]:
+        """Keep the rows that meet `condition`."""
         return Rows(self._session, self._scope.filtered(condition))
 
-    def cross_product(self, *columns: str, name: str) -> "Rows[Mode]":
+    def cross_product(self, *columns: str, name: str) -> Rows[Mode]:
         """Let `name` stand for the combination of `columns`."""
         return self._with(products={**self._scope.products, name: self._scope.columns(columns)})
 
-    def count(self) -> "Measurable[Mode]":
+    def count(self) -> Measurable[Mode]:
+        """The number of rows."""
         return self.agg(count=Count())
 
-    def agg(self, /, **outputs: Term) -> "Measurable[Mode]":
+    def agg(self, /, **outputs: Term) -> Measurable[Mode]:
         """Aggregates over all rows, such as `pay=col("salary").mean()`."""
         return self._measurable((), outputs)
 
-    def group_by(self, *groupings: str | Cases, rollup: bool = False) -> "Grouped[Mode]":
-        """With `rollup`, subtotals and the grand total follow, with None for what they sum over."""
+    def group_by(self, *groupings: str | Cases, rollup: bool = False) -> Grouped[Mode]:
+        """Groups for `agg`. `rollup` adds subtotals and a total, with None for what they sum."""
         return Grouped(self._session, self._scope, self._scope.groupings(groupings), rollup)
 
-    def group_by_count(self, *groupings: str | Cases) -> "GroupCounts[Mode]":
+    def group_by_count(self, *groupings: str | Cases) -> GroupCounts[Mode]:
+        """The number of rows in each group."""
         return GroupCounts(self._session, self._scope, self._scope.groupings(groupings))
 
-    def count_distinct(self, *columns: str, by: str | Sequence[str] = ()) -> "Measurable[Mode]":
+    def count_distinct(self, *columns: str, by: str | Sequence[str] = ()) -> Measurable[Mode]:
         """How many different values occur, NULL aside, in all or within each group of `by`."""
         counted = self._scope.columns(columns)
         with validating("query"):
@@ -66,7 +72,7 @@ class Rows(_Operator[Mode]):
             self._scope.groupings([by] if isinstance(by, str) else by), {"count": distinct}
         )
 
-    def count_each(self, candidates: Mapping[str, Condition]) -> "CandidateCounts[Mode]":
+    def count_each(self, candidates: Mapping[str, Condition]) -> CandidateCounts[Mode]:
         """A count for each named condition. Unlike groups, they may overlap."""
         if not isinstance(candidates, Mapping):
             raise InvalidInput("count_each takes a dict of names and conditions.")
@@ -76,10 +82,8 @@ class Rows(_Operator[Mode]):
     def sparse_vector(
         self, *, epsilon: Number, session: str | None = None, asked: int = 0
     ) -> SparseVector[Mode]:
-        """Any number of threshold questions for one `epsilon`, until one is above.
-
-        To go on with a session elsewhere, give its id and how many questions it has asked.
-        """
+        """Any number of threshold questions for one `epsilon`, until one is above. To go on with a
+        session elsewhere, give its id and how many questions it has asked."""
         return SparseVector(self._session, self._scope, epsilon, session, asked)
 
     def ladder(
@@ -92,10 +96,8 @@ class Rows(_Operator[Mode]):
     async def pick_best(
         self, scores: Mapping[str, Score], *, epsilon: Number, **options: Unpack[AskOptions]
     ) -> Result:
-        """One candidate, by the exponential mechanism.
-
-        A score is a condition, which counts rows, or pairs of points and a condition.
-        """
+        """One candidate, by the exponential mechanism. A score is a condition, which counts rows,
+        or pairs of points and a condition."""
         pick = {"kind": "best_score", "candidates": self._points(scores)}
         plan = self._scope.plan((), {"candidate": Winner()}, pick=pick)
         return await self._session.result(plan, epsilon, options)
@@ -130,10 +132,8 @@ class Rows(_Operator[Mode]):
     async def range_tree(
         self, column: str, *, epsilon: Number, leaves: int = 1024, **options: Unpack[AskOptions]
     ) -> RangeTree:
-        """One release that answers any range, CDF or quantile of a number at no further cost.
-
-        A wide number is cut into at most `leaves` equal bins.
-        """
+        """One release that answers any range, CDF or quantile of a number at no further cost. A
+        wide number is cut into at most `leaves` equal bins."""
         [name] = self._scope.columns([column])
         schema = (await self._session.dataset_info(self._scope.dataset)).definition
         known = self.filter(~IsNull(column=name))._scope
@@ -141,9 +141,8 @@ class Rows(_Operator[Mode]):
             f"level {len(by)}": {"plan": known.plan(by, {"count": Count()})}
             for by in tree_levels(name, schema, leaves)
         }
-        return RangeTree(
-            TableRelease(await self._session.ask({"tables": tables}, epsilon, options))
-        )
+        reply = await self._session.ask({"tables": tables}, epsilon, options)
+        return RangeTree(TableRelease(reply))
 
     def _points(self, scores: Mapping[str, Score]) -> dict[str, list[dict[str, object]]]:
         try:
@@ -157,18 +156,21 @@ class Rows(_Operator[Mode]):
         except (AttributeError, TypeError, ValueError):
             raise InvalidInput("Give each name a condition, or pairs of points and one.") from None
 
-    def _with(self, **changes: Any) -> "Rows[Mode]":
+    def _with(self, **changes: Any) -> Rows[Mode]:
         return Rows(self._session, replace(self._scope, **changes))
 
 
 class Grouped(_Operator[Mode]):
+    """Rows in groups, waiting for their aggregates."""
+
     def __init__(
         self, session: Session[Mode], scope: Scope, by: Sequence[Grouping], rollup: bool
     ) -> None:
         super().__init__(session, scope, by)
         self._rollup = len(by) if rollup else 0
 
-    def agg(self, /, **outputs: Term) -> "Measurable[Mode]":
+    def agg(self, /, **outputs: Term) -> Measurable[Mode]:
+        """Aggregates for each group, named by their keywords."""
         return Measurable(self._session, self._scope.plan(self._by, outputs, rollup=self._rollup))
 
 
@@ -178,21 +180,22 @@ class Measurable(Handle[Mode]):
     def __init__(self, session: Session[Mode], plan: Plan) -> None:
         self._session, self.plan = session, plan
 
-    def having(self, condition: Condition) -> "Measurable[Mode]":
+    def having(self, condition: Condition) -> Measurable[Mode]:
         """Keep the rows whose noisy outputs meet `condition`."""
         return self._with(having=all_of(self.plan.having, condition))
 
-    def order_by(self, output: str, *, descending: bool = False) -> "Measurable[Mode]":
-        """Call it again to break ties. NULL is the smallest value."""
+    def order_by(self, output: str, *, descending: bool = False) -> Measurable[Mode]:
+        """Sort the noisy answer. Call it again to break ties. NULL is the smallest value."""
         ordering = {"output": output, "descending": descending, "nulls_first": not descending}
         return self._with(order_by=(*self.plan.order_by, ordering))
 
-    def limit(self, rows: int, *, offset: int = 0) -> "Measurable[Mode]":
+    def limit(self, rows: int, *, offset: int = 0) -> Measurable[Mode]:
+        """Keep at most `rows` rows of the noisy answer, after skipping `offset`."""
         return self._with(limit=rows, offset=offset)
 
     @operation
     async def laplace(self, epsilon: Number, **options: Unpack[AskOptions]) -> Result:
-        """Spend `epsilon`, the whole charge."""
+        """Release with discrete Laplace noise. `epsilon` is the whole charge."""
         return await self._session.result(self.plan, epsilon, options)
 
     @operation
@@ -202,9 +205,10 @@ class Measurable(Handle[Mode]):
 
     @operation
     async def explain(self, **options: Unpack[ExplainOptions]) -> Explanation:
+        """The cost, source and expected error of releasing this. Free."""
         return await self._session.explain(form_of(self.plan), options)
 
-    def _with(self, **changes: object) -> "Measurable[Mode]":
+    def _with(self, **changes: object) -> Measurable[Mode]:
         if self.plan.limit is not None:
             raise InvalidInput("limit() must be the last operator before the release.")
         with validating("query"):
@@ -212,11 +216,13 @@ class Measurable(Handle[Mode]):
 
 
 class GroupCounts(Measurable[Mode]):
+    """The secret count of each group."""
+
     def __init__(self, session: Session[Mode], scope: Scope, by: Sequence[Grouping]) -> None:
         super().__init__(session, scope.plan(by, {"count": Count()}))
         self._scope = scope
 
-    def filter(self, bounds: Condition) -> "Groups[Mode]":
+    def filter(self, bounds: Condition) -> Groups[Mode]:
         """The groups whose exact count is within bounds, such as `col("count") >= 100`."""
         columns = tuple(each for each in self.plan.by if isinstance(each, str))
         if columns != self.plan.by:
@@ -250,16 +256,20 @@ class Groups(_Operator[Mode]):
         super().__init__(session, scope)
         self._of, self._bounds = of, bounds
 
-    def filter(self, bounds: Condition) -> "Groups[Mode]":
+    def filter(self, bounds: Condition) -> Groups[Mode]:
+        """Keep the groups whose exact count is also within `bounds`."""
         return Groups(self._session, self._scope, self._of, all_of(self._bounds, bounds))
 
     def count(self) -> Measurable[Mode]:
+        """The number of groups."""
         with validating("query"):
             groups = CountGroups.having(self._of, self._bounds, ["count"])
         return self._measurable((), {"count": groups})
 
 
 class CandidateCounts(_Operator[Mode]):
+    """The secret count of each named condition."""
+
     def __init__(
         self, session: Session[Mode], scope: Scope, candidates: dict[str, Condition]
     ) -> None:

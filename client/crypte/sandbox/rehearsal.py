@@ -17,14 +17,10 @@ from crypte_common.schema.columns import BinnedColumn, Column, WideColumn
 from crypte_common.wire.datasets import DatasetInfo
 
 _MOST_ROWS = 1_000_000  # unless more are asked for
+_Create = Callable[..., Dataset[Blocking]]
 
 
-def stand_in(
-    real: Dataset[Blocking],
-    info: DatasetInfo,
-    create: Callable[..., Dataset[Blocking]],
-    rows: int | None,
-) -> None:
+def stand_in(real: Dataset[Blocking], info: DatasetInfo, create: _Create, rows: int | None) -> None:
     """Have `create` make a dataset with the budget that `real` has left, and fill it."""
     preview = real.count().explain(epsilon=1)
     if not (left := preview.remaining):

@@ -60,9 +60,6 @@ class _Server:
             raise Unavailable(f"{self._package} did not start. {cause}")
         return url
 
-    def ask_to_stop(self) -> None:
-        self.process.terminate()
-
     def wait_for_stop(self) -> None:
         try:
             self.process.communicate(timeout=_STOP_SECONDS)
@@ -97,7 +94,7 @@ def running_servers(folder: FilePath | None, ports: tuple[int, int] = (0, 0)) ->
             servers.append(server := _Server(package, root / name))
             stack.callback(server.wait_for_stop)
         for server in servers:
-            stack.callback(server.ask_to_stop)
+            stack.callback(server.process.terminate)
         analytics, csp = servers
         csp_url = csp.configure(ports[1], secret_file=None)
         analytics_url = analytics.configure(ports[0], csp_url=csp_url, scheduler=None)

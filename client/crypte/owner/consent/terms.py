@@ -45,6 +45,7 @@ class Terms(Model):
 
     @property
     def amounts(self) -> dict[str, Decimal]:
+        """The dataset's epsilon and delta, by name."""
         return {"epsilon": self.budget, "delta": self.delta}
 
     @property
