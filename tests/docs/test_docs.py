@@ -133,23 +133,10 @@ def test_unsupported_sql_is_refused_for_free(client, staff, query):
     assert staff.budget() == before
 
 
-@pytest.mark.parametrize(
-    ("row", "limit"),
-    [
-        ("Characters", limits.SQL_LENGTH),
-        ("Depth", limits.NESTING),
-        ("Comparisons", limits.CONDITIONS),
-        ("Comparisons", limits.TERMS),
-        ("Groupings", limits.GROUPINGS),
-        ("Tables", limits.TABLES),
-        ("Measures", limits.MEASURES),
-        ("Cells", limits.CELLS),
-        ("Ciphertexts", limits.DECRYPTIONS),
-        ("Gates", limits.GATES),
-    ],
-)
-def test_the_stated_limits_are_the_real_ones(row, limit):
-    assert re.search(rf"^\| {row}.*\| {limit:,} ", (DOCS / "sql.md").read_text(), re.MULTILINE)
+def test_the_stated_limits_are_the_real_ones():
+    stated = re.findall(r"\| ([\d,]+) \| `(\w+)` \|", (DOCS / "limits.md").read_text())
+    real = [(f"{value:,}", name) for name, value in vars(limits).items() if name.isupper()]
+    assert sorted(stated) == sorted(real)
 
 
 def test_every_problem_type_is_listed():

@@ -128,9 +128,9 @@ def dataset(capped_servers):
     return capped_servers.new_dataset(PEOPLE, people(3))
 
 
-def test_every_limit_is_tried_here_and_stated_on_the_operators_page():
+def test_every_limit_is_tried_here_and_stated_in_the_docs():
     assert STATED.keys() == SCHEMAS.keys() | QUESTIONS.keys() | TESTED_APART
-    page = (Path(__file__).parents[3] / "docs" / "operations.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "limits.md").read_text()
     for name, value in STATED.items():
         assert f"| {value:,} | `{name}` |" in page
 
