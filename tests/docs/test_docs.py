@@ -14,7 +14,6 @@ import xlsxwriter
 import crypte
 from crypte_common import limits
 from tests.support.cli import environment
-from tests.support.forked import fork_local_servers
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -85,7 +84,6 @@ def test_python_blocks_run_in_order(page, request, tmp_path, monkeypatch):
         request.getfixturevalue(PREREQUISITES[page.name])
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    fork_local_servers(monkeypatch)
     namespace = {"__name__": "__main__"}
     try:
         for block in blocks(page.read_text(), "python"):

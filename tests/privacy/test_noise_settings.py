@@ -1,5 +1,6 @@
 """Nothing seeds or switches off the noise of a running server."""
 
+import os
 import re
 import shutil
 
@@ -42,13 +43,12 @@ def test_two_starts_from_one_state_and_seed_draw_different_noise(servers, tmp_pa
     (tmp_path / "sitecustomize.py").write_text(
         "import random, numpy\nrandom.seed(1)\nnumpy.random.seed(1)\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     for name in ("PYTHONHASHSEED", "CRYPTE_SEED", "CRYPTE_CSP_SEED", "CRYPTE_ANALYTICS_SEED"):
         monkeypatch.setenv(name, "1")
 
     def draws_after_a_start():
         for server in (servers.analytics, servers.csp):
-            monkeypatch.setattr(server, "is_forked", False)  # so that Python starts anew
             server.kill()
             if not (saved := tmp_path / server.name).exists():
                 shutil.copytree(server.folder, saved)

@@ -14,7 +14,7 @@ import psycopg
 
 from crypte_common.wire.tokens import new_token
 from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
-from tests.support.forked import Forked, run_forked
+from tests.support.cli import run_module
 from tests.support.waiting import PATIENCE
 
 
@@ -24,7 +24,7 @@ class ServerProcess:
         self.folder, self.pairing = root / name, root / "pairing"
         self.database, self._log = self.folder / f"{name}.db", root / f"{name}.log"
         self.secret_file, self.database_url = self.folder / "store.secret", database_url
-        self.settings, self.is_forked = {}, True
+        self.settings = {}
         self.process = self.port = self.memory_cap = None
         self._http = httpx.Client(trust_env=False, timeout=PATIENCE)
 
@@ -34,9 +34,8 @@ class ServerProcess:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         command = [sys.executable, "-P", "-m", f"crypte_{self.name}", "serve", "--attached"]
         place = {"cwd": self.folder, "env": os.environ | {"TMPDIR": str(self.folder)}}
-        start = Forked if self.is_forked else subprocess.Popen
         with self._log.open("ab") as log:
-            self.process = start(command, stdin=PIPE, stdout=PIPE, stderr=log, **place)
+            self.process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, **place)
         if self.memory_cap and hasattr(resource, "prlimit"):  # Linux
             resource.prlimit(self.process.pid, resource.RLIMIT_DATA, (self.memory_cap,) * 2)
 
@@ -69,7 +68,7 @@ class ServerProcess:
             for key, value in self._all_settings().items()
             if value is not None
         }
-        return run_forked(f"crypte_{self.name}", arguments, os.environ | variables)
+        return run_module(f"crypte_{self.name}", arguments, os.environ | variables)
 
     def kill(self):
         self.port = None
