@@ -8,11 +8,11 @@ import pytest
 import crypte
 from crypte_common.server.commands import keep_freed_memory
 from tests.support.data import AMPLE_BUDGET
-from tests.support.deployment import Deployment
 from tests.support.engine import Pair
-from tests.support.logs import last_errors
-from tests.support.postgres import Postgres, installed_programs
 from tests.support.programs import are_required, lacking
+from tests.support.servers.deployment import Deployment
+from tests.support.servers.logs import last_errors
+from tests.support.servers.postgres import Postgres, installed_programs
 
 _numbers = itertools.count()
 

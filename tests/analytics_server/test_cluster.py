@@ -21,9 +21,9 @@ from crypte_analytics.settings import ClusterSettings
 from tests.support.data import AMPLE_BUDGET, EXACT
 from tests.support.plaintext import add_rows, assert_same_groups, plaintext
 from tests.support.problems import problem_of
-from tests.support.relay import Relay
-from tests.support.scaled_out import ScaledOut
 from tests.support.searching import places_of
+from tests.support.servers.relay import Relay
+from tests.support.servers.scaled_out import ScaledOut
 from tests.support.waiting import PATIENCE
 from tests.support.wire import is_release, says, starts_block
 from tests.system.test_against_sqlite import check

@@ -10,9 +10,9 @@ from crypte_common.server.row_store import RowStore
 from tests.support.captures import unsent_upload
 from tests.support.csp_store import CspStore
 from tests.support.data import AMPLE_BUDGET, EXACT, PEOPLE, people
-from tests.support.deployment import Deployment
 from tests.support.plaintext import plaintext
 from tests.support.problems import problem_of
+from tests.support.servers.deployment import Deployment
 from tests.system.test_against_sqlite import check
 
 SCAN = "SELECT age, COUNT(*) FROM {} WHERE country = 'Peru' GROUP BY age"

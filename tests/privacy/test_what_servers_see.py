@@ -13,7 +13,6 @@ from crypte_common.crypto.provenance import Provenance, sender_tag
 from crypte_common.encoding.masked_rows import RowLayout, pad
 from crypte_common.wire.tokens import reader_pass
 from tests.support.captures import ciphertexts_sent
-from tests.support.deployment import Deployment
 from tests.support.opened_keys import (
     SLOTS,
     OpenedKeys,
@@ -22,6 +21,7 @@ from tests.support.opened_keys import (
     split_ciphertexts,
 )
 from tests.support.searching import places_of
+from tests.support.servers.deployment import Deployment
 from tests.support.wire import is_release
 
 SCHEMA = {

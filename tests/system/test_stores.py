@@ -10,7 +10,7 @@ from tests.support.captures import unsent_upload
 from tests.support.data import PEOPLE, people
 from tests.support.opened_keys import OpenedKeys, from_base64
 from tests.support.searching import places_of
-from tests.support.server_process import ServerProcess
+from tests.support.servers.server_process import ServerProcess
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from crypte.connection.session import Session
 from crypte_common.wire.certificates import fingerprints
 from crypte_common.wire.tokens import reader_pass
 from tests.support.cli import run_cli
-from tests.support.server_process import ServerProcess
+from tests.support.servers.server_process import ServerProcess
 from tests.support.waiting import eventually
 
 LETTERS = {"columns": {"x": {"values": ["A", "B"]}}}

@@ -15,10 +15,10 @@ from crypte_common.query.picks import AboveThreshold
 from crypte_common.query.plan import Output, Plan
 from crypte_common.query.terms import Winner
 from tests.support.data import EXACT, PEOPLE, people
-from tests.support.deployment import Deployment
 from tests.support.engine import physical_plan, public, share_numbers
 from tests.support.laws import assert_laplace
 from tests.support.privacy import privacy_loss_shown
+from tests.support.servers.deployment import Deployment
 
 MEN, PERU = col("sex") == "Male", col("country") == "Peru"
 

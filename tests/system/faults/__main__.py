@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tests.support.deployment import Deployment
+from tests.support.servers.deployment import Deployment
 from tests.system.faults.simulation import Simulation
 
 

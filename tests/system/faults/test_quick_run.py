@@ -4,7 +4,7 @@ import pytest
 
 import crypte
 from tests.support.data import EXACT, PEOPLE, people
-from tests.support.deployment import Deployment
+from tests.support.servers.deployment import Deployment
 from tests.system.faults.faults import KILLS, OF_A_REQUEST, OF_ANY_MESSAGE
 from tests.system.faults.simulation import Simulation
 

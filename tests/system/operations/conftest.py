@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.deployment import Deployment
+from tests.support.servers.deployment import Deployment
 
 MEMORY_CAP = 2**30
 

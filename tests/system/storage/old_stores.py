@@ -10,7 +10,7 @@ import crypte
 import crypte_analytics.app
 import crypte_csp.app
 from tests.support.csp_store import command
-from tests.support.deployment import Deployment
+from tests.support.servers.deployment import Deployment
 
 APPS = {"analytics": crypte_analytics.app, "csp": crypte_csp.app}
 

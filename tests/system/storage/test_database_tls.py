@@ -8,7 +8,7 @@ import crypte
 from crypte_common.server.backends import store_url
 from crypte_csp.app import open_database
 from tests.support.csp_store import CspStore, command, settings_for
-from tests.support.postgres import Postgres, installed_programs
+from tests.support.servers.postgres import Postgres, installed_programs
 
 NAME = "db.invalid"
 

@@ -25,8 +25,8 @@ import crypte
 from crypte import col
 from crypte_common.accounting.chain import Chain, Head, Ledger, follow
 from tests.support.data import EXACT
-from tests.support.deployment import Deployment
 from tests.support.plaintext import assert_same_groups, plaintext
+from tests.support.servers.deployment import Deployment
 from tests.system.storage.old_stores import load_dumps, moved_to_postgres
 from tests.system.test_against_sqlite import check
 

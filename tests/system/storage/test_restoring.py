@@ -13,8 +13,8 @@ from crypte_common.accounting.chain import PAGE_ENTRIES
 from tests.support.cli import run_cli
 from tests.support.csp_store import CspStore, command, order_for, settings_for
 from tests.support.data import EXACT, PEOPLE, people
-from tests.support.deployment import Deployment
 from tests.support.problems import problem_of
+from tests.support.servers.deployment import Deployment
 from tests.support.wire import is_release
 
 

@@ -14,8 +14,8 @@ import crypte
 from tests.support.captures import unsent_upload
 from tests.support.data import AMPLE_BUDGET, EXACT, PEOPLE, people
 from tests.support.problems import problem_of
-from tests.support.relay import Relay
-from tests.support.server_process import ServerProcess
+from tests.support.servers.relay import Relay
+from tests.support.servers.server_process import ServerProcess
 from tests.support.waiting import PATIENCE
 from tests.support.wire import starts_block
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack, closing
 
 import crypte
-from tests.support.server_process import ServerProcess
+from tests.support.servers.server_process import ServerProcess
 from tests.support.waiting import eventually
 
 

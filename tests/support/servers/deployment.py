@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 
 import crypte
 from tests.support.data import AMPLE_BUDGET
-from tests.support.relay import Relay
-from tests.support.server_process import ServerProcess
+from tests.support.servers.relay import Relay
+from tests.support.servers.server_process import ServerProcess
 from tests.support.waiting import eventually
 
 
