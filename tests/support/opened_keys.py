@@ -36,7 +36,7 @@ def signed_words(text):
 
 
 def hash_of(*texts):
-    parts = (text.encode() for text in texts)
+    parts = (text.encode() if isinstance(text, str) else text for text in texts)
     return hashlib.sha256(b"".join(len(part).to_bytes(8) + part for part in parts)).hexdigest()
 
 
@@ -46,11 +46,8 @@ def decrypted(csp, stored, *row):
     return AESGCM(key).decrypt(stored[16:28], stored[28:], hash_of(*map(str, row)).encode())
 
 
-class OpenedKeys:
-    def __init__(self, csp, dataset):
-        query = "SELECT id, keys FROM datasets WHERE name = ?"
-        [(dataset_id, self.stored)] = csp.select(query, dataset.name)
-        keys = json.loads(decrypted(csp, self.stored, "datasets", dataset_id))
+class PrivateKeys:
+    def __init__(self, keys):
         self.n = int.from_bytes(from_base64(keys["public"]["modulus"]))
         self.p = int.from_bytes(from_base64(keys["prime"]))
         self.q, self.unsealing = self.n // self.p, from_base64(keys["unsealing"])
@@ -73,3 +70,10 @@ class OpenedKeys:
 
     def invalid_ciphertexts(self):
         return {"0": 0, "n": self.n, "n^2": self.n**2, "n^2 + 1": self.n**2 + 1, "p": self.p}
+
+
+class OpenedKeys(PrivateKeys):
+    def __init__(self, csp, dataset):
+        query = "SELECT id, keys FROM datasets WHERE name = ?"
+        [(dataset_id, self.stored)] = csp.select(query, dataset.name)
+        super().__init__(json.loads(decrypted(csp, self.stored, "datasets", dataset_id)))
