@@ -2,15 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint lock
+.PHONY: demo test test-slow test-all lint lock
 
 demo: $(INSTALLED)
 	$(BIN)/crypte demo
 
+# PYTEST_ARGS=--random-order shuffles the tests, file by file, and prints its seed.
 # The tests start hundreds of processes. None should compile the source, or spin idle threads.
-test: $(INSTALLED)
+test: MARKED := not slow
+test-slow: MARKED := slow
+test-all: MARKED :=
+test test-slow test-all: $(INSTALLED)
 	$(BIN)/python -m compileall -q analytics_server client common csp_server
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile -m "$(MARKED)" $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

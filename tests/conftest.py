@@ -7,6 +7,7 @@ import pytest
 
 import crypte
 from crypte_common.server.commands import keep_freed_memory
+from tests.support.csp_store import CspStore
 from tests.support.data import AMPLE_BUDGET
 from tests.support.engine import Pair
 from tests.support.programs import are_required, lacking
@@ -14,6 +15,10 @@ from tests.support.servers.deployment import Deployment
 from tests.support.servers.logs import last_errors
 from tests.support.servers.postgres import Postgres, installed_programs
 
+SLOW = (
+    "tests/privacy/test_noise.py::test_joint_noise_has_a_trusted_curators_variance",
+    "tests/system/operations/test_fuzzing.py",
+)
 _numbers = itertools.count()
 
 
@@ -74,6 +79,20 @@ def shared_database(request):
     return lambda: None
 
 
+@pytest.fixture(scope="module", params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def new_database(request):
+    """Gives the `database_url` of an empty store."""
+    if request.param == "sqlite":
+        return lambda: None
+    return request.getfixturevalue("postgres").new_database
+
+
+@pytest.fixture
+def store(new_database, tmp_path):
+    with closing(CspStore(tmp_path / "csp", new_database())) as store:
+        yield store
+
+
 @pytest.fixture(autouse=True)
 def _no_ambient_profile(monkeypatch, tmp_path):
     for key in ("profile", *crypte.Profile.model_fields):
@@ -102,6 +121,13 @@ def pytest_runtest_makereport(item, call):
             if log.stat().st_mtime >= call.start and (errors := last_errors(log)):
                 report.sections.append((f"Errors in {log.name}", errors))
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_collection_finish():

@@ -28,12 +28,15 @@ from tests.support.waiting import PATIENCE
 from tests.support.wire import is_release, says, starts_block
 from tests.system.test_against_sqlite import check
 
+pytestmark = pytest.mark.slow
+
 SIZES = {"age": 32, "sex": 2, "country": 8}
 BLOCK = 2**16
 ROWS = table(3 * BLOCK + 1000, SIZES)
 TASKS = 4
 KEYS = {"P3": 2, "P4": 2, "P5": 0, "P6": 0}
 STORED_RUNS = "SELECT run FROM task_shares WHERE task = 0"
+STORED_SHARES = "SELECT attempt, run FROM task_shares"
 _names = (f"t{number}" for number in itertools.count())
 
 
@@ -162,6 +165,10 @@ def rows_of(grid):
 
 
 def test_p3_to_p6_equal_the_answers_of_single_processes(servers, dataset, single):
+    for worker in servers.workers:  # each shuns, for a while, a replica that it has seen fail
+        worker.kill()
+    servers.start()
+    abandoned = set(servers.replicas[0].select(STORED_SHARES))
     for program in KEYS:
         forget_cells(dataset)
         spent = dataset.budget().spent
@@ -169,7 +176,7 @@ def test_p3_to_p6_equal_the_answers_of_single_processes(servers, dataset, single
             assert rows_of(ask(servers, dataset, program).json()) == single[program]
         assert [{order["task"] for order in each} for each in (first, second)] == [{0, 2}, {1, 3}]
         assert dataset.budget().spent == spent + EXACT
-    assert not servers.replicas[0].select("SELECT * FROM task_shares")
+        assert set(servers.replicas[0].select(STORED_SHARES)) <= abandoned
 
 
 @pytest.mark.parametrize("victim", ["replicas", "workers"])

@@ -15,6 +15,8 @@ from tests.support.programs import lacking
 from tests.support.waiting import PATIENCE
 from tests.support.wire import is_release, says
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 ODD_NAME = 'the "<b>kind'
 KINDS = ["<script>", "=1+1", "it's \\ Müller", MARKUP]

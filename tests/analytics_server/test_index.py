@@ -21,6 +21,7 @@ from tests.support.wire import is_release
 from tests.system.test_against_sqlite import check
 
 random = np.random.default_rng(9)
+_numbers = itertools.count()
 PERU = "SELECT age, sex, COUNT(*) FROM {} WHERE country = 'Peru' GROUP BY age, sex"
 
 
@@ -164,7 +165,7 @@ def test_a_lost_release_is_charged_once_and_opens_the_first_shuffle(servers):
     ],
 )
 def test_a_refused_index_is_free(servers, index, error):
-    dataset, _, _ = indexable(servers, f"refused{len(servers.client.datasets())}", budget=2)
+    dataset, _, _ = indexable(servers, f"refused{next(_numbers)}", budget=2)
     with pytest.raises(error):
         dataset.create_index(**index)
     assert dataset.budget().spent == dataset.info().delta.spent == 0

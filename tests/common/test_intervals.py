@@ -64,6 +64,7 @@ OTHERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outputs", [*LINEAR, *OTHERS])
 def test_coverage(pair, outputs):
     columns = table(np.geomspace(30, 3000, GROUPS).astype(int))

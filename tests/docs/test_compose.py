@@ -1,9 +1,7 @@
 """The cluster's compose file as text, and its commands replayed as processes with TLS."""
 
-import os
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import yaml
 
 import crypte
 from benchmarks.harness import PROGRAMS, schema_of, table
+from tests.support.cli import bare_environment
 from tests.support.data import EXACT
 
 ROOT = Path(__file__).parents[2]
@@ -53,6 +52,7 @@ def test_a_service_is_confined(name):
     assert {mount.split(":")[1] for mount in service["volumes"]} - {"/socket"} <= set(owned)
 
 
+@pytest.mark.slow
 def test_its_commands_answer_a_scan_over_tls(tmp_path, shared_database):
     """One of each: the other replicas and workers have the same commands and settings."""
     with ExitStack() as stack:
@@ -72,7 +72,7 @@ def test_its_commands_answer_a_scan_over_tls(tmp_path, shared_database):
         own = stand_ins | {target: tmp_path / volume for volume, target, *_ in mounts}
         own["postgresql://crypte@/crypte?host=/socket"] = shared_database() or ""
         variables[name] = {k: str(own.get(v, v)) for k, v in SERVICES[name]["environment"].items()}
-        variables[name] |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"}
+        variables[name] |= bare_environment()
         process = subprocess.Popen(
             SERVICES[name]["command"], env=variables[name], stdout=subprocess.PIPE, text=True
         )

@@ -27,6 +27,7 @@ import crypte_csp.app
 from crypte_common.server import tls
 from crypte_common.server.access import TokenStore
 from crypte_common.wire.tokens import new_token
+from tests.support.cli import bare_environment
 from tests.support.data import EXACT, PEOPLE, people
 
 ROOT = Path(__file__).parents[2]
@@ -77,7 +78,7 @@ class Replay:
         given = {k: stand_ins.get(v, v) for k, v in SERVICES[name]["environment"].items()}
         assert given[setting(name, "HOST")] == "127.0.0.1"
         assert all("//127.0.0.1:" in value for value in given.values() if "//" in value)
-        return given | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}"}
+        return given | bare_environment()
 
     def check_health(self, name, **overrides):
         form, *command = SERVICES[name]["healthcheck"]["test"]

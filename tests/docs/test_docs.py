@@ -75,6 +75,7 @@ def as_operator(client, tmp_path):
 PREREQUISITES = {"owners.md": "as_owner", "deployment.md": "as_operator"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:This file was uploaded before")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page.read_text(), "python")], ids=lambda p: p.name

@@ -13,6 +13,8 @@ from examples.pay_gap.employers import HEADCOUNTS, JOBS, staff_of
 from tests.support.cli import run_cli
 from tests.support.data import EXACT
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PAY_GAP = EXAMPLES / "pay_gap"
 

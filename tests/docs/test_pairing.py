@@ -5,7 +5,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import yaml
 
 import crypte
 from tests.docs.test_docs import blocks
+from tests.support.cli import bare_environment
 from tests.support.data import PEOPLE, people
 
 ROOT = Path(__file__).parents[2]
@@ -43,9 +43,9 @@ def test_two_operators_pair_and_invite_an_owner(tmp_path):
         return text.replace("0.0.0.0", "127.0.0.1").replace("/state", "state")
 
     def run(name, script):
-        path = os.pathsep.join([str(tmp_path / name), str(Path(sys.executable).parent), os.defpath])
+        env = bare_environment(tmp_path / name)
         command = ["sh", "-ec", on_loopback(script)]
-        return subprocess.check_output(command, cwd=tmp_path / name, env={"PATH": path}, text=True)
+        return subprocess.check_output(command, cwd=tmp_path / name, env=env, text=True)
 
     for name in PORTS:
         service = yaml.safe_load((ROOT / "deploy" / name / "compose.yml").read_text())["services"][

@@ -15,6 +15,8 @@ from tests.support.data import ADULT_COLUMNS, EXACT, public_file
 from tests.support.laws import FALSE_ALARM, assert_laplace
 from tests.support.plaintext import assert_same_groups, plaintext
 
+pytestmark = pytest.mark.slow
+
 P1 = "SELECT age, SUM(COUNT(*)) OVER (ORDER BY age) FROM {} GROUP BY age"
 P2 = "SELECT age FROM {} GROUP BY age ORDER BY COUNT(*) DESC LIMIT 5"
 P3 = "SELECT age, sex, COUNT(*) FROM {} GROUP BY age, sex"

@@ -54,6 +54,7 @@ def test_totals_and_scan_agree(client, new_dataset, seed):
     assert "scan" not in dict(sources)
 
 
+@pytest.mark.slow
 def test_many_small_uploads_and_withdrawals(client, new_dataset):
     world = World(seed=7)
     dataset, database = (

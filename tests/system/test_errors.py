@@ -117,6 +117,7 @@ def test_a_bad_value_is_refused_in_every_field(good_requests, value):
     assert not {place: fault for place, fault in faults.items() if fault}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     [10**400, -(2**63) - 1, 1e308, None, True, "", "\0", [], {}],

@@ -37,6 +37,7 @@ def permute_and_flip(scores, epsilon):
     return chances / chances.sum()
 
 
+@pytest.mark.slow
 def test_selection_probabilities_are_those_of_permute_and_flip(pair):
     scores = [3, 0, 3, 5]
     step = step_of(counting(0, 1, 2, 3), epsilon=1)

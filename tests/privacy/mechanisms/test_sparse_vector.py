@@ -34,6 +34,7 @@ def test_the_thresholds_noise_follows_from_both_seeds_and_fits_the_law(pair):
         assert abs(np.corrcoef(noise, changed)[0, 1]) < 0.12
 
 
+@pytest.mark.slow
 def test_a_session_loses_at_most_epsilon_unless_its_threshold_has_no_noise(pair, monkeypatch):
     runs, epsilon = 40_000, 4
     pick = AboveThreshold(session="s", question=0, epsilon=epsilon, threshold=1)

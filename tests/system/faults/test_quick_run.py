@@ -8,21 +8,34 @@ from tests.support.servers.deployment import Deployment
 from tests.system.faults.faults import KILLS, OF_A_REQUEST, OF_ANY_MESSAGE
 from tests.system.faults.simulation import Simulation
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
-def servers(tmp_path_factory):
+def started(tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("faults")) as deployment:
         yield deployment
 
 
+@pytest.fixture
+def servers(started):
+    yield started
+    started.start()
+
+
 @pytest.fixture(scope="module")
-def simulation(servers):
-    return Simulation(servers, seed=0)
+def simulation(started):
+    return Simulation(started, seed=0)
+
+
+@pytest.fixture(scope="module")
+def planned(simulation):
+    """Drawn before any is run, so that the order of the tests does not change them."""
+    return simulation.kills() + simulation.link_faults()
 
 
 @pytest.mark.parametrize("kind", [*OF_ANY_MESSAGE, *OF_A_REQUEST, *KILLS])
-def test_a_fault_loses_nothing(simulation, kind):
-    planned = simulation.kills() if kind in KILLS else simulation.link_faults()
+def test_a_fault_loses_nothing(servers, simulation, planned, kind):
     for fault in [fault for fault in planned if fault.kind == kind][: 1 if kind in KILLS else 6]:
         simulation.run(fault)
     assert simulation.survived[kind]
@@ -30,7 +43,6 @@ def test_a_fault_loses_nothing(simulation, kind):
 
 @pytest.mark.parametrize(("victim", "title"), [("csp", "CSP"), ("analytics", "Analytics Server")])
 def test_the_sdk_names_a_server_that_stays_down(servers, monkeypatch, victim, title):
-    servers.start()
     dataset, pauses = servers.new_dataset(PEOPLE, people(3)), []
 
     async def note_pause(_, seconds):

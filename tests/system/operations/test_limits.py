@@ -198,6 +198,7 @@ def test_too_large_a_body_is_refused(servers, name, route, streamed):
     assert_refused(analytics.request(*route.split(), token=analytics.token, content=content), name)
 
 
+@pytest.mark.slow
 def test_running_queries_are_limited_for_each_token_and_in_all(servers, dataset):
     sql, each = f"SELECT COUNT(*) FROM {dataset.name}", limits.QUERIES_PER_TOKEN
     tokens = [

@@ -93,10 +93,12 @@ def test_logs_are_json_and_hold_nothing_that_a_caller_sent(servers):
     unknown = new_token()
     servers.ask(f"SELECT {MARKER}", 1)
     for server in (servers.analytics, servers.csp):
+        strange = "crypte_requests_total", "other", "other", "401"
+        before = scrape(server).get(strange, 0)
         for path in (f"/{MARKER}", f"/v1/datasets/{MARKER}?token={unknown}"):
             problem_of(server.request("GET", path, token=server.token), 404)
         problem_of(server.request("PURGE", "/v1/datasets", token=unknown), 401)
-        assert scrape(server)["crypte_requests_total", "other", "other", "401"] == 1
+        assert scrape(server)[strange] == before + 1
         log = server.logged().decode()
         lines = [json.loads(line) for line in log.splitlines()]
         assert all(line.keys() >= {"time", "level", "logger", "message"} for line in lines)

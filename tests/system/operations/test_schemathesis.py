@@ -12,6 +12,8 @@ from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.support.data import PEOPLE, people
 from tests.system.operations.mutations import EFFORT, SEED
 
+pytestmark = pytest.mark.slow
+
 CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
 
 

@@ -45,7 +45,7 @@ NEW_ROWS = {
 }
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
 def servers(request, tmp_path):
     root = load_dumps("format_2", tmp_path)
     if request.param == "sqlite":

@@ -39,6 +39,7 @@ def test_format_1(format_1):
         assert_whole(client)
 
 
+@pytest.mark.slow
 def test_format_1_moves_to_postgres_and_is_not_hidden_by_it(format_1, postgres):
     with moved_to_postgres(format_1, postgres) as servers:
         assert_whole(servers.client)

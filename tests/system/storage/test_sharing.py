@@ -19,6 +19,8 @@ from tests.support.servers.server_process import ServerProcess
 from tests.support.waiting import PATIENCE
 from tests.support.wire import starts_block
 
+pytestmark = pytest.mark.slow
+
 OWNERS = ANALYSTS = 25
 COUNT = "SELECT COUNT(*) FROM {} WHERE age >= 20"
 SCAN = "SELECT country, sex, COUNT(*) FROM {} GROUP BY country, sex"
@@ -95,6 +97,7 @@ def test_fifty_owners_and_analysts(servers):
     """Every request goes to both processes at once, with no retry that could hide a failure."""
     client, dataset = servers.client, new_dataset(servers, budget=4 * EXACT + 30)
     dataset.set_allowance("analysts", 30, ahead=True)
+    abandoned = set(servers.analytics[0].select("SELECT id FROM attempts"))
 
     def owner(number):
         token = client.create_token(f"owner {number}", "owner", [dataset.name]).token
@@ -129,7 +132,7 @@ def test_fifty_owners_and_analysts(servers):
     for process, sql in itertools.product(servers.analytics, (COUNT, SCAN)):
         assert total_at(process, sql.format(dataset.name)) == sum(range(3, OWNERS + 1))
     assert dataset.budget().remaining == 0
-    assert not servers.analytics[0].select("SELECT * FROM attempts")
+    assert set(servers.analytics[0].select("SELECT id FROM attempts")) <= abandoned
 
 
 def test_an_id_that_takes_the_last_of_the_budget_is_answered_by_both(servers):
