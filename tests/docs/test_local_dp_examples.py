@@ -4,11 +4,14 @@ import re
 from decimal import Decimal
 
 import numpy as np
+import pytest
 
 from benchmarks import overfitting
 from examples import ahp
 from tests.docs.test_examples import EXAMPLES, run
 from tests.support.data import EXACT
+
+pytestmark = pytest.mark.slow
 
 
 def test_rappor_finds_the_common_pages():

@@ -26,6 +26,7 @@ def test_empty_cells_get_the_stated_noise(client, dataset, noise, draws, where, 
         assert_laplace([count for _, count in again.rows], scale=20, draws=draws)
 
 
+@pytest.mark.slow
 def test_ungrouped_counts_get_two_draws_at_their_share_of_epsilon(client, new_dataset):
     name = new_dataset({"columns": {"x": {"range": [0, 32]}}}, [{"x": 0}]).name
     counts = ", ".join(f"COUNT(*) FILTER (WHERE x = {x})" for x in range(1, 33))

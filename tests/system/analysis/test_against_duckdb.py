@@ -7,6 +7,8 @@ import pytest
 import crypte
 from tests.support.random_queries import World
 
+pytestmark = pytest.mark.slow
+
 HUGE = 10**12  # even a sum of squares gets no noise
 
 
