@@ -21,7 +21,12 @@ from crypte_common.model import Model, describe_faults
 from crypte_common.server.access import Principal, Role
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.rates import RateLimit
-from crypte_common.wire.transport import PROBLEM_MEDIA_TYPE, PROTOCOL_HEADER, require_same_protocol
+from crypte_common.wire.transport import (
+    PROBLEM_MEDIA_TYPE,
+    PROTOCOL,
+    PROTOCOL_HEADER,
+    require_same_protocol,
+)
 
 Authenticate = Callable[[str], Awaitable[Principal]]
 
@@ -118,7 +123,10 @@ class _Gate:
                 else:
                     self._rate.admit(principal.id)
             except CrypteError as error:
-                return await (await _handle(HTTPConnection(scope), error))(scope, receive, send)
+                refusal = await _handle(HTTPConnection(scope), error)
+                if scope["type"] == "websocket":  # uvicorn adds its headers to all other replies
+                    refusal.headers[PROTOCOL_HEADER] = PROTOCOL
+                return await refusal(scope, receive, send)
         return await self._app(scope, receive, send)
 
 
