@@ -48,8 +48,10 @@ def loaded(client, name, rows, **more):
 
 
 def forget_cells(dataset):
-    """A withdrawal empties the cache."""
-    dataset.withdraw(dataset.upload(dict.fromkeys(dataset.info().definition.columns, 0)))
+    if hasattr(dataset, "clear_cache"):
+        dataset.clear_cache()
+    else:  # in release 0.2.0, which `against` can run, a withdrawal does it
+        dataset.withdraw(dataset.upload(dict.fromkeys(dataset.info().definition.columns, 0)))
 
 
 def first_time(client, dataset, query, repeats=3):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
+from crypte_analytics.api.arrivals import Arrivals
 from crypte_analytics.api.console import console_routes
 from crypte_analytics.api.datasets import dataset_routes, token_routes, upload_routes
 from crypte_analytics.api.queries import query_routes
@@ -38,7 +39,7 @@ def create_app(settings: Settings) -> FastAPI:
         with needing_dask():
             from crypte_analytics.cluster.scans import Cluster
         cluster = Cluster(settings, csp.pairing, rows.url)
-    services = Services(database, rows, csp, cluster)
+    services = Services(database, rows, csp, cluster, settings.scan_bytes)
     passes.tokens.install("settings", "operator", settings.operator_secret)
     monitor = Monitor(database)
     queries = Queries(services, Metrics(monitor, database, services))
@@ -48,6 +49,9 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         chores = list(map(asyncio.create_task, (passes.keep_publishing(), rows.keep_sweeping())))
+        chores.append(
+            asyncio.create_task(queries.jobs.keep_stopping_revoked(passes.tokens.revoked))
+        )
         if settings.precompute:
             chores.append(asyncio.create_task(services.work_when_idle()))
         yield
@@ -63,6 +67,7 @@ def create_app(settings: Settings) -> FastAPI:
         monitor,
         settings.requests_per_second,
     )
+    app.add_middleware(Arrivals, scheduler=services.scheduler)
     app.include_router(dataset_routes(services))
     app.include_router(upload_routes(services))
     app.include_router(query_routes(queries))

@@ -13,6 +13,7 @@ import numpy as np
 from cachetools import LRUCache
 from gmpy2 import mpz
 
+from crypte_common.checkpoints import checkpoint
 from crypte_common.crypto.paillier import PublicKey, Slots
 from crypte_common.crypto.randomness import words
 from crypte_common.mpc.protocols.query import Cells
@@ -21,6 +22,7 @@ from crypte_common.planner.gathers import Gather
 from crypte_common.planner.measures import Tally
 
 _MASK_FLOOR = np.uint64(2**62)
+_AT_ONCE = 16  # ciphertexts
 _KEYS = 8
 _EACH = 64
 
@@ -60,10 +62,13 @@ def mask_totals(
     for tally, gather in gathers.items():
         own_noise = noise.get(tally, Numbers.zeros(gather.cells, True))
         addends = _draw_masks(gather.targets.shape) + gather.spread(own_noise.mine)
-        # Multiplying by a fresh encryption also re-randomises the product.
-        fresh = key.encrypt(addends, randomisers.take(key, len(addends)))
-        for product, ciphertext in zip(gather.products, fresh, strict=True):
-            masked.append(key.add([ciphertext, *(totals[index] for index in product)]))
+        for start in range(0, len(addends), _AT_ONCE):
+            checkpoint()
+            some, products = addends[start:][:_AT_ONCE], gather.products[start : start + _AT_ONCE]
+            # Multiplying by a fresh encryption also re-randomises the product.
+            fresh = key.encrypt(some, randomisers.take(key, len(some)))
+            for product, ciphertext in zip(products, fresh, strict=True):
+                masked.append(key.add([ciphertext, *(totals[index] for index in product)]))
         # Minus the masks; but a cell that the filter leaves no slot keeps its noise here.
         shares[tally] = own_noise - Numbers(gather.add_up(addends), True)
     return key.dump(masked), shares

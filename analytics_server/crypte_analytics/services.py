@@ -4,11 +4,13 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from crypte_analytics.csp import Csp
 from crypte_analytics.masking import Randomisers
 from crypte_analytics.restarts import History, Reason, Restart
+from crypte_analytics.scheduler import Scheduler
 from crypte_analytics.store.answers import AnswerStore
 from crypte_analytics.store.cancellations import Cancellations
 from crypte_analytics.store.indexes import IndexStore
@@ -19,6 +21,7 @@ from crypte_analytics.store.uploads import UploadStore
 from crypte_analytics.upload_checks import Checks
 from crypte_common.accounting.chain import PAGE_ENTRIES
 from crypte_common.errors import CrypteError
+from crypte_common.mpc.protocols.traffic import check_size
 from crypte_common.server.database import Database
 from crypte_common.server.row_store import RowStore
 from crypte_common.wire.datasets import DatasetInfo
@@ -33,8 +36,17 @@ _QUIET_SECONDS = 0.02
 
 class Services:
     def __init__(
-        self, database: Database, rows: RowStore, csp: Csp, cluster: "Cluster | None"
+        self,
+        database: Database,
+        rows: RowStore,
+        csp: Csp,
+        cluster: "Cluster | None",
+        scan_bytes: int | None,
     ) -> None:
+        self.scheduler, self.check_size = (
+            Scheduler(),
+            partial(check_size, scan_bytes=scan_bytes, server="analytics"),
+        )
         self.csp, self.cluster, self.randomisers = csp, cluster, Randomisers()
         totals, self.snapshots = TotalsStore(database), Snapshots(database, rows)
         self.uploads = UploadStore(database, rows, totals)

@@ -41,7 +41,7 @@ from crypte_common.wire.datasets import (
     TokenInfo,
     UserRole,
 )
-from crypte_common.wire.queries import Explanation, PastQuery
+from crypte_common.wire.queries import Explanation, PastQuery, RunningJob
 
 Query = str | Plan | Measurable[Any]
 # Each value is a Query or a (Query, weight). A checker infers `object` for a dict that has both.
@@ -133,7 +133,7 @@ class Client(Handle[Mode]):
     async def answer(self, query_id: str, *, analyst: str | None = None) -> Any:
         """A past `Result` or `TableRelease`, free.
         An operator names the `analyst` if several have the id."""
-        path = _query_path(query_id, analyst, evidence="true", wait="100")
+        path = _query_path(query_id, analyst, evidence="true", wait="50")
         response = await self._session.once(self._session.analytics, "GET", path)
         if "done" in (fields := response.json()):
             raise Conflict(f"The query {query_id!r} is still running.")
@@ -153,8 +153,13 @@ class Client(Handle[Mode]):
         return stage
 
     @operation
+    async def jobs(self) -> list[RunningJob]:
+        """Your running queries, previews, caches and indexes, or everyone's for an operator."""
+        return await self._session.fetch(list[RunningJob], self._session.analytics, "/jobs")
+
+    @operation
     async def cancel(self, query_id: str, *, analyst: str | None = None) -> None:
-        """Stop a running query, which then costs nothing."""
+        """Stop a running job, which then costs nothing."""
         await self._session.once(self._session.analytics, "DELETE", _query_path(query_id, analyst))
 
     @operation

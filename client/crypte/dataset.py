@@ -102,6 +102,11 @@ class Dataset(Rows[Mode]):
         await self._session.run_job(f"{self._path}/cache", product, progress)
 
     @operation
+    async def clear_cache(self) -> None:
+        """For the AS's operator: drop the cached cells, so that the next queries scan."""
+        await self._session.call(self._session.analytics, "DELETE", f"{self._path}/cache")
+
+    @operation
     async def create_index(
         self,
         column: str,

@@ -19,13 +19,16 @@ NESTING = 32
 GATES = 4096  # for each row of a scan; comparing a wide number takes one for each bit
 SQL_LENGTH = 65_536
 DECRYPTIONS = 8192  # ciphertexts that one query reads from the totals
-SCAN_WORK = 2**36  # rows times cells
-CLUSTER_SCAN_WORK = 2**40
+SCAN_BYTES = 150 * 10**9  # between the servers, unless the operator sets another limit
+CLUSTER_SCAN_BYTES = 16 * SCAN_BYTES
 
 REQUEST_BYTES = 2**20
 CIPHERTEXT_REQUEST_BYTES = 2**24  # an upload, a part of one, or a release from the totals
 
 REQUESTS_PER_SECOND = 500  # of one token, unless the operator sets another rate
 BURST_SECONDS = 10  # a rested token may make this many seconds' requests at once
-QUERIES_PER_TOKEN = 64  # running at once
-QUERIES = 256  # running at once, of all tokens
+QUERIES_PER_TOKEN = 64  # jobs at once, free ones too
+QUERIES = 256  # of all tokens; past this, each may still have as many as are at work
+AT_WORK_PER_TOKEN = 2  # of each kind: plans, short orders and long orders. Other jobs wait
+AT_WORK = 8  # short orders of all tokens, and as many long ones
+SHORT_TRAFFIC = 2**24  # bytes between the servers

@@ -6,6 +6,7 @@ from crypte_common.accounting.renyi import OPENING_ID
 from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.mpc.mechanisms.own_noise import draw_for
 from crypte_common.mpc.protocols.query import Cells, Program
+from crypte_common.mpc.protocols.traffic import check_size
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.gathers import Gather, ciphertexts_of
 from crypte_common.planner.measures import Tally
@@ -27,8 +28,8 @@ def shares_from_totals(keys: Keys, gathers: Mapping[Tally, Gather], masked: byte
 
 
 class Admission:
-    def __init__(self, datasets: Datasets, ledger: LedgerStore) -> None:
-        self.datasets, self.ledger = datasets, ledger
+    def __init__(self, datasets: Datasets, ledger: LedgerStore, scan_bytes: int | None) -> None:
+        self.datasets, self.ledger, self._scan_bytes = datasets, ledger, scan_bytes
 
     def admit(self, order: Order | IndexOrder) -> Dataset | Release:
         """Its dataset if the budget allows it, or its earlier answer. Nothing is charged here."""
@@ -45,8 +46,9 @@ class Admission:
             raise InvalidInput("The order's charge is not what its plan costs.")
         if question := order.plans.sparse_vector:
             self._require_session(order, question)
-        physical.check_rows()
-        if len(order.routes) != len(physical.scanned):
+        check_size(physical, self._scan_bytes, "csp")
+        passes = {route.scan for route in order.routes} - {None}
+        if len(order.routes) != len(physical.scanned) or passes != set(range(len(order.pieces))):
             raise InvalidInput(UNFIT)
         return Program(physical, order.routes)
 

@@ -75,7 +75,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.include_router(dataset_routes(datasets, ledger, shares))
     app.include_router(token_routes())
-    admission = Admission(datasets, ledger)
+    admission = Admission(datasets, ledger, settings.scan_bytes)
     link = EngineLink(admission, shares, TaskShares(database, vault))
     app.include_router(analytics_routes(admission, link, Passes(database)))
     return app

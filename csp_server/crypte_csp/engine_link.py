@@ -5,7 +5,9 @@ import json
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import assert_never
 
 import numpy as np
@@ -15,6 +17,7 @@ from crypte_common.errors import CrypteError, InvalidInput
 from crypte_common.mpc.channel import Channel, parse_message
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.ot.extension import OtExtension
+from crypte_common.mpc.protocols.cached_cells import Cached, Parts
 from crypte_common.mpc.protocols.dialogue import CspSide, converse
 from crypte_common.mpc.protocols.index import IndexDesign, cover, index_blocks
 from crypte_common.mpc.protocols.precompute import add_to_stock
@@ -25,6 +28,7 @@ from crypte_common.mpc.protocols.upload_check import check_uploads
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.gathers import ciphertexts_of
 from crypte_common.planner.measures import Tally
+from crypte_common.schema import Schema
 from crypte_common.wire.orders import (
     Accepted,
     AnyOrder,
@@ -34,7 +38,9 @@ from crypte_common.wire.orders import (
     Order,
     Precompute,
     Release,
+    Route,
     Runs,
+    Scanned,
     TaskOrder,
 )
 from crypte_csp.admission import UNFIT, Admission, shares_from_totals
@@ -127,7 +133,7 @@ class EngineLink:
                 yield block
 
         async def compute(party: Party) -> None:
-            share = await scan(party, dataset.info.definition, tallies, blocks(party.ot.channel))
+            share = await scan(party, dataset.info.definition, tallies, [blocks(party.ot.channel)])
             await asyncio.to_thread(self._tasks.keep, task, tallies, sum(sizes), seen, share)
 
         return CspSide(Accepted(), compute)
@@ -135,33 +141,20 @@ class EngineLink:
     async def _query(self, order: Order, dataset: Dataset, program: Program) -> CspSide:
         gathers = await asyncio.to_thread(program.gathers, dataset.info.layout)
         schema, keys, cache = dataset.info.definition, dataset.keys, self._shares.cells
-        cache.forget(order.dataset_id, before=order.generation)
         if lacking := {r.cached for r in order.routes if r.cached and r.cached not in cache}:
             return CspSide(Missing(missing=tuple(lacking)))
         starts = [cache[route.cached] if route.cached else None for route in order.routes]
-        if not all(
-            start.dataset_id == order.dataset_id and start.can_give(tally, schema)
-            if start
-            else route.scan is not None
-            for tally, route, start in zip(
-                program.physical.scanned, order.routes, starts, strict=True
-            )
-        ):
-            raise InvalidInput(UNFIT)
+        for tally, route, start in zip(program.physical.scanned, order.routes, starts, strict=True):
+            if not _fits(order, route, program.scanned_for(tally), start, schema):
+                raise InvalidInput(UNFIT)
+        passes = _Passes(order, dataset, self._shares, self._tasks)
 
         async def compute(party: Party) -> Numbers | None:
-            async def run_pass(number: int, tallies: list[Tally]) -> Numbers:
-                if not order.is_on_cluster(number):
-                    blocks = self._shares.blocks(party.ot.channel, dataset)
-                    return await scan(party, schema, tallies, blocks)
-                runs = await party.ot.channel.hear(Runs)
-                return await asyncio.to_thread(self._tasks.add_up, order, number, tallies, runs)
-
             cells = {}
             if gathers:
                 masked = await _ciphertexts(party, keys, ciphertexts_of(gathers))
                 cells = await asyncio.to_thread(shares_from_totals, keys, gathers, masked)
-            return await program.run(party, order, cells, starts, cache, run_pass, keys.unsealing)
+            return await program.run(party, order, cells, starts, cache, passes, keys.unsealing)
 
         return CspSide(Accepted(), compute, partial(self._release, order))
 
@@ -192,6 +185,40 @@ class EngineLink:
 
     async def _release(self, order: Order | IndexOrder, share: Numbers) -> Release:
         return await asyncio.to_thread(self._admission.ledger.release, order, share)
+
+
+@dataclass(frozen=True)
+class _Passes:
+    order: Order
+    dataset: Dataset
+    shares: RowShares
+    tasks: TaskShares
+
+    async def run(
+        self, party: Party, number: int, tallies: list[Tally]
+    ) -> tuple[list[Parts], Numbers]:
+        channel, count, seen = party.ot.channel, self.order.pieces[number], set[bytes]()
+        if self.order.is_on_cluster(number):
+            runs = await channel.hear(Runs)
+            share = await asyncio.to_thread(self.tasks.add_up, self.order, number, tallies, runs)
+        else:
+            pieces = (self.shares.blocks(channel, self.dataset, seen) for _ in range(count))
+            share = await scan(party, self.dataset.info.definition, tallies, pieces)
+        return [()] * count, share
+
+    async def are_whole(self, party: Party) -> bool:
+        return (await party.ot.channel.hear(Scanned)).is_whole
+
+
+def _fits(order: Order, route: Route, tally: Tally, start: Cached | None, schema: Schema) -> bool:
+    if start is None:
+        return route.scan is not None
+    kept = list(chain(*route.kept or ()))
+    return (
+        start.dataset_id == order.dataset_id
+        and (start.tally == tally if route.halved else start.can_give(tally, schema))
+        and len(kept) == len({each for each in kept if each < len(start.parts)})
+    )
 
 
 async def _ciphertexts(party: Party, keys: Keys, count: int) -> bytes:

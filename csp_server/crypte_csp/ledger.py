@@ -29,6 +29,7 @@ _OF_ONE_ATTEMPT = {
     "generation",
     "rows",
     "routes",
+    "pieces",
     "indexes",
     "on_cluster",
     "head",

@@ -7,6 +7,7 @@ share it holds. A share serves one order, and is deleted then.
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 from sqlalchemy import delete, insert, select
 
 from crypte_common.errors import Unavailable
@@ -49,8 +50,12 @@ class TaskShares:
             connection.execute(kept)
 
     def add_up(self, order: Order, scan: int, tallies: Sequence[Tally], named: Runs) -> Numbers:
-        """The sum of one run of each task, or an error: never a sum with a gap or a repeat."""
-        table, total = self._table, Numbers.zeros(sum(tally.cells for tally in tallies), False)
+        """For each piece, the sum of one run of each task: never with a gap or a repeat."""
+        table, nothing = self._table, Numbers.zeros(sum(tally.cells for tally in tallies), False)
+        totals, pieces = (
+            [nothing] * order.pieces[scan],
+            dict(zip(named.runs, named.pieces, strict=True)),
+        )
         own = {"dataset_id": order.dataset_id, "attempt": order.attempt, "scan": scan}
         alike = select(table).filter_by(**own, tallies=fingerprint(tallies))
         found, rows, marks = {}, 0, []
@@ -59,16 +64,16 @@ class TaskShares:
                 wanted = table.c.run.in_(named.runs[start : start + _READ_AT_ONCE])
                 for row in connection.execute(alike.where(wanted)):
                     share = self._vault.decrypt(row.share, "task_shares", row.attempt, row.run)
-                    total += Numbers.from_bytes(share, False)
+                    totals[pieces[row.run]] += Numbers.from_bytes(share, False)
                     found[row.task], rows = row.run, rows + row.rows
                     starts = range(0, len(row.blocks), MARK_BYTES)
                     marks += [row.blocks[at : at + MARK_BYTES] for at in starts]
         with self._database.writing() as connection:
             connection.execute(delete(table).filter_by(**own))
-        if found != dict(enumerate(named.runs)) or rows != named.rows:
+        if found != {task: run for task, run in enumerate(named.runs) if run} or rows != named.rows:
             raise Unavailable(
                 "The CSP lacks its share of a task of this scan. Its replicas must share one "
                 "database, and run one release. This attempt was not charged."
             )
         require_unseen(set(), marks)
-        return total
+        return Numbers.stack(totals).map(np.transpose)

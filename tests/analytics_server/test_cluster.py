@@ -78,7 +78,7 @@ def large(started):
 @pytest.fixture
 def dataset(large):
     """Checked, and with no cached cells."""
-    forget_cells(large)
+    large.clear_cache()
     large.count().explain(epsilon=1)
     return large
 

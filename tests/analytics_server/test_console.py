@@ -61,7 +61,7 @@ def dataset(browser, shared_servers):
         token = servers.client.create_token(owner, "owner", [dataset.name]).token
         (own := servers.connect(token).dataset(dataset.name)).accept_terms(dataset.budget().total)
         own.upload(rows)
-    dataset.withdraw(dataset.upload(ROWS[:5]))
+    dataset.clear_cache()
     return dataset
 
 

@@ -1,5 +1,7 @@
 """A scan that the relay holds still between two blocks, while other things happen."""
 
+import secrets
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
@@ -11,6 +13,10 @@ from tests.support.wire import is_order, is_release, starts_block
 
 FULL_BLOCK = 2**16
 SCAN = "SELECT COUNT(*) FROM {} WHERE sex = 'Male' AND country = 'Mexico'"
+
+
+def cell_of(row):
+    return row["sex"], None if row["country"] == "?" else row["country"]
 
 
 def matches(count):
@@ -30,11 +36,12 @@ def dataset(one_block):
     yield one_block
     for upload in one_block.uploads()[1:]:
         one_block.withdraw(upload)
+    one_block.clear_cache()
 
 
 @pytest.fixture
-def query_id(request):
-    return request.node.name[:64]
+def query_id():
+    return secrets.token_hex(8)
 
 
 @pytest.fixture
@@ -98,17 +105,55 @@ def test_an_upload_during_a_scan_waits_for_the_next_query(servers, dataset, scan
     assert counted(after) == (FULL_BLOCK + 150, before + matches(50))
 
 
-def test_a_withdrawal_ahead_of_a_scan_restarts_it(dataset, scan_held_at, call):
+def rows_named(messages):
+    return [sum(seal["rows"] for seal in m.json()["seals"]) for m in filter(starts_block, messages)]
+
+
+@pytest.mark.parametrize("nth", [1, 2], ids=["ahead of the scan", "behind it"])
+def test_a_withdrawal_costs_a_scan_only_its_own_block(servers, dataset, scan_held_at, call, nth):
     spent = dataset.budget().spent
-    with scan_held_at(starts_block):
-        dataset.withdraw(dataset.uploads()[-1])
-        dataset.upload(people(50))
-    expected = FULL_BLOCK + 50, matches(FULL_BLOCK) + matches(50)
-    assert counted(call("GET", wait=PATIENCE)) == expected
+    with servers.analytics_to_csp.recording() as messages:
+        with scan_held_at(starts_block, nth):
+            dataset.upload(people(50), replace=dataset.uploads()[-1].id)
+        expected = FULL_BLOCK + 50, matches(FULL_BLOCK) + matches(50)
+        assert counted(call("GET", wait=PATIENCE)) == expected
+    assert rows_named(messages).count(FULL_BLOCK) == 1
     assert dataset.budget().spent == spent + EXACT
 
 
-def test_a_withdrawal_behind_a_scan_leaves_its_snapshot_whole(dataset, scan_held_at, call):
+def test_a_withdrawal_costs_the_cache_only_its_own_block(servers, dataset):
+    def rows_scanned_for(expected):
+        dataset.count().explain(epsilon=1)
+        with servers.analytics_to_csp.recording() as messages:
+            assert counted(servers.ask(SCAN.format(dataset.name), EXACT))[1] == expected
+        return rows_named(messages)
+
+    dataset.count().explain(epsilon=1)
+    restless, steady = dataset.upload(people(7)), matches(FULL_BLOCK) + matches(100)
+    assert rows_scanned_for(steady + matches(7)) == [FULL_BLOCK, 107]
+    restless = dataset.upload(people(8), replace=restless)
+    assert rows_scanned_for(steady + matches(8)) == [100, 8]
+    restless = dataset.upload(people(9), replace=restless)
+    assert rows_scanned_for(steady + matches(9)) == [9]
+    dataset.withdraw(restless)
+    assert rows_scanned_for(steady) == []
+
+
+def test_a_half_scan_and_many_small_pieces_stay_right(servers, dataset):
+    """The totals hold `country`, so one sex is scanned. Past 64 pieces, small ones merge."""
+    sql = f"SELECT sex, country, COUNT(*) FROM {dataset.name} GROUP BY sex, country"
+    truth, receipts = Counter(map(cell_of, people(FULL_BLOCK) + people(100))), {}
+    for size in range(1, 75):
+        receipts[size] = dataset.upload(people(size))
+        truth.update(map(cell_of, people(size)))
+        if size in (3, 72, 73):
+            dataset.withdraw(receipts[size - 2])
+            truth.subtract(map(cell_of, people(size - 2)))
+        found = servers.client.sql(sql, epsilon=EXACT).rows
+        assert {(sex, country): count for sex, country, count in found} == truth
+
+
+def test_a_withdrawal_after_the_charge_leaves_the_answer_whole(dataset, scan_held_at, call):
     with scan_held_at(is_release):
         dataset.withdraw(dataset.uploads()[-1])
     expected = FULL_BLOCK + 100, matches(FULL_BLOCK) + matches(100)

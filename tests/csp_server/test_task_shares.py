@@ -44,7 +44,7 @@ def store(tmp_path):
 def add_up(store):
     [binding], shares = PLAN.bindings.values(), TaskShares(store.database, store.vault)
     heading = order_for(store.info).model_dump(exclude={"kind", "column", "kept"})
-    order = Order(**heading, plans=TableSet.of(binding.plan), noise="joint")
+    order = Order(**heading, plans=TableSet.of(binding.plan), noise="joint", pieces=(1, 1))
     for run, (task, block, share) in SHARES.items():
         opening = TaskOrder(order=order, scan=0, task=task, run=run)
         shares.keep(
@@ -56,8 +56,8 @@ def add_up(store):
         )
 
     def add_up(*runs, rows=30, scan=0, tallies=PLAN.scanned, **changes):
-        named = Runs(runs=runs, rows=rows)
-        return shares.add_up(order.model_copy(update=changes), scan, tallies, named).item()
+        named = Runs(runs=runs, pieces=(0,) * len(runs), rows=rows)
+        return shares.add_up(order.model_copy(update=changes), scan, tallies, named).mine.item()
 
     return add_up
 

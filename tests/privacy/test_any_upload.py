@@ -78,7 +78,9 @@ class Owner:
         return pair.run(check, (np.zeros_like(totals), totals), self.blocks(bits))[0]
 
     def scanned(self, pair, tally, blocks):
-        return pair.opened(lambda party, own: scan(party, self.schema, [tally], own), blocks)
+        return pair.opened(lambda party, own: scan(party, self.schema, [tally], [own]), blocks)[
+            :, 0
+        ]
 
 
 @pytest.mark.parametrize("person", [None, {"id": "id", "max_rows": 2}])
@@ -139,7 +141,7 @@ def from_every_source(owner, pair, physical, bits, totals, index):
     everything = "SELECT COUNT(*) FROM t GROUP BY sex, job, grade"
     [finest] = physical_plan(everything, owner.schema, 1, 1).steps[0].tallies
     cells = owner.scanned(pair, finest, owner.blocks(bits))
-    cached = Cached("t", 0, 1, finest, Numbers(cells.view(np.uint64), True))
+    cached = Cached("t", finest, ((),), Numbers(cells.view(np.uint64)[:, None], True))
     if cached.can_give(tally, owner.schema):
         found["cache"] = cached.give(tally, owner.schema).mine.view(np.int64)
     if index and "job" in tally.columns:

@@ -130,7 +130,7 @@ def answer(pair, query, schema, rows, epsilon, noise="joint"):
 
     async def run(party, cells, rows):
         if physical.scanned:
-            scanned = await scan(party, schema, physical.scanned, rows)
+            scanned = (await scan(party, schema, physical.scanned, [rows]))[:, 0]
             cells |= by_tally(physical.scanned, scanned)
         return await measure(party, physical, cells)
 

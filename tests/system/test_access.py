@@ -37,6 +37,8 @@ ALLOWED = {
         f"PUT {UPLOADS}/{{upload_id}}/parts/{{index}}": OWNERS,
         f"DELETE {UPLOADS}/{{upload_id}}/parts": OWNERS,
         "POST /v1/datasets/{dataset}/cache": ANALYSTS,
+        "DELETE /v1/datasets/{dataset}/cache": {"operator"},
+        "GET /v1/jobs": ANALYSTS,
         "POST /v1/datasets/{dataset}/indexes": OPERATOR,
         "POST /v1/explain": ANALYSTS,
         "POST /v1/queries": ANALYSTS,

@@ -132,7 +132,7 @@ def upload_routes(services: Services) -> APIRouter:
             stored = await asyncio.to_thread(uploads.commit, info, owner, upload_id, upload)
         services.checks.note_upload(info)
         if upload.replaces:
-            services.snapshots.forget(info.id)
+            await services.snapshots.forget_withdrawn(info.id)
         services.randomisers.take(info.paillier_key, 0)
         return stored
 
@@ -166,7 +166,7 @@ def upload_routes(services: Services) -> APIRouter:
                 uploads.withdraw, info, owner, upload_id, replaced_by
             )
         services.checks.note_upload(info)
-        services.snapshots.forget(info.id)
+        await services.snapshots.forget_withdrawn(info.id)
         return withdrawn
 
     return router

@@ -1,14 +1,15 @@
 """The AS's HTTP API for analysts."""
 
-import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi import Query as Parameter
 
 from crypte_analytics.query.answering import Queries
-from crypte_analytics.query.jobs import Result
+from crypte_analytics.query.jobs import Patience, Result
 from crypte_analytics.store.cancellations import QueryKey
 from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.estimation.evidence import grids_of
@@ -27,6 +28,7 @@ from crypte_common.wire.queries import (
     Preview,
     Progress,
     Query,
+    RunningJob,
     SetAnswer,
 )
 
@@ -36,7 +38,7 @@ Whose = Annotated[
     Name | Literal[""] | None,
     Parameter(description="For an operator: whose id it is. Empty for the caller's own."),
 ]
-Wait = Annotated[
+Seconds = Annotated[
     float | None,
     Parameter(ge=0, le=3600, description="Seconds after which to reply 202 with the progress."),
 ]
@@ -47,6 +49,14 @@ _OUTCOMES: dict[int | str, dict[str, Any]] = {
 }
 
 
+def _patience(request: Request, seconds: float | None) -> Patience:
+    async def hang_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    return Patience(seconds, hang_up)
+
+
 @dataclass(frozen=True)
 class _Columns:
     """What a request wants added to an answer's tables."""
@@ -54,10 +64,10 @@ class _Columns:
     confidence: float | None
     subtotals: bool
 
-    async def tables_of(self, answer: SetAnswer) -> dict[str, Grid]:
+    def tables_of(self, answer: SetAnswer) -> dict[str, Grid]:
         if not (self.confidence or self.subtotals):
             return answer.tables
-        return await asyncio.to_thread(grids_of, answer, self.confidence, self.subtotals)
+        return grids_of(answer, self.confidence, self.subtotals)
 
 
 async def _columns(
@@ -75,21 +85,23 @@ Columns = Annotated[_Columns, Depends(_columns)]
 Evidence = Annotated[bool, Parameter(description="Adds the raw noisy measurements.")]
 
 
-async def _reply(outcome: Result | Progress, columns: _Columns, evidence: bool) -> Response:
-    if not isinstance(outcome, SetAnswer):
-        return _as_it_is(outcome)
-    fields, tables = dict(outcome), await columns.tables_of(outcome)
+def _as_json(outcome: SetAnswer, columns: _Columns, evidence: bool) -> bytes:
+    fields, tables = dict(outcome), columns.tables_of(outcome)
     answer: Answer | SetAnswer
     if list(tables) == [SINGLE]:
         del fields["tables"]
         answer = Answer.model_construct(**dict(tables[SINGLE]), **fields)
     else:
         answer = outcome.model_copy(update={"tables": tables})
-    body = answer.model_dump_json(exclude=None if evidence else {"evidence"})
-    return Response(body, media_type="application/json")
+    return answer.model_dump_json(exclude=None if evidence else {"evidence"}).encode()
+
+
+def _is_small(answer: SetAnswer) -> bool:
+    return sum(len(grid.rows) * len(grid.columns) for grid in answer.tables.values()) < 4096
 
 
 def _as_it_is(outcome: Result | Progress) -> Response:
+    assert not isinstance(outcome, bytes)
     status = 202 if isinstance(outcome, Progress) else 200
     return Response(outcome.model_dump_json(), status, media_type="application/json")
 
@@ -102,21 +114,37 @@ def query_routes(queries: Queries) -> APIRouter:
 
     Key = Annotated[QueryKey, Depends(key_of)]
 
-    @router.post("/explain")
-    async def explain(preview: Preview, analyst: Analyst) -> Explanation:
+    async def reply(
+        outcome: Result | Progress, request: Request, columns: _Columns, evidence: bool
+    ) -> Response:
+        if not isinstance(outcome, SetAnswer):
+            return _as_it_is(outcome)
+        work = partial(_as_json, outcome, columns, evidence)
+        is_quick = _is_small(outcome) and not (columns.confidence or columns.subtotals)
+        return Response(
+            work() if is_quick else await render(request, work), media_type="application/json"
+        )
+
+    async def render(request: Request, work: Callable[[], bytes]) -> bytes:
+        return await queries.render(request.state.principal, _patience(request, None), work)
+
+    @router.post("/explain", response_model=Explanation)
+    async def explain(preview: Preview, analyst: Analyst, request: Request) -> Response:
         """What a query would cost, how it would run, and its expected error. Free."""
-        return await queries.explain(preview, analyst)
+        return _as_it_is(await queries.explain(preview, analyst, _patience(request, None)))
 
     @router.post("/queries", responses=_OUTCOMES)
     async def ask(
         query: Query,
         analyst: Analyst,
         columns: Columns,
+        request: Request,
         evidence: Evidence = False,
-        wait: Wait = None,
+        wait: Seconds = None,
     ) -> Response:
         """Spend epsilon on a noisy answer. Under a used id, get the stored answer free."""
-        return await _reply(await queries.ask(query, analyst, wait), columns, evidence)
+        outcome = await queries.ask(query, analyst, _patience(request, wait))
+        return await reply(outcome, request, columns, evidence)
 
     @router.get("/queries")
     async def history(
@@ -132,42 +160,67 @@ def query_routes(queries: Queries) -> APIRouter:
         key: Key,
         analyst: Analyst,
         columns: Columns,
+        request: Request,
         evidence: Evidence = False,
-        wait: Wait = 0,
+        wait: Seconds = 0,
     ) -> Response:
         """The answer to one of your queries, or its progress. Free."""
-        return await _reply(await queries.watch(key, analyst, wait), columns, evidence)
+        outcome = await queries.watch(key, analyst, _patience(request, wait))
+        return await reply(outcome, request, columns, evidence)
 
     @router.get("/queries/{query_id}/csv", responses=_CSV, response_class=Response)
     async def download(
-        key: Key, analyst: Analyst, columns: Columns, table: Name = SINGLE
+        key: Key, analyst: Analyst, columns: Columns, request: Request, table: Name = SINGLE
     ) -> Response:
         """An answer, or one table of a set, as a file in which no text is a formula. Free."""
-        if not isinstance(answer := await queries.watch(key, analyst, 0), SetAnswer):
+        if not isinstance(
+            answer := await queries.watch(key, analyst, _patience(request, 0)), SetAnswer
+        ):
             raise Conflict(f"The query {key.id!r} has no answer yet.")
         if table not in answer.tables:
             raise InvalidInput(f"Give `table`, one of: {', '.join(answer.tables)}.")
-        grid = (await columns.tables_of(answer))[table]
-        content = await asyncio.to_thread(csv_file, grid.columns, grid.rows)
-        return Response(content, media_type="text/csv")
+
+        def as_csv() -> bytes:
+            grid = columns.tables_of(answer)[table]
+            return csv_file(grid.columns, grid.rows)
+
+        return Response(await render(request, as_csv), media_type="text/csv")
+
+    @router.get("/jobs")
+    async def jobs(analyst: Analyst) -> list[RunningJob]:
+        """Your running jobs, oldest first, or everyone's for an operator."""
+        return queries.jobs.running(analyst)
 
     @router.delete("/queries/{query_id}", status_code=204)
     async def cancel(key: Key) -> None:
-        """Stop a running query, which then costs nothing."""
+        """Stop a running job, which then costs nothing."""
         await queries.jobs.cancel(key)
 
     @router.post("/datasets/{dataset}/cache", responses=_OUTCOMES | {200: {"model": Ready}})
     async def cache(
-        dataset: DatasetName, product: CrossProduct, analyst: Analyst, wait: Wait = None
+        dataset: DatasetName,
+        product: CrossProduct,
+        analyst: Analyst,
+        request: Request,
+        wait: Seconds = None,
     ) -> Response:
         """Scan a cross product now, so that queries on those columns need no scan. Free."""
-        return _as_it_is(await queries.cache(dataset, product, analyst, wait))
+        return _as_it_is(await queries.cache(dataset, product, analyst, _patience(request, wait)))
+
+    @router.delete("/datasets/{dataset}/cache", status_code=204)
+    async def clear_cache(dataset: DatasetName, operator: Operator) -> None:
+        """Drop a dataset's cached cells, so that its next queries scan."""
+        await queries.clear_cache(dataset, operator)
 
     @router.post("/datasets/{dataset}/indexes", responses=_OUTCOMES | {200: {"model": Ready}})
     async def index(
-        dataset: DatasetName, request: NewIndex, operator: Operator, wait: Wait = None
+        dataset: DatasetName,
+        index: NewIndex,
+        operator: Operator,
+        request: Request,
+        wait: Seconds = None,
     ) -> Response:
         """Spend epsilon and delta on a DP index, which speeds up filters on one column."""
-        return _as_it_is(await queries.index(dataset, request, operator, wait))
+        return _as_it_is(await queries.index(dataset, index, operator, _patience(request, wait)))
 
     return router

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from crypte_analytics.csp import CONNECTIONS
 from crypte_analytics.settings import ClusterSettings
 from crypte_common.errors import InvalidInput, missing_extra
 from crypte_common.model import validating
@@ -28,7 +27,7 @@ def add_cluster_commands(cli: typer.Typer, _: object) -> None:
 
     @cli.command()
     def worker(
-        tasks: Annotated[int, typer.Option(min=1, max=CONNECTIONS, help=_TASKS)] = 2,
+        tasks: Annotated[int, typer.Option(min=1, max=4, help=_TASKS)] = 2,
         port: Annotated[int, typer.Option(min=0, max=65535, help=_PORT)] = 0,
     ) -> None:
         """Run a worker of the cluster. Start one for each core."""

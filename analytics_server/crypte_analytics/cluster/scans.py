@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, suppress
 from functools import partial
+from typing import Protocol
 
+import numpy as np
 from distributed import Client
 
 from crypte_analytics.cluster.identity import security
 from crypte_analytics.cluster.tasks import Run, Task, run_task
-from crypte_analytics.csp import CONNECTIONS, Pairing
+from crypte_analytics.csp import Pairing
 from crypte_analytics.settings import ClusterSettings
 from crypte_analytics.store.stored_blocks import StoredBlock
 from crypte_common.errors import Unavailable
@@ -30,10 +32,16 @@ _NO_WORKER_SECONDS = 30
 _log = logging.getLogger("crypte.cluster")
 
 
+class Piece(Protocol):
+    def blocks(self) -> AsyncIterator[StoredBlock]: ...
+
+    def watching(self) -> AbstractContextManager[None]:
+        """Takes an error that comes of withdrawn rows, which spoil the piece."""
+
+
 class Cluster:
     def __init__(self, settings: ClusterSettings, pairing: Pairing, rows_url: str | None) -> None:
         self._settings, self._task = settings, partial(Task, pairing, rows_url)
-        self._turns = asyncio.Semaphore(CONNECTIONS)
         self._deserted_at: float | None = None
         security(settings)  # a missing key should stop the start, not a query
 
@@ -47,33 +55,46 @@ class Cluster:
         program: Program,
         order: Order,
         number: int,
-        blocks: AsyncIterator[StoredBlock],
+        pieces: Sequence[Piece],
         rows: int,
         advance: Callable[[int], None],
     ) -> tuple[Runs, Numbers]:
-        """The runs that count, and the AS's share of the pass. `blocks` hold `rows` rows."""
+        """The runs that count, and the AS's share of each piece. The pieces hold `rows` rows."""
         tallies = program.tallies_of_pass(number)
         task = partial(
             self._task, order.model_dump_json(), program.physical.schema.model_dump_json(), number
         )
         expected = fingerprint(tallies)
+        cells = sum(tally.cells for tally in tallies)
+        totals, counted = [Numbers.zeros(cells, True)] * len(pieces), 0
         runs: dict[int, str] = {}
-        total, counted = Numbers.zeros(sum(tally.cells for tally in tallies), True), 0
-        async with self._turns, self._client() as client:
-            slots = partial(self._wait_for_slots, client)
-            stretches = _stretches(blocks, rows, len(total), await slots())
-            tasks = (task(position, stretch) async for position, stretch in stretches)
-            async with _results(client, tasks, f"scan-{order.attempt}-{number}", slots) as results:
+        owners: list[int] = []  # the piece of each task
+
+        async def tasks(slots: int) -> AsyncIterator[Task]:
+            for position, piece in enumerate(pieces):
+                async for stretch in _stretches(piece.blocks(), rows, cells, slots):
+                    owners.append(position)
+                    yield task(len(owners) - 1, stretch)
+
+        async with self._client() as client:
+            slots, name = partial(self._wait_for_slots, client), f"scan-{order.attempt}-{number}"
+            async with _results(client, tasks(await slots()), name, slots) as results:
                 async for position, run in results:
-                    if run.tallies != expected:
-                        raise Unavailable(
-                            "A worker runs another release. This attempt was not charged."
-                        )
-                    runs[position], total, counted = run.id, total + run.share, counted + run.rows
-                    advance(run.rows)
-        assert counted == rows
-        _log.info("The cluster scanned %d rows in %d tasks.", rows, len(runs))
-        return Runs(runs=tuple(runs[position] for position in range(len(runs))), rows=rows), total
+                    with pieces[owners[position]].watching():
+                        if isinstance(run, Exception):
+                            raise run
+                        if run.tallies != expected:
+                            raise Unavailable(
+                                "A worker runs another release. This attempt was not charged."
+                            )
+                        totals[owners[position]] += run.share
+                        runs[position], counted = run.id, counted + run.rows
+                        advance(run.rows)
+        _log.info("The cluster scanned %d rows in %d tasks.", counted, len(runs))
+        named = Runs(
+            runs=tuple(map(runs.get, range(len(owners)))), pieces=tuple(owners), rows=counted
+        )
+        return named, Numbers.stack(totals).map(np.transpose)
 
     async def _wait_for_slots(self, client: Client) -> int:
         """One wait serves all scans, or each of a client's retries would sit through another."""
@@ -109,35 +130,33 @@ class Cluster:
 
 async def _stretches(
     blocks: AsyncIterator[StoredBlock], rows: int, cells: int, slots: int
-) -> AsyncIterator[tuple[int, tuple[StoredBlock, ...]]]:
-    """The blocks of each task, with its number."""
+) -> AsyncIterator[tuple[StoredBlock, ...]]:
+    """The blocks of each task."""
     enough = min(rows // (_TASKS_FOR_A_SLOT * slots), _TASK_WORK // cells)
-    position, waiting, held = 0, [], 0
+    waiting, held = [], 0
     async for block in blocks:
         waiting.append(block)
         held += block.rows
         if (held >= enough or len(waiting) >= _TASK_BLOCKS) and held * _MOST_TASKS >= rows:
-            yield position, tuple(waiting)
-            position, waiting, held = position + 1, [], 0
+            yield tuple(waiting)
+            waiting, held = [], 0
     if waiting:
-        yield position, tuple(waiting)
+        yield tuple(waiting)
 
 
 @asynccontextmanager
 async def _results(
     client: Client, tasks: AsyncIterator[Task], name: str, slots: Callable[[], Awaitable[int]]
-) -> AsyncIterator[AsyncIterator[tuple[int, Run]]]:
+) -> AsyncIterator[AsyncIterator[tuple[int, Run | Exception]]]:
     """Each task's result once. Few are under way at a time, so memory does not grow with rows."""
-    running: dict[asyncio.Task[tuple[int, Run]], int] = {}
+    running: dict[asyncio.Task[tuple[int, Run | Exception]], int] = {}
 
-    async def result_of(task: Task) -> tuple[int, Run]:
+    async def result_of(task: Task) -> tuple[int, Run | Exception]:
         with _reaching_the_cluster():
             result = await client.submit(run_task, task, key=f"{name}-{task.number}")
-        if isinstance(result, Exception):
-            raise result
         return task.number, result
 
-    async def results() -> AsyncIterator[tuple[int, Run]]:
+    async def results() -> AsyncIterator[tuple[int, Run | Exception]]:
         window, asked = 2 * await slots(), time.monotonic()
         while True:
             while (

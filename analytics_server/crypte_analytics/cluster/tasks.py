@@ -81,7 +81,7 @@ async def _run_once(task: Task, failures: int) -> Run:
 
     async def compute(party: Party) -> None:
         announcing = announced(party.ot.channel, blocks(), task.rows_url)
-        shares.append(await scan(party, schema, tallies, announcing))
+        shares.append((await scan(party, schema, tallies, [announcing]))[:, 0])
 
     shares: list[Numbers] = []
     side = AnalyticsSide(opening, compute)

@@ -24,7 +24,6 @@ from crypte_common.wire.transport import Endpoint
 
 T = TypeVar("T")
 
-CONNECTIONS = 4  # orders in the engine at once; each takes bounded memory
 _SHUNNED_SECONDS = 30
 
 
@@ -47,7 +46,6 @@ class Csp:
         self.recent: LRUCache[str, DatasetInfo] = LRUCache(256)  # as last seen, perhaps stale
         self._precomputing = asyncio.Lock()
         self._expects_rounds = False  # until then the link stays plain HTTP
-        self._turns = asyncio.Semaphore(CONNECTIONS)
 
     async def dataset(self, name: str, caller: Principal, fresh: bool = True) -> DatasetInfo:
         """Unless `fresh`, it spares a request by trusting what the CSP last said."""
@@ -102,7 +100,7 @@ class Csp:
 
     @asynccontextmanager
     async def _connection(self, turn: int | None = None) -> AsyncIterator[OtExtension]:
-        async with self._turns, AsyncExitStack() as stack:
+        async with AsyncExitStack() as stack:
             yield await _on_any(
                 self._ranked(turn), lambda replica: stack.enter_async_context(replica.connection())
             )

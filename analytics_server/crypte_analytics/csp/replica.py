@@ -12,6 +12,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.protocol import State
 
+from crypte_analytics.scheduler import give_way
 from crypte_common.errors import CrypteError, Forbidden, OutOfStep, Unauthenticated, Unavailable
 from crypte_common.model import Model
 from crypte_common.mpc.channel import FRAME_LIMIT, Channel
@@ -109,6 +110,7 @@ def _channel(websocket: ClientConnection) -> Channel:
     async def receive_frame() -> bytes:
         if isinstance(frame := await websocket.recv(), str):
             raise CrypteError.from_problem(json.loads(frame))
+        await give_way()
         return frame
 
     return Channel(websocket.send, receive_frame)

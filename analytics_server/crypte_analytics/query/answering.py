@@ -2,20 +2,21 @@
 
 import asyncio
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
 from crypte_analytics.metrics import Metrics
-from crypte_analytics.query.jobs import Job, Jobs, Result, Work
+from crypte_analytics.query.jobs import Job, Jobs, Patience, Result, Work
 from crypte_analytics.query.preparation import Prepared, explain, prepare
 from crypte_analytics.query.query_attempt import QueryAttempt
 from crypte_analytics.query.speedups import build_index, cache_cells
 from crypte_analytics.restarts import History, Reason, Restart
 from crypte_analytics.services import Services
 from crypte_analytics.store.answers import StoredQuery, id_in_use
-from crypte_analytics.store.cancellations import QueryKey
+from crypte_analytics.store.cancellations import QueryKey, cancelled
 from crypte_common.errors import (
     BudgetExceeded,
     Conflict,
@@ -35,6 +36,7 @@ from crypte_common.wire.orders import Release
 from crypte_common.wire.queries import (
     Evidence,
     Explanation,
+    JobKind,
     PastQuery,
     Preview,
     Progress,
@@ -42,29 +44,60 @@ from crypte_common.wire.queries import (
     SetAnswer,
 )
 
+_NAMELESS_SECONDS = 30  # then the caller gets the id, before a proxy gives up on the request
+
+
+def _as_stored(request: Query | CrossProduct | NewIndex) -> str:
+    return request.model_dump_json(exclude={"id"})
+
 
 class Queries:
     def __init__(self, services: Services, metrics: Metrics) -> None:
-        self._services, self.jobs = services, Jobs(metrics, services.cancellations)
+        self._services, self.jobs = (
+            services,
+            Jobs(metrics, services.cancellations, services.scheduler),
+        )
 
-    async def explain(self, preview: Preview, analyst: Principal) -> Explanation:
-        with self._services.pausing_idle_work():
-            return await explain(preview, analyst, self._services)
+    async def explain(
+        self, preview: Preview, analyst: Principal, wait: Patience
+    ) -> Result | Progress:
+        async def work(job: Job, history: History) -> Explanation:
+            job.begins(is_first=True)
+            return await explain(preview, analyst, self._services, history)
 
-    async def ask(self, query: Query, analyst: Principal, wait: float | None) -> Result | Progress:
-        return await self._run(query, "", analyst, wait, partial(self._answer, query, analyst))
+        return await self._run("explain", None, "", analyst, wait, work)
+
+    async def ask(self, query: Query, analyst: Principal, wait: Patience) -> Result | Progress:
+        work = partial(self._answer, query, analyst)
+        return await self._run("query", query.id, _as_stored(query), analyst, wait, work)
 
     async def cache(
-        self, dataset: str, product: CrossProduct, caller: Principal, wait: float | None
+        self, dataset: str, product: CrossProduct, caller: Principal, wait: Patience
     ) -> Result | Progress:
         work = partial(cache_cells, self._services, dataset, product, caller)
-        return await self._run(product, dataset, caller, wait, work)
+        return await self._run(
+            "cache", product.id, dataset + _as_stored(product), caller, wait, work
+        )
+
+    async def clear_cache(self, dataset: str, caller: Principal) -> None:
+        self._services.snapshots.forget((await self._services.csp.dataset(dataset, caller)).id)
 
     async def index(
-        self, dataset: str, request: NewIndex, caller: Principal, wait: float | None
+        self, dataset: str, request: NewIndex, caller: Principal, wait: Patience
     ) -> Result | Progress:
         work = partial(build_index, self._services, dataset, request, caller)
-        return await self._run(request, dataset, caller, wait, work)
+        return await self._run(
+            "index", request.id, dataset + _as_stored(request), caller, wait, work
+        )
+
+    async def render(self, caller: Principal, wait: Patience, work: Callable[[], bytes]) -> bytes:
+        async def run(job: Job, _: History) -> bytes:
+            job.begins(is_first=True)
+            return await self._services.scheduler.compute(work)
+
+        if not isinstance(body := await self._run("reply", None, "", caller, wait, run), bytes):
+            raise cancelled()  # the caller has gone
+        return body
 
     async def key_of(self, query_id: str, caller: Principal, analyst: str | None) -> QueryKey:
         """An operator may mean another's id, and must say whose if several have it."""
@@ -84,14 +117,14 @@ class Queries:
         with suppress(Unavailable):
             current = {info.name: info.id for info in await self._services.csp.datasets()}
         answers = self._services.answers
-        return await asyncio.to_thread(answers.history, caller, current, limit, offset)
+        return await self._services.scheduler.compute(
+            partial(answers.history, caller, current, limit, offset)
+        )
 
-    async def watch(
-        self, key: QueryKey, caller: Principal, wait: float | None
-    ) -> Result | Progress:
+    async def watch(self, key: QueryKey, caller: Principal, wait: Patience) -> Result | Progress:
         job = self.jobs.find(key)
         if job is None or job.task.done():
-            stored = await asyncio.to_thread(self._services.answers.find, key)
+            stored = await self._find(key)
             if stored and not await self._is_superseded(stored):
                 caller.require_dataset(stored.dataset, stored.dataset_id)
                 if stored.answer:
@@ -104,23 +137,27 @@ class Queries:
 
     async def _run(
         self,
-        request: Query | CrossProduct | NewIndex,
-        dataset: str,
+        kind: JobKind,
+        given_id: str | None,
+        request: str,
         caller: Principal,
-        wait: float | None,
+        wait: Patience,
         work: Work,
     ) -> Result | Progress:
         async def while_busy(job: Job, history: History) -> Result:
             with self._services.pausing_idle_work():
                 return await work(job, history)
 
-        key = QueryKey(caller.name, request.id or secrets.token_hex(16))
-        asked = dataset + request.model_dump_json(exclude={"id"})
-        job = self.jobs.start_or_join(Job(key, asked, caller.id), while_busy)
+        key = QueryKey(caller.name, given_id or secrets.token_hex(16))
+        job = self.jobs.start_or_join(
+            Job(kind, key, request, caller.id, bool(given_id)), while_busy
+        )
+        if wait.seconds is None and not given_id and not job.is_for_one_request:
+            wait = replace(wait, seconds=_NAMELESS_SECONDS)
         try:
             return await job.outcome(caller, wait)
         except Unavailable as error:
-            if request.id:
+            if given_id or job.is_for_one_request:
                 raise
             raise Unavailable(f"{error} Repeat with the id {key.id!r} to pay once.") from None
 
@@ -135,7 +172,7 @@ class Queries:
         fresh = Reason.STALE_FACTS in history.restarts
         try:
             prepared = await prepare(query, analyst, self._services, history, fresh)
-            release = await self._attempt(prepared, analyst, job)
+            release = await self._attempt(prepared, analyst, job, history)
         except (InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded):
             if fresh:
                 raise
@@ -143,11 +180,16 @@ class Queries:
             raise Restart(Reason.STALE_FACTS) from None
         job.commits()
         await self._services.catch_up(prepared.info, release)
-        return await asyncio.to_thread(self._finish, job.key, prepared, release)
+        return await self._services.scheduler.compute(
+            partial(self._finish, job.key, prepared, release)
+        )
+
+    async def _find(self, key: QueryKey) -> StoredQuery | None:
+        return await self._services.scheduler.compute(partial(self._services.answers.find, key))
 
     async def _stored(self, job: Job) -> StoredQuery | None:
         answers = self._services.answers
-        if (stored := await asyncio.to_thread(answers.find, job.key)) is None:
+        if (stored := await self._find(job.key)) is None:
             return None
         if await self._is_superseded(stored):
             await asyncio.to_thread(answers.forget, job.key, stored.dataset_id)
@@ -166,16 +208,20 @@ class Queries:
             return False
         return live is not None and live.id != stored.dataset_id
 
-    async def _attempt(self, prepared: Prepared, analyst: Principal, job: Job) -> Release:
+    async def _attempt(
+        self, prepared: Prepared, analyst: Principal, job: Job, history: History
+    ) -> Release:
         if job.is_free:  # otherwise the CSP may hold the answer, whatever is true now
-            prepared.physical.check_rows()
+            self._services.check_size(prepared.physical)
             charge = prepared.physical.charge_to(analyst.name)
             # This only spares useless work. Whether more delta was granted is the CSP's to say.
             prepared.info.accounts.after(replace(charge, granted_delta=charge.delta))
         threshold_id = None
         if (question := prepared.physical.plans.sparse_vector) and question.number:
             threshold_id = await asyncio.to_thread(self._open_session, question, prepared, analyst)
-        release = await QueryAttempt(job, self._services, prepared, "query", threshold_id).run()
+        release = await QueryAttempt(
+            job, self._services, prepared, history, "query", threshold_id
+        ).run()
         assert isinstance(release, Release)
         return release
 

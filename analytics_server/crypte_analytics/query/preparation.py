@@ -1,6 +1,5 @@
 """Everything about a query that is free: compiling it, planning it and explaining it."""
 
-import asyncio
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 
 from crypte_analytics.query.routing import Routing
-from crypte_analytics.restarts import History, persisting
+from crypte_analytics.restarts import History
 from crypte_analytics.services import Services
 from crypte_analytics.sql.statement import Statement
 from crypte_analytics.store.snapshots import Snapshot
@@ -29,6 +28,8 @@ from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.queries import ExpectedError, Explanation, Preview, Query, Question
 
+_PAILLIER_WEIGHT = 256
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -46,19 +47,30 @@ class Prepared:
     def source(self) -> Source:
         return self.physical.source_of(self.physical.covering, self.routing.from_cache)
 
+    @property
+    def effort(self) -> int:
+        """What this process has to do, as the bytes of a scan that would take as long."""
+        work, away = self.routing.work, self.routing.on_cluster
+        at_home = [each for number, each in enumerate(work) if number not in away]
+        return traffic(self.physical, _PAILLIER_WEIGHT * self.ciphertext_bytes, at_home)
+
+    @property
+    def ciphertext_bytes(self) -> int:
+        return ciphertexts_of(self.gathers) * self.info.paillier_key.width
+
 
 async def prepare(
     question: Query, analyst: Principal, services: Services, history: History, fresh: bool = True
 ) -> Prepared:
     """Unless `fresh`, it spares a request by trusting what the CSP last said of the dataset."""
-    forms = await asyncio.to_thread(_parse, question)
+    forms = await services.scheduler.compute(partial(_parse, question))
     dataset, *others = {form.dataset for form in forms.values()}
     if others:
         raise InvalidInput("The tables of a set must all be of one dataset.")
     info = await services.csp.dataset(dataset, analyst, fresh)
     if not fresh and question.tables and info.unopened:  # it may have been opened since
         info = await services.csp.dataset(dataset, analyst)
-    cached = services.snapshots.cells.entries()
+    cached = services.snapshots.cells.entries(info.id)
 
     def plan() -> Prepared:
         plans = _compile(question, forms, info)
@@ -73,19 +85,23 @@ async def prepare(
             raise InvalidInput("A sparse vector needs a dataset that has had an upload.")
         physical = replace(physical, rows=snapshot.rows, on_cluster=bool(services.cluster))
         current = info.id, snapshot.generation
-        usable = {k: e for k, e in cached.items() if (e.dataset_id, e.generation) == current}
         indexes = services.indexes.usable(*current) if physical.scanned and info.delta.total else []
-        routing = Routing(physical, snapshot, usable, indexes)
+        routing = Routing(physical, snapshot, cached, indexes)
         return Prepared(question, info, snapshot, routing, routing.program.gathers(info.layout))
 
-    prepared = await asyncio.to_thread(plan)
+    prepared = await services.scheduler.compute(plan)
+    await services.snapshots.note_generation(info.id, prepared.snapshot.generation)
     await services.require_checked(info, prepared.snapshot, history)
     return prepared
 
 
-async def explain(preview: Preview, analyst: Principal, services: Services) -> Explanation:
-    prepared = await persisting(partial(prepare, preview, analyst, services))
-    return await asyncio.to_thread(_explanation, prepared, preview.error, analyst.name)
+async def explain(
+    preview: Preview, analyst: Principal, services: Services, history: History
+) -> Explanation:
+    prepared = await prepare(preview, analyst, services, history)
+    services.check_size(prepared.physical)
+    work = partial(_explanation, prepared, preview.error, analyst.name)
+    return await services.scheduler.compute(work)
 
 
 def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -> Explanation:
@@ -98,11 +114,9 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         return replace(physical, rows=rows, on_cluster=prepared.physical.on_cluster)
 
     physical = prepared.physical
-    physical.check_rows()
     if wanted_error:
         physical = plan_at(epsilon_for(wanted_error, plan_at))
         physical.check_rows()
-    ciphertexts = ciphertexts_of(prepared.gathers)
     return Explanation(
         source=prepared.source,
         noise=physical.noise,
@@ -114,7 +128,7 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         affordable=_is_affordable(physical, info, analyst),
         dataset_rows=rows,
         indexes=tuple(index.column for index in routing.indexes.values()),
-        traffic=traffic(physical, ciphertexts * info.paillier_key.width, routing.work),
+        traffic=traffic(physical, prepared.ciphertext_bytes, routing.work),
         measures=costs_of(physical, routing.from_cache),
         errors=tuple(
             ExpectedError(table=table, output=output, error=error if math.isfinite(error) else None)

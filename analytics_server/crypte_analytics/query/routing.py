@@ -1,11 +1,13 @@
 """For each tally that the totals do not cover: cached cells, an index, half a scan or all of
 one, whichever moves the fewest bytes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import heapq
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from crypte_analytics.store.indexes import Index
-from crypte_analytics.store.snapshots import Snapshot
+from crypte_analytics.store.snapshots import BlockPlan, Snapshot
 from crypte_common.mpc.protocols.cached_cells import Cached
 from crypte_common.mpc.protocols.query import Program
 from crypte_common.mpc.protocols.traffic import per_row
@@ -17,14 +19,17 @@ from crypte_common.wire.orders import Route
 
 _ROWS_FOR_A_CELL = 500  # halving pays for its decryptions from about so many
 _ROWS_AT_HOME = 2**16  # no more than one block: a cluster could not share it out
+_PIECE_ROWS = 2**15  # at least, or pieces would add to the rounds
 
 
 @dataclass(frozen=True)
 class Scan:
-    """The rows after the first `skipped`, and of those skipped, the ones in an index's bins."""
+    """Some parts, and of the parts in an index, the rows in some of its bins."""
 
-    skipped: int
     rows: int
+    parts: frozenset[int]
+    # Those that shared a piece with withdrawn rows. Kept from newer ones, they escape the next.
+    again: frozenset[int] = frozenset()
     index_id: str | None = None
     bins: Among | None = None
 
@@ -34,6 +39,7 @@ class _Way:
     tally: Tally  # the one that is scanned
     scan: Scan
     cached_id: str | None = None
+    kept: tuple[tuple[int, ...], ...] | None = None
     halved: bool = False
 
 
@@ -45,8 +51,8 @@ class Routing:
         cached: Mapping[str, Cached],
         indexes: Sequence[Index],
     ) -> None:
-        """`cached` and `indexes` hold no row that has been withdrawn."""
-        self._schema, self._rows, self._cached = physical.schema, snapshot.rows, cached
+        """`indexes` hold no row that has been withdrawn."""
+        self._schema, self._snapshot, self._cached = physical.schema, snapshot, cached
         self._indexes = {index.id: index for index in indexes if index.rows <= snapshot.rows}
         self._has_cluster = physical.on_cluster
         ways = [self._best_way(tally) for tally in physical.scanned]
@@ -58,6 +64,7 @@ class Routing:
         routes = tuple(
             Route(
                 cached=way.cached_id,
+                kept=way.kept,
                 scan=self.passes.index(way.scan) if way in scanning else None,
                 halved=way.halved,
             )
@@ -66,7 +73,7 @@ class Routing:
         self.program = Program(physical, routes)
         self.starts = [cached[way.cached_id] if way.cached_id else None for way in ways]
         self.from_cache = {
-            t for t, start in zip(physical.scanned, self.starts, strict=True) if start
+            t for t, way in zip(physical.scanned, ways, strict=True) if way.cached_id
         }
         self.indexes = {p.index_id: self._indexes[p.index_id] for p in self.passes if p.index_id}
         self.work = [
@@ -74,10 +81,20 @@ class Routing:
             for each in self.passes
         ]
 
+    def stretches(self, number: int) -> list[list[BlockPlan]]:
+        """The blocks of each piece of a pass. The bins of an index make one more."""
+        scan, (tallies, _) = self.passes[number], self.work[number]
+        least = max(_PIECE_ROWS, scan.rows / _most_pieces(sum(tally.cells for tally in tallies)))
+        groups = scan.again, scan.parts - scan.again
+        return [each for parts in groups for each in self._snapshot.stretches(parts, least)] or [[]]
+
     def _needs_cluster(self, rows: int) -> bool:
         return self._has_cluster and rows > _ROWS_AT_HOME
 
     def _best_way(self, tally: Tally) -> _Way:
+        for key, entry in self._cached.items():
+            if entry.snapshot == self._snapshot.id and entry.can_give(tally, self._schema):
+                return _Way(entry.tally, Scan(0, frozenset()), key)
         ways = list(self._ways(tally))
         if len(ways) == 1:
             return ways[0]
@@ -87,16 +104,55 @@ class Routing:
         )
 
     def _ways(self, tally: Tally) -> Iterator[_Way]:
-        for key, entry in self._cached.items():
-            if entry.rows <= self._rows and entry.can_give(tally, self._schema):
-                newer = Scan(entry.rows, self._rows - entry.rows)
-                yield _Way(tally if self._needs_cluster(newer.rows) else entry.tally, newer, key)
-        yield _Way(tally, Scan(0, self._rows))
+        snapshot = self._snapshot
+        everything = Scan(snapshot.rows, snapshot.parts)
+        useful = (key for key, entry in self._cached.items() if entry.can_give(tally, self._schema))
+        yield from self._completions(useful, tally)
+        yield _Way(tally, everything)
         halving = halving_of(tally, self._schema)
-        if halving and self._rows >= _ROWS_FOR_A_CELL * self._schema.cells(halving.histogram):
-            yield _Way(halving.second, Scan(0, self._rows), halved=True)
+        if halving and snapshot.rows >= _ROWS_FOR_A_CELL * self._schema.cells(halving.histogram):
+            halves = (key for key, entry in self._cached.items() if entry.tally == halving.second)
+            for way in (
+                *self._completions(halves, halving.second),
+                _Way(halving.second, everything),
+            ):
+                yield replace(way, halved=True)
         for index in self._indexes.values():
             for term in parts(tally.predicate, conjunctive=True):
                 if isinstance(term, Among) and term.column == index.column:
-                    rows = int(index.sizes[term.slots].sum()) + self._rows - index.rows
-                    yield _Way(tally, Scan(index.rows, rows, index.id, term))
+                    rows = int(index.sizes[term.slots].sum()) + snapshot.rows - index.rows
+                    newer = snapshot.parts - snapshot.first_parts(index.rows)
+                    yield _Way(tally, Scan(rows, newer, index_id=index.id, bins=term))
+
+    def _completions(self, keys: Iterable[str], tally: Tally) -> Iterator[_Way]:
+        """From the pieces of each entry that still count, and a scan of the rest."""
+        present = self._snapshot.parts
+        for key in keys:
+            entry = self._cached[key]
+            sound = {n: own for n, own in enumerate(entry.parts) if present.issuperset(own)}
+            lacking = present.difference(*sound.values())
+            scan = Scan(
+                self._snapshot.rows_of(lacking), lacking, lacking & set(chain(*entry.parts))
+            )
+            sizes = {number: self._snapshot.rows_of(own) for number, own in sound.items()}
+            kept = _merged(sizes, _most_pieces(entry.tally.cells))
+            if kept or entry.tally == tally:
+                yield _Way(
+                    tally if self._needs_cluster(scan.rows) else entry.tally, scan, key, kept
+                )
+
+
+def _most_pieces(cells: int) -> int:
+    """That a pass adds, and that an entry keeps of its earlier ones: about 4 MB of each."""
+    return min(64, max(8, 2**19 // cells))
+
+
+def _merged(sizes: Mapping[int, int], most: int) -> tuple[tuple[int, ...], ...]:
+    """The smallest pieces merge first, so that a withdrawal never costs much."""
+    groups: list[tuple[int, tuple[int, ...]]] = sorted(
+        (rows, (number,)) for number, rows in sizes.items() if rows
+    )
+    while len(groups) > most:
+        (rows, first), (more, second) = heapq.heappop(groups), heapq.heappop(groups)
+        heapq.heappush(groups, (rows + more, first + second))
+    return tuple(group for _, group in groups)

@@ -1,6 +1,8 @@
 """The jobs that make later queries faster: caching a cross product, and building an index."""
 
 import asyncio
+import math
+from collections.abc import AsyncIterator
 from decimal import Decimal
 
 import numpy as np
@@ -11,11 +13,14 @@ from crypte_analytics.query.preparation import prepare
 from crypte_analytics.query.query_attempt import QueryAttempt
 from crypte_analytics.restarts import History
 from crypte_analytics.services import Services
+from crypte_analytics.store.stored_blocks import announced, restarting_if_withdrawn
 from crypte_common.errors import BudgetExceeded, InvalidInput
 from crypte_common.model import validating
+from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.protocols.dialogue import AnalyticsSide
 from crypte_common.mpc.protocols.index import IndexDesign, index_blocks
+from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.shares import Numbers
 from crypte_common.query.plan import Output, Plan
 from crypte_common.query.terms import Count
@@ -39,10 +44,10 @@ async def cache_cells(
         plan = Plan(dataset=dataset, by=product.columns, outputs=(count,))
     question = Query(plan=plan, epsilon=Decimal(1))  # nothing is released, so none is spent
     prepared = await prepare(question, caller, services, history)
-    prepared.physical.check_rows()
+    services.check_size(prepared.physical)
     job.dataset_id = prepared.info.id
-    if prepared.routing.passes:
-        await QueryAttempt(job, services, prepared, kind="cache").run()
+    if any(route.scan is not None or route.kept for route in prepared.routing.program.routes):
+        await QueryAttempt(job, services, prepared, history, kind="cache").run()
     return Ready(id=job.key.id, dataset=dataset, rows=prepared.snapshot.rows)
 
 
@@ -63,7 +68,7 @@ async def build_index(
     await services.require_checked(info, snapshot, history)
     if not snapshot.rows:
         raise InvalidInput("There are no rows to index yet. Nothing was charged.")
-    release = await IndexAttempt(job, services, info, snapshot, snapshot.rows).run(design)
+    release = await IndexAttempt(job, services, info, snapshot).run(design)
     job.commits()
     await services.catch_up(info, release)
     rows = await asyncio.to_thread(services.indexes.open, release, design.bins)
@@ -86,8 +91,7 @@ class IndexAttempt(Attempt):
         async def compute(party: Party) -> Numbers:
             await asyncio.to_thread(store.begin, order)
             channel = party.ot.channel
-            rows = self._read(channel, services.snapshots.blocks(self._snapshot.blocks))
-            async for number, share, labels in index_blocks(party.ot, design, rows):
+            async for number, share, labels in index_blocks(party.ot, design, self._read(channel)):
                 covered = labels ^ await channel.receive(labels.shape, np.uint16)
                 await asyncio.to_thread(store.keep_block, order, number, share, covered)
             return Numbers.zeros(0, party.first)  # all that the AS needs is stored by now
@@ -99,10 +103,19 @@ class IndexAttempt(Attempt):
             may_be_charged = True
 
         try:
-            release = await services.csp.carry_out(AnalyticsSide(order, compute, commit))
+            async with services.scheduler.with_csp(math.inf):
+                release = await services.csp.carry_out(AnalyticsSide(order, compute, commit))
         except BaseException as error:
             if not may_be_charged or isinstance(error, BudgetExceeded):
                 await asyncio.to_thread(store.drop, order.attempt)
             raise
         assert isinstance(release, Release)
         return release
+
+    async def _read(self, channel: Channel) -> AsyncIterator[Block]:
+        snapshots, advance = self._services.snapshots, self._job.expecting(self._snapshot.rows)
+        with restarting_if_withdrawn(snapshots.rows):
+            stored = snapshots.blocks(self._snapshot.blocks)
+            async for block in announced(channel, stored, snapshots.rows.url):
+                yield block
+                advance(block.rows)

@@ -1,11 +1,11 @@
 """The uploads of a dataset at one moment, as a query reads them."""
 
 import asyncio
-import math
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, compress
 
 from cachetools import LRUCache, cached
 from gmpy2 import mpz
@@ -44,13 +44,17 @@ class BlockPlan:
         """All that the CSP is sent of them."""
         return Seals(seals=self.seals).model_dump_json().encode()
 
+    def only(self, wanted: frozenset[int]) -> "BlockPlan":
+        if wanted.issuperset(self.numbers):
+            return self
+        chosen = [number in wanted for number in self.numbers]
+        return BlockPlan(tuple(compress(self.numbers, chosen)), tuple(compress(self.seals, chosen)))
+
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Within one generation uploads are only added, so an earlier snapshot is a prefix of this."""
-
     id: str
-    generation: int
+    generation: int  # within one, uploads are only added
     rows: int
     totals: list[mpz]
     blocks: list[BlockPlan]
@@ -58,15 +62,37 @@ class Snapshot:
     unchecked: bool = False  # some acknowledged upload awaits its check
     secret: bytes = field(default=b"", repr=False)  # the AS's own, from the first upload on
 
-    def blocks_after(self, rows: int) -> Iterator[BlockPlan]:
+    @cached_property
+    def sizes(self) -> dict[int, int]:
+        """The rows of each part, in order of arrival."""
+        return {
+            number: seal.rows
+            for plan in self.blocks
+            for number, seal in zip(plan.numbers, plan.seals, strict=True)
+        }
+
+    @cached_property
+    def parts(self) -> frozenset[int]:
+        return frozenset(self.sizes)
+
+    def rows_of(self, parts: Iterable[int]) -> int:
+        return sum(map(self.sizes.__getitem__, parts))
+
+    def first_parts(self, rows: int) -> frozenset[int]:
+        ends = accumulate(self.sizes.values())
+        return frozenset(part for part, end in zip(self.sizes, ends, strict=True) if end <= rows)
+
+    def stretches(self, parts: frozenset[int], rows: float) -> Iterator[list[BlockPlan]]:
+        """The blocks of some parts, in runs that all have `rows` rows or more, but for the last."""
+        waiting, held = [], 0
         for plan in self.blocks:
-            if 0 < rows < plan.rows:
-                start = 0
-                while rows > 0:
-                    rows, start = rows - plan.seals[start].rows, start + 1
-                yield BlockPlan(plan.numbers[start:], plan.seals[start:])
-            elif (rows := rows - plan.rows) < 0:
-                yield plan
+            if (chosen := plan.only(parts)).numbers:
+                waiting.append(chosen)
+                if (held := held + chosen.rows) >= rows:
+                    yield waiting
+                    waiting, held = [], 0
+        if waiting:
+            yield waiting
 
 
 class Snapshots:
@@ -120,16 +146,34 @@ class Snapshots:
                 block = self._repacked[plan.numbers] = await found.read(self.rows.url)
             yield StoredParts(plan.message, (BlockRef(block.planes.tobytes()),), (block.rows,))
 
-    def forget(self, dataset_id: str, before: float = math.inf) -> None:
-        """After a withdrawal: let no copy of the upload linger in memory."""
+    def forget(self, dataset_id: str) -> None:
         self._repacked.clear()
-        self.cells.forget(dataset_id, before)
+        self.cells.forget(dataset_id)
 
-    def note_generation(self, dataset_id: str, generation: int) -> None:
+    async def forget_withdrawn(self, dataset_id: str) -> None:
+        """Let no copy of an upload linger in memory. The CSP's share alone is random."""
+        self._repacked.clear()
+        if entries := self.cells.entries(dataset_id):
+            existing = await asyncio.to_thread(self._existing_parts, dataset_id)
+            for key, entry in entries.items():
+                if key in self.cells and (wiped := entry.within(existing)) is not entry:
+                    self.cells[key] = wiped
+
+    async def note_generation(self, dataset_id: str, generation: int) -> None:
         """Another process may have taken the withdrawal."""
         if self._generations.setdefault(dataset_id, generation) < generation:
             self._generations[dataset_id] = generation
-            self.forget(dataset_id, before=generation)
+            await self.forget_withdrawn(dataset_id)
+
+    def generation(self, dataset_id: str) -> int:
+        with self._database.reading() as connection:
+            current = select(self._datasets.c.generation).filter_by(id=dataset_id)
+            return connection.scalar(current) or 0
+
+    def _existing_parts(self, dataset_id: str) -> frozenset[int]:
+        with self._database.reading() as connection:
+            own = select(self._parts.c.number).filter_by(dataset_id=dataset_id)
+            return frozenset(connection.scalars(own))
 
     @cached(LRUCache(16), key=lambda _, snapshot, *__: snapshot, lock=threading.Lock())
     def _plan(self, snapshot: str, connection: Connection, info: DatasetInfo) -> list[BlockPlan]:

@@ -68,8 +68,9 @@ async def announced(
 ) -> AsyncIterator[Block]:
     """The AS's share of each block, once the CSP has been told which block it is."""
     async for stored in blocks:
+        block = await stored.read(rows_url)  # first, in case it is gone
         await channel.send_message(stored.message)
-        yield await stored.read(rows_url)
+        yield block
     await channel.tell(EndOfRows())
 
 

@@ -3,7 +3,7 @@
 import sys
 
 from crypte.answers.text_tables import printable
-from crypte.cli import access, asking, auditing, datasets, owning, serving
+from crypte.cli import access, asking, auditing, datasets, jobs, owning, serving
 from crypte.cli.common import new_app
 from crypte_common.errors import CrypteError
 
@@ -19,6 +19,8 @@ app.command()(asking.explain)
 app.command()(asking.release)
 app.command()(asking.answers)
 app.command()(asking.budget)
+app.command()(jobs.jobs)
+app.command()(jobs.cancel)
 app.command()(auditing.ledger)
 app.add_typer(access.token, name="token")
 app.command()(access.trust)

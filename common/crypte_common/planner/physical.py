@@ -129,12 +129,6 @@ class PhysicalPlan:
                     f"With {self.rows:,} rows and at this epsilon, an answer plus its noise could "
                     "overflow 2^62. A sum of squares needs a coarser step or tighter bounds."
                 )
-        most = limits.CLUSTER_SCAN_WORK if self.on_cluster else limits.SCAN_WORK
-        if self.rows * (cells := sum(tally.cells for tally in self.scanned)) > most:
-            raise LimitExceeded(
-                f"A scan of {self.rows:,} rows into {cells:,} cells is past the limit of "
-                f"{most:,} for their product. Group by fewer columns."
-            )
 
 
 def plan_tables(

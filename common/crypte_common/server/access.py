@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, insert, select, update
@@ -50,12 +51,15 @@ class TokenStore:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._tokens = database.tables["tokens"]
+        self._threads = ThreadPoolExecutor(2, "authenticate")  # so that it waits behind no work
 
     async def authenticate(self, authorization: str) -> Principal:
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthenticated("Send a token in the header `Authorization: Bearer <token>`.")
-        return await asyncio.to_thread(self._holder, token_hash(token.strip()))
+        return await asyncio.wrap_future(
+            self._threads.submit(self._holder, token_hash(token.strip()))
+        )
 
     def issue(self, request: NewToken, dataset_ids: dict[str, str]) -> IssuedToken:
         token, fields = new_token(), request.model_dump(exclude={"ahead"})
@@ -80,6 +84,15 @@ class TokenStore:
         if row is None:
             raise NotFound(f"No token has the id {token_id!r}.")
         return TokenInfo(**_public(row))
+
+    def revoked(self, token_ids: set[str]) -> set[str]:
+        tokens = self._tokens.c
+        with self._database.reading() as connection:
+            return set(
+                connection.scalars(
+                    select(tokens.id).where(tokens.id.in_(token_ids), tokens.revoked)
+                )
+            )
 
     def all(self) -> list[TokenInfo]:
         with self._database.reading() as connection:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import ByteSize, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from crypte_common import limits
@@ -22,6 +22,7 @@ class ServerSettings(BaseSettings):
     tls_key: Path | None = None
     tls_names: str = ""
     requests_per_second: int = Field(limits.REQUESTS_PER_SECOND, ge=1, le=10**6)
+    scan_bytes: ByteSize | None = Field(None, ge=1)
 
     @field_validator("port")  # a bound on the field would be lost to each server's default
     @classmethod

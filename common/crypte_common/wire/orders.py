@@ -29,9 +29,16 @@ class Accepted(Model):
 
 
 class EndOfRows(Model):
-    """From the AS, after the last block of a pass."""
+    """From the AS, after the last block of a piece."""
 
     kind: Literal["end of rows"] = "end of rows"
+
+
+class Scanned(Model):
+    """From the AS, after the last pass. If a withdrawal spoilt a piece, the order ends here."""
+
+    kind: Literal["scanned"] = "scanned"
+    is_whole: bool
 
 
 class Committed(Model):
@@ -71,6 +78,8 @@ class Route(Model):
     """Where the cells of one tally that the totals do not cover come from."""
 
     cached: Identifier | None = None
+    # Unless they all stay as they are: its pieces that still count, in groups that become one.
+    kept: tuple[tuple[RowCount, ...], ...] | None = None
     scan: RowCount | None = None  # the pass over the rows that adds to them
     halved: bool = False  # scan one of two groups, and take the other from the totals
 
@@ -81,6 +90,7 @@ class Order(Charged):
     noise: Noise
     renyi_order: int | None = None
     routes: tuple[Route, ...] = ()
+    pieces: tuple[Annotated[int, Field(ge=1, le=256)], ...] = ()  # how many each pass has
     indexes: tuple[Identifier, ...] = ()
     # With a cluster: the passes that run as tasks.
     on_cluster: tuple[RowCount, ...] | None = Field(None, alias="spread")
@@ -113,7 +123,8 @@ class TaskOrder(Model):
 class Runs(Model):
     """In place of a pass's blocks: for each of its tasks in turn, the one run that counts."""
 
-    runs: tuple[Identifier, ...]
+    runs: tuple[Identifier | None, ...]  # none if its rows were withdrawn
+    pieces: tuple[RowCount, ...]  # the piece that each belongs to
     rows: RowCount
 
 

@@ -155,6 +155,19 @@ class Progress(Model):
     done: float  # from 0 to 1
 
 
+JobKind = Literal["query", "index", "cache", "explain", "reply"]
+
+
+class RunningJob(Progress):
+    """A job that is at work, or waits for its turn. A "reply" formats a stored answer."""
+
+    kind: JobKind
+    analyst: Name
+    token_id: str
+    dataset: DatasetName | None  # once it is known
+    started: datetime
+
+
 class PastQuery(Model):
     analyst: Name
     dataset: DatasetName

@@ -11,6 +11,7 @@ from crypte import col
 from crypte.connection.session import Session
 from crypte_common.mpc.mechanisms import sparse_vector
 from crypte_common.mpc.mechanisms.joint_noise import seeded_laplace
+from crypte_common.mpc.shares import Numbers
 from crypte_common.query.picks import AboveThreshold
 from crypte_common.query.plan import Output, Plan
 from crypte_common.query.terms import Winner
@@ -50,12 +51,17 @@ def test_a_session_loses_at_most_epsilon_unless_its_threshold_has_no_noise(pair,
             drawn[seed] = await seeded_laplace(party, scale, count, seed)
         return drawn[seed].map(lambda mine: mine * np.uint64(has_noise))
 
+    class WithQuickNoise(sparse_vector.ThresholdTest):
+        async def noised(self, party, values):
+            noise = stats.dlaplace.rvs(1 / float(step.scale), size=runs) * party.first
+            return values + Numbers(noise.astype(np.int64).view(np.uint64), party.first)
+
     def all_below(count):
         above = np.zeros(runs, int)
         for _ in range(7):
-            noisy = share_numbers(count + stats.dlaplace.rvs(1 / float(step.scale), size=runs))
-            given = public(1), public(step.scale), seeds, public(5), public(step.noise_bound)
-            above |= pair.opened(sparse_vector.is_above, noisy, *given)
+            tests = [WithQuickNoise(step.measure, step, "joint", 5, 1, seed) for seed in seeds]
+            cells = share_numbers(np.full(runs, count))
+            above |= pair.opened(lambda party, test, own: test.run(party, own), tests, cells)
         return 1 - above[:, None]
 
     monkeypatch.setattr(sparse_vector, "seeded_laplace", once)

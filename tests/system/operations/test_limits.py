@@ -106,8 +106,9 @@ QUESTIONS = {
     },
 }
 TESTED_APART = {
-    "ROWS", "SCAN_WORK", "CLUSTER_SCAN_WORK", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES",
+    "ROWS", "SCAN_BYTES", "CLUSTER_SCAN_BYTES", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES",
     "REQUESTS_PER_SECOND", "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
+    "AT_WORK_PER_TOKEN", "AT_WORK", "SHORT_TRAFFIC",
 }  # fmt: skip
 STATED = {name: value for name, value in vars(limits).items() if name.isupper()}
 
@@ -178,10 +179,10 @@ def test_too_long_a_scan_is_refused(servers, dataset):
     """No test can upload that many rows, so the order claims them."""
     sql = f"SELECT age, country, COUNT(*) FROM {dataset.name} GROUP BY age, country"
     request = {"order": captured_order(servers, sql), "ciphertexts": ""}
-    reply = post_order(servers, as_new_query(request, rows=limits.SCAN_WORK // 40 + 1))
-    assert_refused(reply, "SCAN_WORK")
-    spread = as_new_query(request, rows=limits.CLUSTER_SCAN_WORK // 40 + 1, spread=[0])
-    assert_refused(post_order(servers, spread), "CLUSTER_SCAN_WORK")
+    reply = post_order(servers, as_new_query(request, rows=limits.SCAN_BYTES // 40))
+    assert_refused(reply, "SCAN_BYTES")
+    spread = as_new_query(request, rows=limits.CLUSTER_SCAN_BYTES // 40, spread=[0])
+    assert_refused(post_order(servers, spread), "CLUSTER_SCAN_BYTES")
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -214,6 +215,7 @@ def test_running_queries_are_limited_for_each_token_and_in_all(servers, dataset)
         assert {start(number).status_code for number in range(each)} == {202}
         assert_refused(servers.ask(sql, 1, token=tokens[0]), "QUERIES_PER_TOKEN", [429])
         assert {start(number).status_code for number in range(each, len(ids))} == {202}
+        ids += [servers.ask(sql, 1, wait=0).json()["id"] for _ in range(limits.AT_WORK_PER_TOKEN)]
         assert_refused(refusal := servers.ask(sql, 1), "QUERIES", [429])
         assert refusal.headers["retry-after"] == "1"
         assert start(0).status_code == 202  # joining a running query takes no room

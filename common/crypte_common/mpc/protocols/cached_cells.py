@@ -1,10 +1,14 @@
-"""Shares of scanned tallies, kept in memory so that later queries read only newer uploads.
+"""Shares of scanned tallies, kept in memory so that later queries read only the rows that are new.
 
-A share may serve many queries: nothing of it is released without fresh noise.
+A share may serve many queries: nothing of it is released without fresh noise. A tally is kept in
+pieces, each over some of the rows, so that a withdrawal spoils only the pieces that it touches.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Self
 
 import numpy as np
 from cachetools import Cache, LRUCache
@@ -24,24 +28,62 @@ from crypte_common.query.predicates import (
 )
 from crypte_common.schema import Schema
 
-_CACHE_BYTES = 2**25
-_SMALLEST_BYTES = 2**16  # what an entry counts for at least, which bounds their number
+_CACHE_BYTES = 2**27
+_SMALLEST_BYTES = 2**18  # what an entry counts for at least, which bounds their number
+
+Parts = tuple[int, ...]
+"""The numbers of the parts of uploads that a piece covers. The CSP has no need of them."""
+SPOILT = -1
+"""Among a piece's parts, it is in no snapshot, so the piece is never used."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cached:
-    """A tally over the first `rows` rows of a dataset, until a withdrawal ends the `generation`."""
-
     dataset_id: str
-    generation: int
-    rows: int
     tally: Tally
-    share: Numbers = field(repr=False, compare=False)
+    parts: tuple[Parts, ...]
+    shares: Numbers = field(repr=False)  # a column of cells for each piece
+    snapshot: str | None = None  # the one that its pieces add up to
 
     def can_give(self, wanted: Tally, schema: Schema) -> bool:
         return covers(self.tally, wanted) or self._residue(wanted, schema) is not None
 
     def give(self, wanted: Tally, schema: Schema) -> Numbers:
+        """From all of its pieces together."""
+        return self._derive(self.total, wanted, schema)
+
+    @cached_property
+    def total(self) -> Numbers:
+        return self.shares.sum(axis=1)
+
+    def keeping(self, groups: Sequence[Sequence[int]]) -> Self:
+        """With one piece for each group of its pieces."""
+        parts = tuple(tuple(chain(*(self.parts[each] for each in group))) for group in groups)
+        merged = [self.shares[:, list(group)].sum(axis=1)[:, None] for group in groups]
+        shares = Numbers.concatenate([self.shares[:, :0], *merged], axis=1)
+        return replace(self, parts=parts, shares=shares)
+
+    def after(self, earlier: "Cached", schema: Schema) -> Self:
+        """With the pieces of an entry that can give its tally."""
+        given = earlier.shares
+        if earlier.tally != self.tally:
+            given = earlier._derive(given, self.tally, schema)
+        shares = Numbers.concatenate([given, self.shares], axis=1)
+        return replace(self, parts=earlier.parts + self.parts, shares=shares)
+
+    def within(self, existing: frozenset[int]) -> Self:
+        """With the share of each piece that holds other parts wiped."""
+        sound = [existing.issuperset(parts) for parts in self.parts]
+        if all(sound):
+            return self
+        parts = tuple(
+            own if is_sound else (*existing.intersection(own), SPOILT)
+            for own, is_sound in zip(self.parts, sound, strict=True)
+        )
+        shares = self.shares.map(lambda mine: mine * np.array(sound))
+        return replace(self, parts=parts, shares=shares, snapshot=None)
+
+    def _derive(self, share: Numbers, wanted: Tally, schema: Schema) -> Numbers:
         """Its cells filtered, weighted and regrouped, all of which is linear."""
         own = self.tally
         places = dict(
@@ -51,16 +93,16 @@ class Cached:
         groups = np.zeros(own.cells, np.intp)
         for axis in wanted.axes:
             groups = groups * axis.size + (places[axis] if axis in places else axis.groups(slots))
-        terms = self.share.mine
+        terms = share.mine.T
         if not covers(own, wanted):
             residue = self._residue(wanted, schema)
             assert residue is not None
             terms = terms * may_hold(residue, slots)
             if (summand := wanted.summand) and not own.summand:
                 terms *= summand.weights(slots)
-        cells = np.zeros(wanted.cells, np.uint64)
-        np.add.at(cells, groups, terms)
-        return Numbers(cells, self.share.first)
+        cells = np.zeros((wanted.cells, *share.shape[1:]), np.uint64)
+        np.add.at(cells, groups, terms.T)
+        return Numbers(cells, share.first)
 
     def _residue(self, wanted: Tally, schema: Schema) -> Predicate | None:
         """What is left of the wanted filter, if the cells tell all that the tally needs to know."""
@@ -96,14 +138,13 @@ class Cached:
 
 class CellCache(LRUCache[str, Cached]):
     def __init__(self) -> None:
-        super().__init__(_CACHE_BYTES, lambda entry: max(entry.share.mine.nbytes, _SMALLEST_BYTES))
+        super().__init__(_CACHE_BYTES, lambda entry: max(entry.shares.mine.nbytes, _SMALLEST_BYTES))
 
-    def forget(self, dataset_id: str, before: float) -> None:
-        """Drop what holds withdrawn rows."""
-        for key, entry in self.entries().items():
-            if entry.dataset_id == dataset_id and entry.generation < before:
-                del self[key]
+    def forget(self, dataset_id: str) -> None:
+        for key in self.entries(dataset_id):
+            del self[key]
 
-    def entries(self) -> dict[str, Cached]:
-        """A look at all of them that does not count as a use."""
-        return {key: Cache.__getitem__(self, key) for key in self}
+    def entries(self, dataset_id: str) -> dict[str, Cached]:
+        """A look that does not count as a use."""
+        every = ((key, Cache.__getitem__(self, key)) for key in self)
+        return {key: entry for key, entry in every if entry.dataset_id == dataset_id}

@@ -1,10 +1,9 @@
 """The scan: shares of tallies from shares of rows, a bounded chunk of rows at a time."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crypte_common.encoding.masked_rows import REAL_ROW
 from crypte_common.mpc.circuits.convert import weighted_sum
@@ -70,30 +69,26 @@ def batches_of(tallies: Sequence[Tally], schema: Schema) -> list[Batch]:
 
 
 async def scan(
-    party: Party,
-    schema: Schema,
-    tallies: Sequence[Tally],
-    blocks: AsyncIterator[Block],
+    party: Party, schema: Schema, tallies: Sequence[Tally], pieces: Iterable[AsyncIterator[Block]]
 ) -> Numbers:
-    """This server's share of the cells of one tally after another."""
+    """For each piece, a column with this server's share of the cells of one tally after another."""
     batches = batches_of(tallies, schema)
     circuit = Circuit([each for batch in batches for each in batch.predicates], schema)
     size = circuit.chunk_rows(
         max(b.vector_bytes + _OT_BYTES * len(b.predicates) // 4 for b in batches)
     )
-
-    async def leaves() -> AsyncIterator[NDArray[np.bool_]]:
-        async for block in blocks:
-            yield circuit.leaves(block, party.first)
-
-    totals = {tally: Numbers.zeros(tally.cells, party.first) for tally in tallies}
-    async for chunk in rechunk(leaves(), size):
-        facts = await circuit.facts(party, chunk)
-        for batch in batches:
-            cells = await batch.add_up(party, facts)
-            for index, tally in enumerate(batch.tallies):
-                totals[tally] += cells[index]
-    return Numbers.concatenate(list(totals.values()))
+    columns = []
+    for blocks in pieces:
+        totals = {tally: Numbers.zeros(tally.cells, party.first) for tally in tallies}
+        leaves = (circuit.leaves(block, party.first) async for block in blocks)
+        async for chunk in rechunk(leaves, size):
+            facts = await circuit.facts(party, chunk)
+            for batch in batches:
+                cells = await batch.add_up(party, facts)
+                for index, tally in enumerate(batch.tallies):
+                    totals[tally] += cells[index]
+        columns.append(Numbers.concatenate(list(totals.values()))[:, None])
+    return Numbers.concatenate(columns, axis=1)
 
 
 async def _summands(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from crypte_common import limits
+from crypte_common.errors import LimitExceeded
 from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, OT_BYTES, TO_NUMBER_BYTES
 from crypte_common.mpc.mechanisms.table import mechanism_for
 from crypte_common.mpc.protocols.scan import batches_of
@@ -22,6 +24,21 @@ def traffic(
     )
     scanning = sum(rows * per_row(tallies, physical.schema) for tallies, rows in passes)
     return int(ciphertext_bytes + scanning + measuring)
+
+
+def check_size(physical: PhysicalPlan, scan_bytes: int | None, server: str) -> None:
+    """The limits that depend on the rows. A cache or an index may go, so neither counts here."""
+    physical.check_rows()
+    most = scan_bytes or (limits.CLUSTER_SCAN_BYTES if physical.on_cluster else limits.SCAN_BYTES)
+    if (
+        physical.scanned
+        and (size := physical.rows * per_row(physical.scanned, physical.schema)) > most
+    ):
+        raise LimitExceeded(
+            f"A scan of {physical.rows:,} rows would move {size:,.0f} bytes between the servers, "
+            f"past the limit of {most:,}. Group by fewer columns, or ask the operator to raise "
+            f"CRYPTE_{server.upper()}_SCAN_BYTES."
+        )
 
 
 def per_row(tallies: Sequence[Tally], schema: Schema) -> float:

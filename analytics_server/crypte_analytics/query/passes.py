@@ -1,0 +1,124 @@
+"""The AS's way through the rows, in pieces. A withdrawal spoils its piece, and the rest goes on."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+from crypte_analytics.cluster.tasks import Declined
+from crypte_analytics.query.preparation import Prepared
+from crypte_analytics.restarts import Reason, Restart
+from crypte_analytics.services import Services
+from crypte_analytics.store.stored_blocks import StoredBlock, announced, restarting_if_withdrawn
+from crypte_common.mpc.channel import Channel
+from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.protocols.cached_cells import SPOILT, Parts
+from crypte_common.mpc.protocols.row_blocks import Block
+from crypte_common.mpc.protocols.scan import scan
+from crypte_common.mpc.shares import Numbers
+from crypte_common.planner.measures import Tally
+from crypte_common.server.objects import LostObject
+from crypte_common.wire.orders import EndOfRows, Order, Runs, Scanned
+
+
+@dataclass
+class _Piece:
+    parts: Parts
+    source: Callable[[bool], AsyncIterator[StoredBlock]]  # takes whether it is for workers
+    services: Services
+
+    async def blocks(self) -> AsyncIterator[StoredBlock]:
+        """For workers."""
+        with self.watching():
+            async for block in self.source(True):
+                yield block
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """For rows that have vanished. An index that has lost a block is dropped."""
+        try:
+            with restarting_if_withdrawn(self.services.snapshots.rows):
+                try:
+                    yield
+                except LostObject as lost:
+                    self.services.indexes.drop_if_it_lost(*lost.args)
+                    raise
+        except Restart:
+            self.parts += (SPOILT,)
+
+
+class Passes:
+    def __init__(
+        self, services: Services, prepared: Prepared, advance: Callable[[int], None], is_first: bool
+    ) -> None:
+        """A first attempt also gives up rows that are withdrawn after it has read them. A later
+        one does not, or a stream of withdrawals could keep it from ever ending."""
+        self._services, self._prepared = services, prepared
+        self._advance, self._is_first = advance, is_first
+        self._pieces = [self._pieces_of(n) for n in range(len(prepared.routing.passes))]
+        self._from_cluster: dict[int, tuple[Runs, Numbers]] = {}
+        self.counts, self.were_whole = tuple(map(len, self._pieces)), True
+
+    async def run_on_cluster(self, order: Order) -> None:
+        """These passes come first, so that the order needs no replica to outlive them."""
+        routing, cluster = self._prepared.routing, self._services.cluster
+        with suppress(Declined):
+            for number in routing.on_cluster:
+                assert cluster
+                pieces, rows = self._pieces[number], routing.passes[number].rows
+                self._from_cluster[number] = await cluster.scan(
+                    routing.program, order, number, pieces, rows, self._advance
+                )
+
+    async def run(
+        self, party: Party, number: int, tallies: list[Tally]
+    ) -> tuple[list[Parts], Numbers]:
+        channel, pieces = party.ot.channel, self._pieces[number]
+        if number not in self._prepared.routing.on_cluster:
+            blocks = (self._read(channel, piece) for piece in pieces)
+            shares = await scan(party, self._prepared.physical.schema, tallies, blocks)
+        elif number in self._from_cluster:
+            runs, shares = self._from_cluster[number]
+            await channel.tell(runs)
+        else:  # the CSP has since changed its mind
+            raise Restart(Reason.DECLINED_TASK)
+        return [piece.parts for piece in pieces], shares
+
+    async def are_whole(self, party: Party) -> bool:
+        self.were_whole = not any(SPOILT in piece.parts for piece in chain(*self._pieces))
+        if self.were_whole and self._is_first:
+            now = await asyncio.to_thread(
+                self._services.snapshots.generation, self._prepared.info.id
+            )
+            self.were_whole = now == self._prepared.snapshot.generation
+        await party.ot.channel.tell(Scanned(is_whole=self.were_whole))
+        return self.were_whole
+
+    def _pieces_of(self, number: int) -> list[_Piece]:
+        services, routing = self._services, self._prepared.routing
+        pieces = [
+            _Piece(
+                tuple(chain(*(plan.numbers for plan in plans))),
+                partial(services.snapshots.blocks, plans),
+                services,
+            )
+            for plans in routing.stretches(number)
+        ]
+        if (wanted := routing.passes[number]).index_id and wanted.bins:
+            index, schema = routing.indexes[wanted.index_id], self._prepared.info.definition
+            bins = partial(services.indexes.blocks, index, wanted.bins.slots, schema)
+            parts = tuple(self._prepared.snapshot.parts - wanted.parts)
+            pieces.append(_Piece(parts, lambda _: bins(), services))
+        return pieces
+
+    async def _read(self, channel: Channel, piece: _Piece) -> AsyncIterator[Block]:
+        with piece.watching():
+            async for block in announced(
+                channel, piece.source(False), self._services.snapshots.rows.url
+            ):
+                yield block
+                self._advance(block.rows)
+            return
+        await channel.tell(EndOfRows())
