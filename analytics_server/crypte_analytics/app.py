@@ -10,8 +10,9 @@ from fastapi import FastAPI
 
 from crypte_analytics.api.arrivals import Arrivals
 from crypte_analytics.api.console import console_routes
-from crypte_analytics.api.datasets import dataset_routes, token_routes, upload_routes
+from crypte_analytics.api.datasets import dataset_routes, upload_routes
 from crypte_analytics.api.queries import query_routes
+from crypte_analytics.api.tokens import token_routes
 from crypte_analytics.cluster.commands import needing_dask
 from crypte_analytics.csp import Csp, Pairing
 from crypte_analytics.csp.passes import Passes
