@@ -16,12 +16,13 @@ from crypte.owner.receipts import FileHistory, Receipt
 from crypte.owner.report import BadCells
 from crypte_common.crypto.proofs import encrypt_with_proof
 from crypte_common.crypto.provenance import SALT_BYTES, Provenance, sender_tag
-from crypte_common.encoding.masked_rows import mask
+from crypte_common.encoding.masked_rows import REQUEST_PAYLOAD, SEALED_SEED_BYTES, mask
 from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
 from crypte_common.model import Model
 from crypte_common.wire.datasets import DatasetInfo, Part, StoredUpload, Upload
 
 _READING_SHARE = 0.7  # of the progress bar
+_JSON_BYTES = 4  # around each seed in a list
 
 
 class Sender(Generic[Mode]):
@@ -95,14 +96,19 @@ class Sender(Generic[Mode]):
         provenance = Provenance(info.id, upload_id, sender)
         claimed = await compute(partial(encrypt_with_proof, key, slots, provenance))
         seeds: list[bytes] = []
-        part = None
+        room = REQUEST_PAYLOAD - len(claimed.totals) - count * (SEALED_SEED_BYTES + _JSON_BYTES)
+        last_part, has_staged = None, False
         try:
             for index, (planes, rows) in enumerate(encoded.parts()):
                 label = provenance.part_label(index, rows)
                 masked, sealed_seed = mask(planes, rows, label, info.sealing_key)
                 part = Part(rows=rows, sealed_seed=sealed_seed, planes=masked)
-                if index < count - 1:
-                    await self._call("PUT", f"{upload_id}/parts/{index}", part)
+                if index == count - 1 and len(masked) <= room:
+                    last_part = part
+                else:
+                    has_staged = True
+                    place = f"{upload_id}/parts/{index}?key_fingerprint={info.key_fingerprint}"
+                    await self._call("PUT", place, part)
                     seeds.append(sealed_seed)
                     self._progress(_READING_SHARE + (1 - _READING_SHARE) * len(seeds) / count)
             upload = Upload(
@@ -113,12 +119,12 @@ class Sender(Generic[Mode]):
                 totals=claimed.totals,
                 proof=claimed.proof,
                 staged_seeds=tuple(seeds),
-                last_part=part,
+                last_part=last_part,
                 replaces=replaces,
             )
             return StoredUpload.model_validate_json(await self._call("PUT", upload_id, upload))
         except BaseException as error:
-            if count > 1:
+            if has_staged:
                 with suppress(CrypteError):
                     await self._session.once(
                         self._session.analytics, "DELETE", self._path(f"{upload_id}/parts")

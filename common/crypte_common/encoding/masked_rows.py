@@ -23,12 +23,14 @@ SEALING = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GC
 SEALED_SEED_BYTES = 80
 REAL_ROW = Digit(column="", plane=0, value=True)
 """The last plane under a cap on rows per person: it tells a real row from a blank one."""
-_PART_BITS = 2**25
+REQUEST_PAYLOAD = 720_000
+"""Bytes that stay under 1 MB as base64 in JSON. By default nginx takes no larger request."""
+_BLOCK_BITS = 2**25
 _PART_ROWS = 2**16
 
 
 class RowLayout:
-    """Which planes belong to which column, and how many rows one part may hold."""
+    """Which planes belong to which column, and how many rows make a block and a part."""
 
     def __init__(self, schema: Schema) -> None:
         sizes = {name: column.planes for name, column in schema.columns.items()}
@@ -37,7 +39,10 @@ class RowLayout:
         ends = list(accumulate(sizes.values(), initial=0))
         self.columns = dict(zip(sizes, map(slice, ends, ends[1:]), strict=False))
         self.planes = ends[-1]
-        self.part_rows = min(_PART_ROWS, _PART_BITS // self.planes // 128 * 128)
+        # The servers read a block at a time, and take any part that fits one.
+        self.block_rows = min(_PART_ROWS, _BLOCK_BITS // self.planes // 128 * 128)
+        parts = -(-self.planes * plane_bytes(self.block_rows) // REQUEST_PAYLOAD)
+        self.part_rows = self.block_rows // parts // 8 * 8
 
 
 def plane_bytes(rows: int) -> int:

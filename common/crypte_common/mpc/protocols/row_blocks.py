@@ -1,4 +1,4 @@
-"""Blocks of shared rows, which both servers repack alike from small uploads."""
+"""Blocks of shared rows, which both servers repack alike from the parts of uploads."""
 
 from collections.abc import AsyncIterator, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,9 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from crypte_common.encoding.masked_rows import Planes, plane_bytes
-from crypte_common.mpc.shares import pack, unpack
 
+FEW_PARTS = 8
+"""A block of no more parts, as in a large upload, is too quickly repacked to be worth caching."""
 _CACHE_BYTES = 2**26
 
 
@@ -26,11 +27,24 @@ class Block:
 
     @classmethod
     def repack(cls, blocks: Sequence["Block"]) -> "Block":
-        """Small uploads side by side, with no gaps between their bits."""
+        """Parts side by side, with no gaps between their bits."""
         if len(blocks) == 1:
             return blocks[0]
-        bits = np.concatenate([unpack(block.planes, block.rows) for block in blocks], axis=1)
-        return cls(pack(bits), bits.shape[1])
+        rows = sum(block.rows for block in blocks)
+        planes = np.empty((len(blocks[0].planes), plane_bytes(rows) + 1), np.uint8)
+        filled = 0
+        for block in blocks:
+            start, shift = divmod(filled, 8)
+            end = start + block.planes.shape[1]
+            if shift:
+                earlier = planes[:, start] & (2**shift - 1)  # the bits past a part's rows are noise
+                planes[:, start + 1 : end + 1] = block.planes >> (8 - shift)
+                planes[:, start] = earlier
+                planes[:, start:end] |= block.planes << shift
+            else:
+                planes[:, start:end] = block.planes
+            filled += block.rows
+        return cls(planes[:, :-1], rows)
 
     def chunks(self, rows: int) -> Iterator["Block"]:
         """`rows` at a time, which must be a multiple of 8."""
