@@ -14,7 +14,7 @@ from crypte_common.model import digest
 from crypte_common.mpc.channel import Channel, parse_message
 from crypte_common.mpc.protocols.cached_cells import CellCache
 from crypte_common.mpc.protocols.index import selected_rows
-from crypte_common.mpc.protocols.row_blocks import Block, block_cache
+from crypte_common.mpc.protocols.row_blocks import FEW_PARTS, Block, block_cache
 from crypte_common.mpc.shares import unpack
 from crypte_common.server.database import Database
 from crypte_common.server.objects import BlockRef, LostObject, read_blocks
@@ -72,7 +72,7 @@ class RowShares:
             if (block := self._repacked.get(key)) is None:
                 if isinstance(named, IndexedRows):
                     block = await asyncio.to_thread(self._from_index, dataset, named)
-                elif len(named.seals) == 1:
+                elif len(named.seals) <= FEW_PARTS:
                     block = _rebuild(dataset, named.seals)
                 else:
                     block = await asyncio.to_thread(_rebuild, dataset, named.seals)
@@ -129,7 +129,7 @@ class RowShares:
 
 def _rebuild(dataset: Dataset, seals: tuple[Seal, ...]) -> Block:
     layout = RowLayout(dataset.info.definition)
-    if not 0 < sum(seal.rows for seal in seals) <= layout.part_rows:
-        raise InvalidInput(f"A block holds from 1 to {layout.part_rows:,} rows.")
+    if not 0 < sum(seal.rows for seal in seals) <= layout.block_rows:
+        raise InvalidInput(f"A block holds from 1 to {layout.block_rows:,} rows.")
     pads = [pad(*_open_seal(dataset, seal), layout.planes, seal.rows) for seal in seals]
     return Block.repack([Block(each, seal.rows) for each, seal in zip(pads, seals, strict=True)])

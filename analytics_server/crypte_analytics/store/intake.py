@@ -10,8 +10,8 @@ def check_part(info: DatasetInfo, part: Part) -> None:
     if not info.definition.rows:
         raise InvalidInput("The dataset keeps no rows (rows = false), so an upload has no parts.")
     layout = RowLayout(info.definition)
-    if part.rows > layout.part_rows:
-        raise LimitExceeded(f"A part may hold at most {layout.part_rows:,} rows.")
+    if part.rows > layout.block_rows:
+        raise LimitExceeded(f"A part may hold at most {layout.block_rows:,} rows.")
     if len(part.planes) != (size := layout.planes * plane_bytes(part.rows)):
         raise InvalidInput(f"A part of {part.rows:,} rows must have {size:,} bytes of planes.")
 

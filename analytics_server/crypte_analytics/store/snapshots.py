@@ -17,7 +17,7 @@ from crypte_common.accounting.chain import Head
 from crypte_common.encoding.masked_rows import RowLayout
 from crypte_common.model import digest
 from crypte_common.mpc.protocols.cached_cells import CellCache
-from crypte_common.mpc.protocols.row_blocks import block_cache
+from crypte_common.mpc.protocols.row_blocks import FEW_PARTS, block_cache
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
 from crypte_common.server.objects import BlockRef
@@ -138,7 +138,7 @@ class Snapshots:
     ) -> AsyncIterator[StoredParts]:
         """This process repacks small parts only once. Workers do it for themselves."""
         for plan in plans:
-            if for_workers or len(plan.numbers) == 1:
+            if for_workers or len(plan.numbers) <= FEW_PARTS:
                 yield await asyncio.to_thread(self._find, plan)
                 continue
             if (block := self._repacked.get(plan.numbers)) is None:
@@ -183,7 +183,7 @@ class Snapshots:
         self, connection: Connection, info: DatasetInfo, which: ColumnElement[bool]
     ) -> list[BlockPlan]:
         """Fill blocks in order of arrival, so that a new upload changes only the last."""
-        parts, capacity = self._parts.c, RowLayout(info.definition).part_rows
+        parts, capacity = self._parts.c, RowLayout(info.definition).block_rows
         stored = (
             select(
                 parts.number,
