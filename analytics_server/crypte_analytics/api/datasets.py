@@ -96,6 +96,13 @@ def upload_routes(services: Services) -> APIRouter:
     router = APIRouter(prefix="/v1/datasets/{dataset}/uploads", tags=["uploads"])
     large = limits.CIPHERTEXT_REQUEST_BYTES
 
+    async def with_key(dataset: str, owner: Principal, key_fingerprint: str | None) -> DatasetInfo:
+        """A sender that names the key which the CSP last stated spares a request to it."""
+        info = await csp.dataset(dataset, owner, fresh=False)
+        if info.key_fingerprint != key_fingerprint:
+            info = await csp.dataset(dataset, owner)
+        return info
+
     @router.put("/{upload_id}/parts/{index}", status_code=204, max_body_size=large)
     async def stage_part(
         dataset: DatasetName,
@@ -103,9 +110,10 @@ def upload_routes(services: Services) -> APIRouter:
         index: Annotated[int, Path(ge=0, le=limits.ROWS)],
         part: Part,
         owner: Owner,
+        key_fingerprint: Identifier | None = None,
     ) -> None:
         """Send masked rows ahead of a large upload. They count only once the upload is stored."""
-        info = await csp.dataset(dataset, owner)
+        info = await with_key(dataset, owner, key_fingerprint)
         await asyncio.to_thread(uploads.stage, info, owner, upload_id, index, part)
 
     @router.delete("/{upload_id}/parts", status_code=204)
@@ -120,9 +128,7 @@ def upload_routes(services: Services) -> APIRouter:
         dataset: DatasetName, upload_id: Identifier, upload: Upload, owner: Owner
     ) -> StoredUpload:
         """Store an upload, all or nothing. The same request again is counted once."""
-        info = await csp.dataset(dataset, owner, fresh=False)
-        if info.key_fingerprint != upload.key_fingerprint:
-            info = await csp.dataset(dataset, owner)
+        info = await with_key(dataset, owner, upload.key_fingerprint)
         with services.pausing_idle_work():
             stored = await asyncio.to_thread(uploads.commit, info, owner, upload_id, upload)
         services.checks.note_upload(info)
