@@ -93,7 +93,7 @@ class Replica:
             endpoint.url.replace("http", "ws", 1) + "/v1/rounds",
             additional_headers=endpoint.headers,
             ssl=endpoint.tls,
-            proxy=None if endpoint.loopback else True,
+            proxy=endpoint.proxy.url if endpoint.proxy else None,
             compression=None,
             ping_interval=None,
             max_size=FRAME_LIMIT,

@@ -9,6 +9,9 @@ from crypte_common.errors import InvalidInput
 Roots = Path | str
 """A PEM file, or its text."""
 
+# In OpenSSL's x509_vfy.h, from X509_V_ERR_PATHLEN_INVALID_FOR_NON_CA to ..._EC_KEY_EXPLICIT_PARAMS.
+_STRICT_CODES = range(80, 95)
+
 
 def certificates_in(roots: Roots) -> list[bytes]:
     """In DER. Both trust and fingerprints come from here, so no root is trusted unseen."""
@@ -32,3 +35,10 @@ def as_text(roots: Roots) -> str:
 def fingerprints(roots: Roots) -> list[str]:
     """SHA-256, in the form that OpenSSL and browsers show."""
     return [hashlib.sha256(der).digest().hex(":").upper() for der in certificates_in(roots)]
+
+
+def fails_strict_checks(error: BaseException | None) -> bool:
+    """Whether a connection failed on a rule that only `ssl.VERIFY_X509_STRICT` applies."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return isinstance(error, ssl.SSLCertVerificationError) and error.verify_code in _STRICT_CODES

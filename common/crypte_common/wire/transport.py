@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 
+from crypte_common import limits
 from crypte_common.errors import (
     CrypteError,
     InvalidInput,
@@ -14,7 +15,8 @@ from crypte_common.errors import (
     Unavailable,
 )
 from crypte_common.model import Model
-from crypte_common.wire.certificates import Roots, certificates_in
+from crypte_common.wire.certificates import Roots, certificates_in, fails_strict_checks
+from crypte_common.wire.proxies import proxy_for
 
 PROBLEM_MEDIA_TYPE = "application/problem+json"
 PROTOCOL_HEADER = "crypte-protocol"
@@ -22,8 +24,12 @@ PROTOCOL = "2"
 """The version of all that passes between the two servers. Each refuses any other."""
 
 _TIMEOUT = httpx.Timeout(120, connect=5)
+_LARGEST_MIB = limits.CIPHERTEXT_REQUEST_BYTES // 2**20
+_STRICT_CHECKS = (
+    ". The certificate or its root fails the strict X.509 checks that Python makes from 3.13 on. "
+    'Its operator must issue it again, as under "A private authority" in docs/deployment.md.'
+)
 _FROM_A_PROXY: dict[int, type[CrypteError]] = {
-    413: LimitExceeded,
     429: TooManyRequests,
     502: Unavailable,
     503: Unavailable,
@@ -63,6 +69,7 @@ class Endpoint:
         if not (token.isascii() and token.isprintable() and token.split() == [token]):
             raise InvalidInput(f"The token for the {title} is empty or has stray characters.")
         self.headers = {"Authorization": f"Bearer {token}"}
+        self.proxy = None if self.loopback else proxy_for(parsed)
         self.tls = None
         if parsed.scheme == "https":
             trusted = b"".join(certificates_in(roots)) if roots else None
@@ -80,13 +87,17 @@ class Endpoint:
             "headers": {**self.headers, "Content-Type": "application/json"},
             # Plain HTTP never uses the context, and an empty one skips loading the system's roots.
             "verify": self.tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            "trust_env": not self.loopback,
+            "proxy": self.proxy and self.proxy.url,
+            "trust_env": False,
             "timeout": _TIMEOUT,
         }
 
     def unreachable(self, cause: Exception) -> Unavailable:
         reason = str(cause) or type(cause).__name__
-        return Unavailable(f"Cannot reach the {self.title} at {self.url}: {reason}")
+        if fails_strict_checks(cause):
+            reason += _STRICT_CHECKS
+        route = f" through the proxy in {self.proxy.variable}" if self.proxy else ""
+        return Unavailable(f"Cannot reach the {self.title} at {self.url}{route}: {reason}")
 
     def checked(self, response: httpx.Response) -> httpx.Response:
         """The response if it is a success; otherwise raise the error that it describes."""
@@ -94,6 +105,12 @@ class Endpoint:
             return response
         if response.headers.get("content-type") == PROBLEM_MEDIA_TYPE:
             error = CrypteError.from_problem(response.json())
+        elif response.status_code == LimitExceeded.status:
+            error = LimitExceeded(
+                f"A proxy before the {self.title} at {self.url} refused a request of "
+                f"{len(response.request.content):,} bytes as too large (413). Its operator must "
+                f"raise the limit: in nginx, `client_max_body_size {_LARGEST_MIB}m`."
+            )
         else:
             error = _FROM_A_PROXY.get(response.status_code, CrypteError)(
                 f"The {self.title} at {self.url} replied {response.status_code} "
