@@ -4,10 +4,11 @@ import sys
 
 from crypte.answers.text_tables import printable
 from crypte.cli import access, asking, auditing, datasets, jobs, owning, serving
-from crypte.cli.common import new_app
+from crypte.cli.common import new_app, options
 from crypte_common.errors import CrypteError
 
 app = new_app("Private answers from encrypted records. Set CRYPTE_PROFILE to reach the servers.")
+app.callback()(options)
 app.command()(serving.demo)
 app.command()(serving.up)
 app.add_typer(datasets.dataset, name="dataset")

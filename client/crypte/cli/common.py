@@ -5,11 +5,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from crypte.answers.text_tables import printable, text_table
+from crypte_common.version import VersionOption
 
 if TYPE_CHECKING:
     from crypte_common.model import Model
@@ -33,6 +35,18 @@ def new_app(summary: str) -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,  # they could print an owner's rows
     )
+
+
+def options(
+    profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="In place of all CRYPTE_ variables.")
+    ] = None,
+    version: VersionOption = False,
+) -> None:
+    if profile:
+        from crypte.connection.profile import use_only
+
+        use_only(profile)
 
 
 def note(text: str) -> None:

@@ -61,6 +61,16 @@ class Profile(Model):
             path.write_text("".join(lines), encoding="utf-8")
 
 
+_VARIABLES = {key: f"CRYPTE_{key.upper()}" for key in Profile.model_fields}
+
+
+def use_only(path: Path) -> None:
+    """Make it this process's profile. No token from the environment may go to its servers."""
+    for name in _VARIABLES.values():
+        os.environ.pop(name, None)
+    os.environ["CRYPTE_PROFILE"] = str(path)
+
+
 def load_profile(source: Profile | FilePath | None, overrides: dict[str, object]) -> Profile:
     """Arguments win. A profile that is named stands alone; otherwise the environment counts."""
     if isinstance(source, Profile):
@@ -69,7 +79,7 @@ def load_profile(source: Profile | FilePath | None, overrides: dict[str, object]
         fields = _read(Path(source))
     else:
         fields = _read(Path(path)) if (path := os.environ.get("CRYPTE_PROFILE")) else {}
-        variables = {key: os.environ.get(f"CRYPTE_{key.upper()}") for key in Profile.model_fields}
+        variables = {key: os.environ.get(name) for key, name in _VARIABLES.items()}
         fields |= {key: value for key, value in variables.items() if value}
     with validating("profile"):
         profile = Profile.model_validate(fields | overrides)

@@ -25,6 +25,7 @@ from crypte_common.server.database import Database
 from crypte_common.server.logs import log_as_json
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.settings import ServerSettings
+from crypte_common.version import VersionOption
 from crypte_common.wire.certificates import fingerprints
 from crypte_common.wire.tokens import new_token
 from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
@@ -53,6 +54,10 @@ def run_commands(
     def load(given: str = "{}") -> Settings:
         with validating(f"settings (variables {prefix}*)"):
             return settings_type(**json.loads(given))
+
+    @cli.callback()
+    def options(version: VersionOption = False) -> None:
+        pass
 
     @cli.command()
     def serve(attached: Annotated[bool, typer.Option(help=_ATTACHED)] = False) -> None:
