@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import crypte
+from tests.support.cli import run_cli
 from tests.support.data import EXACT, PEOPLE, people
 from tests.support.waiting import PATIENCE, eventually
 
@@ -116,3 +118,43 @@ def test_a_server_that_cannot_start_takes_the_other_down(tmp_path):
     with pytest.raises(crypte.Unavailable, match="crypte_analytics did not start"):
         crypte.local(tmp_path)
     assert not any(map(is_running, server_pids(tmp_path)))
+
+
+@contextmanager
+def up(folder, *options):
+    with subprocess.Popen(
+        [sys.executable, *UP, *options], stdout=subprocess.PIPE, cwd=folder
+    ) as run:
+        try:
+            assert run.stdout.readline()
+            with crypte.connect(folder / "state" / "profile.toml") as client:
+                yield client
+        finally:
+            run.terminate()
+
+
+def test_up_keeps_its_addresses_and_tokens_until_one_is_revoked(tmp_path):
+    with up(tmp_path) as client:
+        first = client.profile
+        invited = first.invitation(client.create_token("ada", "analyst", ["d"], ahead=True).token)
+    with up(tmp_path) as client, crypte.connect(invited) as analyst:
+        assert client.profile == first
+        assert analyst.history() == analyst.datasets() == []
+        [own] = (token for token in client.tokens() if token.role == "operator")
+        client.revoke_token(own.id)
+    with up(tmp_path) as client:
+        assert (client.analytics_url, client.csp_url) == (first.analytics_url, first.csp_url)
+        assert client.profile.token != first.token
+        assert client.tokens()
+
+
+def test_up_names_a_port_that_is_taken_and_can_move(tmp_path):
+    with up(tmp_path) as client:
+        first = client.profile
+    port = int(first.csp_url.rpartition(":")[2])
+    with socket.create_server(("127.0.0.1", port)):
+        refusal = run_cli(None, "up", tmp_path / "state", status=1).stderr
+        assert re.fullmatch(rf"Error: .*port {port}: .* in use.*--csp-port.*\n", refusal)
+        with up(tmp_path, "--csp-port", "0") as client:
+            assert client.profile == first.model_copy(update={"csp_url": client.csp_url})
+            assert client.datasets() == []

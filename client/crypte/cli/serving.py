@@ -12,6 +12,11 @@ import typer
 
 from crypte.cli.common import note
 
+_Port = Annotated[
+    int | None,
+    typer.Option(min=0, max=65535, help="By default the folder's last. 0 picks a free one."),
+]
+
 
 def demo() -> None:
     """Run two servers, three owners and an analyst on a made-up census."""
@@ -24,18 +29,15 @@ def up(
     folder: Annotated[Path, typer.Argument(help="Keeps the servers' state.")] = Path(
         "crypte-state"
     ),
-    analytics_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
-    csp_port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    analytics_port: _Port = None,
+    csp_port: _Port = None,
 ) -> None:
     """Run both servers on loopback until Ctrl-C, and write a profile that reaches them."""
-    from crypte.sandbox.servers import running_servers
+    from crypte.sandbox.lasting import lasting_servers
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with (
-        running_servers(folder, (analytics_port, csp_port)) as profile,
-        suppress(KeyboardInterrupt),
-    ):
-        profile.save(path := folder.resolve() / "profile.toml")
+    path = folder.resolve() / "profile.toml"
+    with lasting_servers(path, analytics_port, csp_port) as profile, suppress(KeyboardInterrupt):
         note(f"Analytics Server: {profile.analytics_url}   CSP: {profile.csp_url}")
         note(f"The console is at the first address. Sign in with the `token` in {path}.")
         note("Ctrl-C stops both. In another terminal, run:")

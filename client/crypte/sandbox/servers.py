@@ -1,6 +1,8 @@
 """Both servers as child processes on loopback. One user then holds both sides' secrets."""
 
 import json
+import os
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -14,15 +16,17 @@ from crypte.files import FilePath, using_file
 from crypte_common.errors import Conflict, Unavailable
 from crypte_common.wire.tokens import new_token
 
+_HOST = "127.0.0.1"
+_NAMES = "analytics", "csp"
 _STOP_SECONDS = 10
 
 
 class _Server:
     """It stops when its stdin closes, so it cannot outlive this process, however that ends."""
 
-    def __init__(self, package: str, folder: Path) -> None:
+    def __init__(self, package: str, folder: Path, token: str | None) -> None:
         self._package, self._folder, self._log = package, folder, folder / "server.log"
-        self.token = new_token()
+        self.token = token or new_token()
         with using_file(folder):
             folder.mkdir(mode=0o700, exist_ok=True)
             self._log.touch(mode=0o600)
@@ -42,7 +46,7 @@ class _Server:
         fixed = {
             "state_dir": str(self._folder),
             "pairing_dir": str(self._folder.with_name("pairing")),
-            "host": "127.0.0.1",
+            "host": _HOST,
             "port": port,
             "operator_token": self.token,
             "tls_certificate": None,
@@ -82,16 +86,33 @@ def _sole_use(folder: Path) -> Iterator[None]:
         yield
 
 
+def _require_free(port: int, name: str) -> None:
+    try:
+        socket.create_server((_HOST, port)).close()
+    except OSError as error:
+        raise Conflict(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Free it, or choose "
+            f"another with --{name}-port (0 picks one). An invitation works on one port only."
+        ) from None
+
+
 @contextmanager
-def running_servers(folder: FilePath | None, ports: tuple[int, int] = (0, 0)) -> Iterator[Profile]:
+def running_servers(
+    folder: FilePath | None,
+    ports: tuple[int, int] = (0, 0),
+    tokens: tuple[str | None, str | None] = (None, None),
+) -> Iterator[Profile]:
+    """Each pair has the AS's first. An operator's token that is not given is made anew."""
     with ExitStack() as stack:
         root = Path(folder or stack.enter_context(tempfile.TemporaryDirectory(prefix="crypte-")))
         with using_file(root):
             root.mkdir(mode=0o700, parents=True, exist_ok=True)
         stack.enter_context(_sole_use(root))
         servers = []
-        for package, name in (("crypte_analytics", "analytics"), ("crypte_csp", "csp")):
-            servers.append(server := _Server(package, root / name))
+        for name, port in zip(_NAMES, ports, strict=True):
+            _require_free(port, name)
+        for name, token in zip(_NAMES, tokens, strict=True):
+            servers.append(server := _Server(f"crypte_{name}", root / name, token))
             stack.callback(server.wait_for_stop)
         for server in servers:
             stack.callback(server.process.terminate)
