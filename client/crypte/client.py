@@ -184,6 +184,13 @@ class Client(Handle[Mode]):
         return await self._session.fetch(list[TokenInfo], self._session.analytics, "/tokens")
 
     @operation
+    async def add_to_token(self, token_id: str, dataset: str) -> TokenInfo:
+        """For the AS's operator: let a live token use the dataset that has this name now."""
+        path = f"/tokens/{checked_id(token_id)}/datasets/{checked_dataset(dataset)}"
+        reply = await self._session.call(self._session.analytics, "PUT", path)
+        return TokenInfo.model_validate_json(reply)
+
+    @operation
     async def revoke_token(self, token_id: str) -> None:
         """For the AS's operator: revoke a token by the id that `tokens` lists."""
         path = f"/tokens/{checked_id(token_id)}"

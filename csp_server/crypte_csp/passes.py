@@ -16,16 +16,22 @@ class Passes:
         self._tokens, self._datasets = database.tables["tokens"], database.tables["datasets"]
 
     def admit(self, reader: Reader) -> Scope:
-        """A pass can do nothing but read, and revoking it is final."""
+        """A pass can do nothing but read, and revoking it is final.
+
+        It keeps the live datasets that it has, so that a message which comes late undoes nothing.
+        """
         tokens, datasets = self._tokens, self._datasets.c
-        named = select(datasets.name, datasets.id).where(datasets.name.in_(reader.datasets or ()))
         with self._database.writing() as connection:
-            row = connection.execute(select(tokens).filter_by(hash=reader.pass_hash)).first()
+            own = select(tokens).filter_by(hash=reader.pass_hash).with_for_update()
+            row = connection.execute(own).first()
+            known = (row and row.dataset_ids) or {}
+            names = list(dict.fromkeys([*(reader.datasets or ()), *known]))
+            named = select(datasets.name, datasets.id).where(datasets.name.in_(names))
             current = {each.name: each.id for each in connection.execute(named)}
-            bound = current | ((row and row.dataset_ids) or {}) | reader.dataset_ids
+            bound = current | known | reader.dataset_ids | dict(known.items() & current.items())
             fields = {
                 "analyst": reader.analyst,
-                "datasets": reader.datasets,
+                "datasets": None if reader.datasets is None else names,
                 "dataset_ids": bound,
                 "revoked": reader.revoked or bool(row and row.revoked),
             }

@@ -50,6 +50,7 @@ ALLOWED = {
         "GET /v1/tokens": OPERATOR,
         "POST /v1/tokens": OPERATOR,
         "DELETE /v1/tokens/{token_id}": OPERATOR,
+        "PUT /v1/tokens/{token_id}/datasets/{name}": OPERATOR,
     },
     "csp": {
         "GET /v1/datasets": READERS,

@@ -8,7 +8,7 @@ from crypte_analytics.api.datasets import Anyone
 from crypte_analytics.csp import Csp
 from crypte_analytics.csp.passes import Passes
 from crypte_common.errors import NotFound
-from crypte_common.model import Identifier
+from crypte_common.model import DatasetName, Identifier
 from crypte_common.server.api import caller
 from crypte_common.wire.datasets import IssuedToken, NewToken, TokenInfo
 
@@ -40,6 +40,15 @@ def token_routes(passes: Passes, csp: Csp) -> APIRouter:
     @router.get("", dependencies=operators_only)
     def list_tokens() -> list[TokenInfo]:
         return tokens.all()
+
+    @router.put("/{token_id}/datasets/{name}", dependencies=operators_only)
+    async def add_dataset(token_id: Identifier, name: DatasetName) -> TokenInfo:
+        """Let a live token use the dataset that has this name now. A repeat does no harm."""
+        if (info := await csp.find(name)) is None:
+            raise NotFound(f"There is no dataset {name!r}.")
+        widened = await asyncio.to_thread(tokens.add_dataset, token_id, name, info.id)
+        await passes.publish()
+        return widened
 
     @router.delete("/{token_id}", dependencies=operators_only)
     async def revoke_token(token_id: Identifier) -> TokenInfo:

@@ -4,8 +4,9 @@ import asyncio
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import Row, select, update
 
 from crypte_analytics.csp import Csp
 from crypte_common.errors import CrypteError
@@ -22,28 +23,33 @@ class PassStore:
 
     def readers(self, **which: object) -> list[Reader]:
         with self._database.reading() as connection:
-            return [
-                Reader(
-                    pass_hash=row.pass_hash,
-                    analyst=None if row.role == "owner" else row.name,
-                    datasets=row.datasets,
-                    dataset_ids=row.dataset_ids or {},
-                    revoked=row.revoked,
-                )
-                for row in connection.execute(select(self._tokens).filter_by(**which))
-            ]
+            return list(map(_reader, connection.execute(select(self._tokens).filter_by(**which))))
 
     def mark_published(self, reader: Reader, scope: Scope) -> None:
-        unchanged = update(self._tokens).filter_by(
-            pass_hash=reader.pass_hash, revoked=reader.revoked
-        )
+        """Unless the token was revoked or given a dataset while the CSP was being told."""
+        tokens, own = self._tokens, self._tokens.c.pass_hash == reader.pass_hash
+        names = reader.datasets or ()  # after a restore, the CSP may know of more
+        ids = {name: each for name, each in scope.dataset_ids.items() if name in names}
+        published = update(tokens).where(own).values(published=True, dataset_ids=ids)
         with self._database.writing() as connection:
-            connection.execute(unchanged.values(published=True, dataset_ids=scope.dataset_ids))
+            row = connection.execute(select(tokens).where(own).with_for_update()).one()
+            if _reader(row) == reader:
+                connection.execute(published)
 
     def publish_again(self) -> None:
         """A restored CSP has forgotten the passes that were issued or revoked since its backup."""
         with self._database.writing() as connection:
             connection.execute(update(self._tokens).values(published=False))
+
+
+def _reader(row: Row[Any]) -> Reader:
+    return Reader(
+        pass_hash=row.pass_hash,
+        analyst=None if row.role == "owner" else row.name,
+        datasets=row.datasets,
+        dataset_ids=row.dataset_ids or {},
+        revoked=row.revoked,
+    )
 
 
 class Passes:

@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import crypte
-from crypte.cli.common import Format, FormatOption, new_app, note, show, show_models
+from crypte.cli.common import (
+    DatasetArgument,
+    Format,
+    FormatOption,
+    new_app,
+    note,
+    show,
+    show_models,
+)
 
 if TYPE_CHECKING:
     from crypte.connection.profile import Profile
 
-token = new_app("Issue and revoke tokens at the Analytics Server.")
+token = new_app("Issue, widen and revoke tokens at the Analytics Server.")
 
 
 @token.command("create")
@@ -49,6 +57,14 @@ def list_tokens(form: FormatOption = Format.table) -> None:
     """List the tokens, without their secrets."""
     with crypte.connect() as client:
         show_models(client.tokens(), ["id", "name", "role", "datasets", "revoked"], form)
+
+
+@token.command()
+def add_dataset(token_id: str, dataset: DatasetArgument) -> None:
+    """Let a live token use one more dataset."""
+    with crypte.connect() as client:
+        widened = client.add_to_token(token_id, dataset)
+    note(f"The token of {widened.name} is now for: {', '.join(widened.datasets or ())}.")
 
 
 @token.command()

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, insert, select, update
 
-from crypte_common.errors import Forbidden, NotFound, Unauthenticated
+from crypte_common.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from crypte_common.server.database import Database
 from crypte_common.wire.datasets import IssuedToken, NewToken, TokenInfo, UserRole
 from crypte_common.wire.tokens import new_token, reader_pass, token_hash
@@ -43,7 +43,7 @@ class Principal(TokenInfo):
         if not self.may_use(name, dataset_id):
             raise Forbidden(
                 f"The token is for another dataset that had the name {name!r}. Ask the operator "
-                "for a new one."
+                "to add this one to it."
             )
 
 
@@ -76,13 +76,32 @@ class TokenStore:
             if token and self._find(connection, hashed) is None:
                 self._add(connection, token, origin=origin, name=role, role=role, datasets=None)
 
+    def add_dataset(self, token_id: str, name: str, dataset_id: str) -> TokenInfo:
+        """It takes the place of any earlier dataset of that name."""
+        tokens = self._tokens
+        with self._database.writing() as connection:
+            locked = select(tokens).filter_by(id=token_id).with_for_update()
+            if (row := connection.execute(locked).first()) is None:
+                raise _unknown(token_id)
+            if row.revoked:
+                raise Conflict(f"The token {token_id!r} has been revoked.")
+            if row.datasets is None:
+                raise Conflict(f"The token {token_id!r} is an operator's, and has every dataset.")
+            wider = update(tokens).values(
+                datasets=list(dict.fromkeys([*row.datasets, name])),
+                dataset_ids=(row.dataset_ids or {}) | {name: dataset_id},
+                published=False,
+            )
+            row = connection.execute(wider.filter_by(id=token_id).returning(tokens)).one()
+        return TokenInfo(**_public(row))
+
     def revoke(self, token_id: str) -> TokenInfo:
         change = update(self._tokens).values(revoked=True, published=False)
         with self._database.writing() as connection:
             found = change.where(self._tokens.c.id == token_id).returning(self._tokens)
             row = connection.execute(found).first()
         if row is None:
-            raise NotFound(f"No token has the id {token_id!r}.")
+            raise _unknown(token_id)
         return TokenInfo(**_public(row))
 
     def revoked(self, token_ids: set[str]) -> set[str]:
@@ -118,6 +137,10 @@ class TokenStore:
 def new_row(hashed: str, **fields: object) -> dict[str, object]:
     fresh = {"id": secrets.token_hex(8), "revoked": False, "published": False}
     return {"hash": hashed, **fresh, **fields}
+
+
+def _unknown(token_id: str) -> NotFound:
+    return NotFound(f"No token has the id {token_id!r}.")
 
 
 def _public(row: Row[Any]) -> dict[str, Any]:
