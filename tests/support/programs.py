@@ -1,4 +1,4 @@
-"""Tests that need PostgreSQL or Chromium are skipped without it, except in CI."""
+"""Tests that need PostgreSQL, nginx or Chromium are skipped without it, except in CI."""
 
 import os
 
