@@ -1,11 +1,14 @@
 """The commands `backup` and `restore`. Neither ever overwrites anything."""
 
 import os
+import shutil
 import sqlite3
 import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -19,8 +22,10 @@ from crypte_common.server.durable_files import move_durably
 from crypte_common.server.settings import ServerSettings
 
 Settings = TypeVar("Settings", bound=ServerSettings)
-File = Annotated[Path, typer.Argument(help="The backup.", show_default=False)]
+File = Annotated[Path, typer.Argument(help="The backup, or - for a pipe.", show_default=False)]
 
+_STREAM = Path("-")
+_DRAFT_PREFIX = ".crypte-draft-"
 _SQLITE_HEADER = b"SQLite format 3\0"
 
 
@@ -31,18 +36,24 @@ def add_backup_commands(
     def backup(file: File) -> None:
         """Copy the store, as of one moment, to a new file. The server may be running."""
         url = store_url(settings := load())
-        with _new_file(file) as draft:
+        with _to_stdout(settings) if file == _STREAM else _new_file(file) as draft:
             if path := file_of(url):
                 _copy_sqlite(path, draft)
             else:
                 _run_postgres_tool("pg_dump", url, "--format=custom", f"--file={draft}")
         if settings.rows_url:
-            print("The backup lacks the rows at ROWS_URL. Copy that store now, too.")
+            notes = sys.stderr if file == _STREAM else sys.stdout
+            print("The backup lacks the rows at ROWS_URL. Copy that store now, too.", file=notes)
 
     @cli.command()
     def restore(file: File) -> None:
         """Fill an empty store from a backup, even PostgreSQL from SQLite. Stop the server first."""
-        url, path = store_url(settings := load()), settings.sqlite_file
+        settings = load()
+        with _from_stdin(settings) if file == _STREAM else nullcontext(file) as whole:
+            restore_from(whole, settings)
+
+    def restore_from(file: Path, settings: Settings) -> None:
+        url, path = store_url(settings), settings.sqlite_file
 
         def opened_copy(draft: Path) -> closing[Database]:
             _copy_sqlite(file, draft)
@@ -78,8 +89,60 @@ def _draft_of(path: Path) -> Iterator[Path]:
     _require_absent(path)
     if not path.parent.is_dir():
         raise InvalidInput(f"The folder {path.parent} does not exist.")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
-        yield Path(folder, path.name)
+    with _scratch_in(path.parent) as folder:
+        yield folder / path.name
+
+
+@contextmanager
+def _to_stdout(settings: ServerSettings) -> Iterator[Path]:
+    if sys.stdout.isatty():
+        raise InvalidInput("A terminal would garble the backup. Redirect it, and give `exec` -T.")
+    with _spool(settings) as draft:
+        yield draft
+        with draft.open("rb") as whole:
+            shutil.copyfileobj(whole, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+@contextmanager
+def _from_stdin(settings: ServerSettings) -> Iterator[Path]:
+    with _spool(settings) as draft:
+        with draft.open("wb") as copy:
+            shutil.copyfileobj(sys.stdin.buffer, copy)
+        yield draft
+
+
+@contextmanager
+def _spool(settings: ServerSettings) -> Iterator[Path]:
+    """In the one folder that a container can write to, and that is not its memory."""
+    settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _scratch_in(settings.state_dir) as folder:
+        yield folder / "piped-backup"
+
+
+@contextmanager
+def _scratch_in(parent: Path) -> Iterator[Path]:
+    """First removes those that killed commands have left, which nobody holds any more."""
+    for left in parent.glob(f"{_DRAFT_PREFIX}*"):
+        with suppress(sqlite3.OperationalError, OSError):
+            is_being_made = len([*left.iterdir()]) < 2 and time.time() - left.stat().st_mtime < 1
+            if not is_being_made:
+                with _holding(left):
+                    pass
+                shutil.rmtree(left)
+    with (
+        tempfile.TemporaryDirectory(dir=parent, prefix=_DRAFT_PREFIX) as folder,
+        _holding(Path(folder)),
+    ):
+        yield Path(folder)
+
+
+@contextmanager
+def _holding(folder: Path) -> Iterator[None]:
+    """SQLite's lock ends with its process, on every system."""
+    with closing(sqlite3.connect(folder / folder.name, timeout=0, isolation_level=None)) as lock:
+        lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
+        yield
 
 
 def _require_absent(path: Path) -> None:

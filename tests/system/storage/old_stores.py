@@ -42,5 +42,5 @@ def moved_to_postgres(root, postgres):
             command(after, "restore", backup, open_database=app.open_database)
         server.database.unlink()
         command(after, "restore", backup, open_database=app.open_database)
-        assert not list(server.folder.glob("*.db*")) + list(server.folder.glob(".draft*"))
+        assert not list(server.folder.glob("*.db*")) + list(server.folder.glob(".*draft*"))
     return servers
