@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
@@ -19,6 +18,18 @@ _PATIENCE_SECONDS = 60  # for another process's write
 _POSTGRES_CONNECTIONS = 10  # of one process; PostgreSQL allows 100 in all by default
 _TLS_MODES = "require", "verify-ca", "verify-full"
 _WRITER_LOCK = int.from_bytes(b"crypte")
+_POSTGRES_DISK_FULL = "53100"
+# Behind PgBouncer each transaction may get another session, so nothing is set for a session.
+_POSTGRES_SETTINGS = (
+    "SET LOCAL search_path TO DEFAULT; "  # pg_dump leaves it empty in a pooled session
+    f"SET LOCAL lock_timeout = '{_PATIENCE_SECONDS}s'; "
+    # A host that vanishes in mid-write must not keep the lock.
+    f"SET LOCAL idle_in_transaction_session_timeout = '{_PATIENCE_SECONDS}s'"
+)
+_DURABLE = (
+    "SELECT set_config('synchronous_commit', 'on', true) "
+    "WHERE current_setting('synchronous_commit') = 'off'"
+)
 
 
 @dataclass(frozen=True)
@@ -99,6 +110,7 @@ def _postgres(url: URL) -> Backend:
     try:
         engine = create_engine(
             url.set(query={"connect_timeout": "5", **url.query}),
+            connect_args={"prepare_threshold": None},  # a prepared statement is a session's too
             hide_parameters=True,
             isolation_level="READ COMMITTED",  # a writer must see what preceded its lock
             pool_size=_POSTGRES_CONNECTIONS,
@@ -107,18 +119,17 @@ def _postgres(url: URL) -> Backend:
         )
     except ImportError:
         raise missing_extra("PostgreSQL", "postgres") from None
-    event.listen(engine, "connect", _configure_postgres)
     return Backend(
         engine,
-        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-        f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})",
+        f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; {_POSTGRES_SETTINGS}",
+        f"{_POSTGRES_SETTINGS}; {_DURABLE}; SELECT pg_advisory_xact_lock({_WRITER_LOCK})",
     )
 
 
-def _configure_postgres(connection: Any, _record: object) -> None:
-    connection.execute(f"SET lock_timeout = '{_PATIENCE_SECONDS}s'")
-    # A host that vanishes in mid-write must not keep the lock.
-    connection.execute(f"SET idle_in_transaction_session_timeout = '{_PATIENCE_SECONDS}s'")
-    if connection.execute("SHOW synchronous_commit").fetchone() == ("off",):
-        connection.execute("SET synchronous_commit = on")
-    connection.commit()
+def is_out_of_space(cause: object) -> bool:
+    """SQLite reports a quota as a failed write."""
+    codes = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE
+    return (
+        getattr(cause, "sqlite_errorcode", None) in codes
+        or getattr(cause, "sqlstate", None) == _POSTGRES_DISK_FULL
+    )

@@ -1,10 +1,12 @@
 """A server's store: private, durable, migrated when it opens, and safe to share among processes."""
 
 import logging
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 from alembic import command
 from alembic.config import Config
@@ -12,11 +14,21 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Connection, MetaData, exc, func, insert, inspect, select
 
 from crypte_common.errors import Conflict, InvalidInput, Unavailable
-from crypte_common.server.backends import Backend, connect, file_of, store_url, title_of
+from crypte_common.server import disk_space
+from crypte_common.server.backends import (
+    Backend,
+    connect,
+    file_of,
+    is_out_of_space,
+    store_url,
+    title_of,
+)
 from crypte_common.server.settings import ServerSettings
 
 _SHARED_MIGRATIONS = Path(__file__).with_name("migrations")
 _ROWS_AT_ONCE = 16  # each may hold a block of megabytes
+_PASSING = exc.OperationalError, exc.TimeoutError, sqlite3.OperationalError
+_MAY_CREATE = select(func.has_schema_privilege(func.current_schema(), "CREATE"))
 _log = logging.getLogger("crypte.store")
 
 
@@ -24,7 +36,9 @@ class Database:
     def __init__(self, settings: ServerSettings, migrations: Path) -> None:
         self._url = url = store_url(settings)
         self._backend, self._migrations = connect(url), migrations
-        self._engine = self._backend.engine
+        self._engine, self._file, self._server = self._backend.engine, file_of(url), settings.server
+        self._write_failed = False
+        self.owes_erasure = True  # the last process may have died before its own
         self._writer = threading.Lock()  # queues writers fairly; SQLite would make them poll
         with _opening(url, self._backend) as connection:
             if not file_of(url) and settings.sqlite_file.exists() and _is_empty(connection):
@@ -33,11 +47,17 @@ class Database:
                     "Run `backup` without DATABASE_URL, move that file away, and run `restore`."
                 )
             self.tables = _migrate(connection, title_of(url), migrations).tables
+        if self._file:
+            try:
+                with self._engine.connect() as connection:
+                    disk_space.make_shrinkable(_driver_of(connection))
+            except sqlite3.OperationalError as error:
+                _log.warning("The store cannot shrink until a start with more room: %s", error)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """A transaction that sees one consistent state."""
-        with self._transaction(self._backend.begin_reading) as connection:
+        with self._transaction(writes=False) as connection:
             yield connection
 
     @contextmanager
@@ -46,19 +66,57 @@ class Database:
 
         So whatever it has checked stays true until it ends. It is then on disk.
         """
-        with self._writer, self._transaction(self._backend.begin_writing) as connection:
+        with self._writer, self._transaction(writes=True) as connection:
             yield connection
 
+    def require_room(self, incoming: int = 0) -> None:
+        """Refuse a query on a full disk, and `incoming` bytes that would eat into the reserve."""
+        if not (file := self._file):
+            return
+
+        def fits() -> bool:
+            # They pass through the log, and deleting takes a little log for every page.
+            needed = 2 * incoming + disk_space.log_bytes(file) + file.stat().st_size // 256
+            size = needed + disk_space.RESERVE if incoming else disk_space.FLOOR
+            return disk_space.has_room(file.parent, size)
+
+        if fits():
+            return
+        if incoming:
+            self.erase_deleted()
+        if not fits():
+            raise disk_space.disk_full(self._server)
+
+    def is_tight(self) -> bool:
+        return bool(self._file and disk_space.free_bytes(self._file.parent) < disk_space.TIGHT)
+
+    def probe(self) -> None:
+        """PostgreSQL shows a full disk only to a writer, so after a failed write it tries one."""
+        self.require_room()
+        with self.reading() as connection:
+            connection.execute(self.tables["tokens"].select().limit(1)).all()
+        if self._write_failed:
+            with self.writing() as connection:
+                connection.exec_driver_sql("CREATE TABLE trial AS SELECT 1 AS one")
+                connection.exec_driver_sql("DROP TABLE trial")
+            self._write_failed = False
+
     def erase_deleted(self) -> None:
-        """Empty SQLite's write-ahead log, which still holds copies of deleted rows."""
-        if file_of(self._url):
+        """Rid SQLite's files of deleted rows, and give their room back to the disk.
+
+        It never fails, since the deletion has taken effect. What it cannot do, it owes.
+        """
+        self.owes_erasure = False
+        if not self._file:
+            return
+        try:
             with self._engine.connect() as connection:
-                busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
-            if busy:
-                _log.warning(
-                    "A long reader keeps deleted rows in the write-ahead log, until the next "
-                    "erasure or a clean stop."
-                )
+                if disk_space.shrink(_driver_of(connection), self._file):
+                    return
+            _log.warning("A long reader keeps deleted rows in the write-ahead log for now.")
+        except (sqlite3.Error, exc.DBAPIError) as error:
+            _log.warning("Deleted rows stay in the store's files for now: %s", error)
+        self.owes_erasure = True
 
     def copy_to(self, url: URL) -> None:
         """Into an empty PostgreSQL database, in one transaction."""
@@ -77,16 +135,24 @@ class Database:
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
+    def _transaction(self, writes: bool) -> Iterator[Connection]:
+        backend = self._backend
         try:
             with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
+                if writes and self._file:
+                    disk_space.fit_to_disk(_driver_of(connection), self._file)
+                connection.exec_driver_sql(
+                    backend.begin_writing if writes else backend.begin_reading
+                )
                 yield connection
-        except (exc.DBAPIError, exc.TimeoutError) as error:
-            is_passing = isinstance(error, exc.OperationalError | exc.TimeoutError)
+        except (exc.DBAPIError, exc.TimeoutError, sqlite3.OperationalError) as error:
+            is_passing = isinstance(error, _PASSING)
             if not (is_passing or getattr(error, "connection_invalidated", False)):
                 raise
-            _log.error("The store failed: %s", getattr(error, "orig", error))
+            _log.error("The store failed: %s", cause := getattr(error, "orig", error))
+            if is_out_of_space(cause):
+                self._write_failed = self.owes_erasure = True  # its pages are still in the log
+                raise disk_space.disk_full(self._server) from None
             raise Unavailable("The server cannot use its store; its log has the cause.") from None
 
 
@@ -94,6 +160,10 @@ def require_empty(url: URL) -> None:
     with _opening(url, connect(url)) as connection:
         if not _is_empty(connection):
             raise Conflict(f"{title_of(url)} has tables already. Restore into an empty database.")
+
+
+def _driver_of(connection: Connection) -> sqlite3.Connection:
+    return cast(sqlite3.Connection, connection.connection.driver_connection)
 
 
 def _is_empty(connection: Connection) -> bool:
@@ -105,6 +175,13 @@ def _opening(url: URL, backend: Backend) -> Iterator[Connection]:
     try:
         with backend.engine.begin() as connection:
             connection.exec_driver_sql(backend.begin_writing)
+            if not file_of(url) and _is_empty(connection) and not connection.scalar(_MAY_CREATE):
+                raise InvalidInput(
+                    f"The role may not create tables in {title_of(url)}. It must own the database, "
+                    "since GRANT ALL on it is not enough from PostgreSQL 15 on. Run: "
+                    f'ALTER DATABASE "{url.database}" OWNER TO '
+                    f'"{connection.scalar(select(func.current_user()))}"'
+                )
             yield connection
     except exc.DatabaseError as error:
         raise InvalidInput(f"Cannot open the store {title_of(url)}: {error.orig}.") from None

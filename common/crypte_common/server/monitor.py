@@ -7,6 +7,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from http import HTTPMethod
 
 from prometheus_client import (
@@ -27,6 +28,7 @@ Chore = Callable[[], Awaitable[object]]
 
 SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 _PROBE_SECONDS = 3
+_PAUSE_SECONDS = 0.25
 _POLLED = ("/health", "/ready", "/metrics")
 _log = logging.getLogger("crypte.requests")
 
@@ -34,10 +36,15 @@ _log = logging.getLogger("crypte.requests")
 class Monitor:
     def __init__(self, database: Database) -> None:
         self.registry = registry = CollectorRegistry()
-        self.probes: dict[str, Chore] = {"store": lambda: asyncio.to_thread(_read, database)}
+        own_thread = ThreadPoolExecutor(1)  # scans may hold all of the shared ones
+        # A probe's `Unavailable` is shown to anyone, so it names no secret, address or dataset.
+        self.probes: dict[str, Chore] = {
+            "store": lambda: asyncio.wrap_future(own_thread.submit(database.probe))
+        }
         self.before_scrape: list[Chore] = []
         self.before_stop: list[Chore] = []
-        self._stopping, self._probing = False, asyncio.Lock()
+        self._stopping, self._probed_at = False, 0.0
+        self._round: asyncio.Task[str | None] | None = None
         ProcessCollector(registry=registry)
         self._requests = Counter(
             "crypte_requests", "HTTP requests.", ["method", "route", "status"], registry=registry
@@ -56,13 +63,23 @@ class Monitor:
     async def require_ready(self) -> None:
         if self._stopping:
             raise Unavailable("Not ready: the server is shutting down.")
-        async with self._probing:  # anyone may ask, so probes must not pile up on the CSP
-            for name, probe in self.probes.items():
-                try:
-                    await asyncio.wait_for(probe(), _PROBE_SECONDS)
-                except Exception as error:
-                    _log.warning("The check of the %s failed: %r", name, error)
-                    raise Unavailable(f"Not ready: the check of the {name} failed.") from None
+        # Anyone may ask, so callers share one round of probes, and rounds keep their distance.
+        if self._round is None or self._round.done():
+            self._round = asyncio.create_task(self._find_fault())
+        if fault := await asyncio.shield(self._round):
+            raise Unavailable(f"Not ready: {fault}")
+
+    async def _find_fault(self) -> str | None:
+        await asyncio.sleep(max(0, self._probed_at + _PAUSE_SECONDS - time.monotonic()))
+        self._probed_at = time.monotonic()
+        for name, probe in self.probes.items():
+            try:
+                await asyncio.wait_for(probe(), _PROBE_SECONDS)
+            except Exception as error:
+                _log.warning("The check of the %s failed: %r", name, error)
+                cause = f" {error}" if isinstance(error, Unavailable) else ""
+                return f"the check of the {name} failed.{cause}"
+        return None
 
     async def scrape(self) -> bytes:
         for refresh in self.before_scrape:
@@ -112,8 +129,3 @@ class Monitor:
                 "client": (scope.get("client") or [None])[0],
             }
             _log.info("request", extra=fields)
-
-
-def _read(database: Database) -> None:
-    with database.reading() as connection:
-        connection.execute(database.tables["tokens"].select().limit(1)).all()

@@ -4,6 +4,7 @@ Each object is encrypted under a key of its own, which stays in the database. So
 neither read nor alter a block, and whatever copies it keeps are useless once the key is deleted.
 """
 
+import errno
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -49,8 +50,8 @@ class Objects:
             self._files, self._root = url_to_fs(url)
         except (ImportError, ValueError) as error:
             raise InvalidInput(f"Cannot open ROWS_URL: {error}") from None
-        self._is_folder = isinstance(self._files, LocalFileSystem)
-        self.url: str = self._root if self._is_folder else url  # the same from any directory
+        self.folder = Path(self._root) if isinstance(self._files, LocalFileSystem) else None
+        self.url: str = self._root if self.folder else url  # the same from any directory
 
     def find(self, name: str) -> bytes | None:
         with suppress(FileNotFoundError):
@@ -58,7 +59,7 @@ class Objects:
         return None
 
     def write(self, name: str, data: bytes) -> None:
-        if self._is_folder:  # fsspec would not wait for the disk
+        if self.folder:  # fsspec would not wait for the disk
             (path := Path(self._path(name))).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.write_bytes(data)
             flush(path)
@@ -108,6 +109,8 @@ def _reaching_the_store() -> Iterator[None]:
         yield
     except Exception as error:  # each of fsspec's backends has errors of its own
         logging.getLogger("crypte.store").error("The row store failed: %r", error)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise Unavailable("The disk of the server's row store is full.") from None
         raise Unavailable("The server cannot use its row store; its log has the cause.") from None
 
 

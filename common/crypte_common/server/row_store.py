@@ -5,6 +5,7 @@ that nothing is ever removed which this database did not put there.
 """
 
 import asyncio
+import itertools
 import logging
 import secrets
 from collections.abc import Iterator, Sequence
@@ -15,10 +16,12 @@ from sqlalchemy import Connection, delete, exists, insert, select, update
 
 from crypte_common.errors import CrypteError, InvalidInput, Unavailable
 from crypte_common.server.database import Database
+from crypte_common.server.disk_space import RESERVE, TIGHT, disk_full, has_room
 from crypte_common.server.objects import MARKER, BlockRef, LostObject, objects_at
 from crypte_common.server.settings import ServerSettings
 
-_SWEEP_SECONDS = 3600
+_TURN_SECONDS = 10
+_TURNS_PER_SWEEP = 360
 _SWEEP_BATCH = 10_000
 _log = logging.getLogger("crypte.store")
 
@@ -33,24 +36,30 @@ class RowStore:
             for table in database.tables.values()
             if "object" in table.c
         ]
+        self._server = settings.server
         self._claim(settings.server)
 
     @contextmanager
     def putting(self, block: bytes, holder: str) -> Iterator[BlockRef]:
         """It stays only if it is attached. `holder` tells the operator what it is a part of."""
         if self._objects is None:
+            self._database.require_room(len(block))
             yield BlockRef(block)
             return
+        folder = self._objects.folder  # it may be on the database's disk
+        if folder and folder.is_dir() and not has_room(folder, len(block) + RESERVE):
+            raise disk_full(self._server)
         name, table = secrets.token_hex(16), self._table
         with self._database.writing() as connection:
             connection.execute(insert(table).values(name=name, holder=holder, until=_in(days=2)))
         try:
             yield self._objects.encrypt(name, block)
         finally:
-            with self._database.reading() as connection:
-                is_attached = connection.scalar(select(table.c.until).filter_by(name=name)) == ""
-            if not is_attached:
-                self._remove([name])
+            with suppress(Unavailable):  # the caller's outcome stands, and a sweep will follow
+                with self._database.reading() as connection:
+                    until = connection.scalar(select(table.c.until).filter_by(name=name))
+                if until != "":
+                    self._remove([name])
 
     def attach(self, writing: Connection, stored: BlockRef) -> None:
         """Call it in the transaction that writes the name into a table's column `object`."""
@@ -72,14 +81,20 @@ class RowStore:
             )
 
     def erase_deleted(self) -> None:
+        """It never fails, since the deletion has taken effect."""
+        with suppress(Unavailable):
+            self._sweep()  # first, since the database may need the room
         self._database.erase_deleted()
-        self._sweep()
+
+    def is_tight(self) -> bool:
+        folder = self._objects and self._objects.folder
+        return self._database.is_tight() or bool(folder and not has_room(folder, TIGHT))
 
     async def keep_sweeping(self) -> None:
-        while self._objects:
-            with suppress(Unavailable):
-                await asyncio.to_thread(self._sweep)
-            await asyncio.sleep(_SWEEP_SECONDS)
+        for turn in itertools.count():
+            if self._database.owes_erasure or (self._objects and turn % _TURNS_PER_SWEEP == 0):
+                await asyncio.to_thread(self.erase_deleted)
+            await asyncio.sleep(_TURN_SECONDS)
 
     def _sweep(self) -> None:
         unused = select(self._table.c.name).where(self._table.c.until < _in(), *self._is_unused)
@@ -109,6 +124,11 @@ class RowStore:
                 found = self._objects and self._objects.find(MARKER)
                 if self._objects and not (own or found):
                     self._objects.write(MARKER, found := (kind + secrets.token_hex(16)).encode())
+            except PermissionError as error:
+                raise InvalidInput(
+                    f"Cannot use ROWS_URL: {error}. The server must list, read, write and delete "
+                    "there. On S3, that is s3:ListBucket, GetObject, PutObject and DeleteObject."
+                ) from None
             except Exception as error:
                 raise InvalidInput(f"Cannot use ROWS_URL: {error}") from None
             marker = found.decode(errors="replace") if found else None
