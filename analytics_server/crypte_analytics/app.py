@@ -20,6 +20,7 @@ from crypte_analytics.metrics import Metrics
 from crypte_analytics.query.answering import Queries
 from crypte_analytics.services import Services
 from crypte_analytics.settings import Settings
+from crypte_analytics.store.staging import keep_dropping_abandoned
 from crypte_common.errors import InvalidInput
 from crypte_common.server.api import create_api
 from crypte_common.server.database import Database
@@ -53,6 +54,7 @@ def create_app(settings: Settings) -> FastAPI:
         chores.append(
             asyncio.create_task(queries.jobs.keep_stopping_revoked(passes.tokens.revoked))
         )
+        chores.append(asyncio.create_task(keep_dropping_abandoned(database, rows)))
         if settings.precompute:
             chores.append(asyncio.create_task(services.work_when_idle()))
         yield

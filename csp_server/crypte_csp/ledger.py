@@ -53,6 +53,7 @@ class LedgerStore:
         charge lacks its answer, and every later attempt gets this share and not its own.
         """
         data = share.to_bytes()
+        self._database.require_room()
         with self._database.writing() as connection:
             if (earlier := self._find(connection, order)) is not None:
                 return earlier

@@ -102,6 +102,7 @@ class AnswerStore:
     def keep_share(self, order: Order, request: str, started: datetime, share: Numbers) -> None:
         """Must be on disk before the CSP is asked to release, or a crash would waste the charge."""
         key = QueryKey(order.analyst, order.query_id)
+        self._database.require_room()  # for the answer too
         with self._database.writing() as connection:
             self._cancellations.require_none(connection, key, started)
             if (row := self._query(connection, key)) is None:

@@ -6,7 +6,7 @@ passed its check.
 
 from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select, true, update
@@ -31,7 +31,6 @@ from crypte_common.wire.datasets import (
     Upload,
 )
 
-_STAGING_LIFETIME = timedelta(days=1)
 _LISTED_OWNERS = 1000
 _COUNTING = "pending", "counted"
 _CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed"}
@@ -48,21 +47,19 @@ class UploadStore:
         self, info: DatasetInfo, owner: Principal, upload_id: str, position: int, part: Part
     ) -> None:
         check_part(info, part)
-        uploads = self._uploads
-        expired = (datetime.now(UTC) - _STAGING_LIFETIME).isoformat()
         with self._putting(info, upload_id, part) as planes, self._database.writing() as connection:
             dataset = self._totals.locked(connection, info)
-            abandoned = delete(uploads).filter_by(dataset_id=info.id, state="staging")
-            connection.execute(abandoned.where(uploads.c.received < expired))
             if self._claim(connection, info, owner, upload_id).state != "staging":
                 raise Conflict(f"The upload {upload_id!r} is complete, and takes no more parts.")
             _require_open(dataset)
             self._add_part(connection, info, upload_id, position, part, planes)
+            self._change(connection, info, upload_id, received=datetime.now(UTC).isoformat())
 
     def commit(
         self, info: DatasetInfo, owner: Principal, upload_id: str, upload: Upload
     ) -> StoredUpload:
         check_upload(info, upload)
+        self._database.require_room(len(upload.totals))
         content = digest(upload.canonical())
         with (
             self._putting(info, upload_id, upload.last_part) as planes,
@@ -111,7 +108,9 @@ class UploadStore:
         """Drop the staged parts of an upload that will not be completed."""
         own = {"dataset_id": info.id, "id": upload_id, "owner": owner.name, "state": "staging"}
         with self._database.writing() as connection:
-            connection.execute(delete(self._uploads).filter_by(**own))
+            dropped = connection.execute(delete(self._uploads).filter_by(**own)).rowcount
+        if dropped:
+            self._rows.erase_deleted()
 
     def withdraw(
         self, info: DatasetInfo, principal: Principal, upload_id: str, replaced_by: str | None
