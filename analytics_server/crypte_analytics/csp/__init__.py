@@ -65,8 +65,8 @@ class Csp:
         return TypeAdapter(list[DatasetInfo]).validate_json(await self._call("GET", "/v1/datasets"))
 
     async def probe(self) -> None:
-        """Fails unless the CSP is up, can read its store, and accepts the credential."""
-        await self._call("GET", "/v1/datasets")
+        """Fails unless the CSP is ready, and takes a WebSocket under the credential."""
+        await _on_any(self._ranked(), Replica.probe)
 
     async def ledger(self, name: str, after: int) -> Ledger:
         path = f"/v1/datasets/{name}/ledger?after={after}"

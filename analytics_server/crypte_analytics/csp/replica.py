@@ -1,6 +1,7 @@
 """One address of the CSP: HTTP requests to it, and a pool of WebSockets for the engine's rounds."""
 
 import json
+import logging
 import math
 import socket
 import time
@@ -28,6 +29,8 @@ from crypte_common.wire.transport import (
 )
 
 _KEEP_ALIVE_SECONDS = 60
+_REFUSED = "The CSP refuses the Analytics Server's credential."
+_log = logging.getLogger("crypte.csp")
 
 
 class Replica:
@@ -51,7 +54,7 @@ class Replica:
             raise self._unreachable(error) from None
         except (Unauthenticated, Forbidden):
             # Passed on as it is, this would read as a fault of the caller's own token.
-            raise Unavailable("The CSP refuses the Analytics Server's credential.") from None
+            raise Unavailable(_REFUSED) from None
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[OtExtension]:
@@ -77,6 +80,29 @@ class Replica:
                 raise self._unreachable(error) from None
             raise
         self._idle.append((websocket, ot))
+
+    async def probe(self) -> None:
+        """On a WebSocket of its own. Anyone may read its errors, so they name no address."""
+        try:
+            response = await self._http.get("/ready")
+        except httpx.TransportError as error:
+            _log.warning("%s", self._unreachable(error))
+            raise Unavailable("The CSP cannot be reached.") from None
+        if not response.is_success:
+            if response.headers.get("content-type") == PROBLEM_MEDIA_TYPE:
+                raise CrypteError.from_problem(response.json())
+            raise Unavailable(f"A proxy before the CSP replied {response.status_code}.")
+        require_same_protocol(response.headers.get(PROTOCOL_HEADER), "CSP")
+        try:
+            (await self._connect()).transport.abort()
+        except (WebSocketException, OSError) as error:
+            _log.warning("%s", self._unreachable(error))
+            if isinstance(error, InvalidStatus) and error.response.status_code == 401:
+                raise Unavailable(_REFUSED) from None
+            raise Unavailable(
+                "The CSP answers HTTP, but no WebSocket gets through. A proxy between the "
+                "servers must pass the headers Upgrade and Connection."
+            ) from None
 
     async def close(self) -> None:
         await self._http.aclose()
