@@ -1,7 +1,7 @@
 # One image for either server; docker-compose.yml gives the command and the settings.
 FROM python:3.11-slim AS build
 WORKDIR /source
-# `cluster` adds the extras dask and postgres.
+# `cluster` adds the extras dask, postgres and s3.
 ARG REQUIREMENTS=runtime
 COPY requirements/$REQUIREMENTS.txt requirements/
 RUN python -m venv /opt/crypte \

@@ -33,6 +33,6 @@ COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.
 	--no-annotate --custom-compile-command "make lock" $(LOCK)
 lock:
 	$(COMPILE) --output-file requirements/runtime.txt
-	$(COMPILE) --extra dask --extra postgres --constraint requirements/runtime.txt \
+	$(COMPILE) --extra dask --extra postgres --extra s3 --constraint requirements/runtime.txt \
 		--output-file requirements/cluster.txt
 	$(COMPILE) --extra dev --constraint requirements/cluster.txt --output-file requirements/dev.txt
