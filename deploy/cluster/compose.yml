@@ -98,7 +98,8 @@ services:
     environment: *cluster
     volumes: ["cluster:/cluster:ro", "analytics-rows:/rows:ro"]
     networks: [between, cluster]
-    healthcheck: {disable: true}
+    healthcheck: # it holds a connection (01) to the scheduler's port, 8786 in hexadecimal
+      test: [CMD, grep, -qs, ":2252 01 ", /proc/net/tcp, /proc/net/tcp6]
     depends_on: {scheduler: *healthy}
 
   analytics:

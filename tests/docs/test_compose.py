@@ -4,6 +4,7 @@ import socket
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -52,6 +53,23 @@ def test_a_service_is_confined(name):
     assert {mount.split(":")[1] for mount in service["volumes"]} - {"/socket"} <= set(owned)
 
 
+@pytest.mark.parametrize("name", SERVICES)
+def test_a_service_has_a_health_check_for_up_to_wait_on(name):
+    assert SERVICES[name]["healthcheck"]["test"][0] == "CMD"
+    assert "disable" not in SERVICES[name]["healthcheck"]
+
+
+def test_the_image_can_reach_s3():
+    assert "\ns3fs==" in (ROOT / "requirements" / "cluster.txt").read_text()
+
+
+def is_worker_healthy(scheduler_port):
+    written = urlsplit(SERVICES["worker"]["environment"]["CRYPTE_ANALYTICS_SCHEDULER"]).port
+    _, *command = SERVICES["worker"]["healthcheck"]["test"]
+    command = [word.replace(f"{written:04X}", f"{scheduler_port:04X}") for word in command]
+    return subprocess.run(command).returncode == 0
+
+
 @pytest.mark.slow
 def test_its_commands_answer_a_scan_over_tls(tmp_path, shared_database):
     """One of each: the other replicas and workers have the same commands and settings."""
@@ -86,8 +104,10 @@ def test_its_commands_answer_a_scan_over_tls(tmp_path, shared_database):
 
     with ExitStack() as stack:
         for stage in (("csp", "scheduler"), ("worker", "analytics")):
+            assert not is_worker_healthy(scheduler)
             processes = list(map(launch, stage))
             assert all("127.0.0.1" in process.stdout.readline() for process in processes)
+        assert is_worker_healthy(scheduler)
         tokens = [each.communicate()[0].strip() for each in (token("analytics"), token("csp"))]
         profile = crypte.Profile(
             analytics_url=f"https://127.0.0.1:{analytics}",

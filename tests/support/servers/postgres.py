@@ -7,11 +7,14 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 
 from crypte_common.server.tls import self_signed
+from tests.support.programs import installed
+from tests.support.waiting import eventually
 
 
 def installed_programs():
@@ -22,6 +25,16 @@ def installed_programs():
     return found and Path(found).resolve().parent
 
 
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Postgres:
     def __init__(self, programs, tls_name=None):
         self._programs, self._tls_name, self._numbers = programs, tls_name, itertools.count()
@@ -29,8 +42,7 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="crypte-postgres-"))
         self.certificate, self._key = self._folder / "tls.crt", self._folder / "tls.key"
         self.password = secrets.token_hex(16)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        self._port = _free_port()
 
     def __enter__(self):
         (self._folder / "password").write_text(self.password)
@@ -60,6 +72,26 @@ class Postgres:
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url(name)
+
+    @contextmanager
+    def pooled(self, sessions):
+        """PgBouncer in transaction mode. Gives a function like `new_database`."""
+        port, settings = _free_port(), self._folder / "pgbouncer.ini"
+        (self._folder / "users").write_text(f'"crypte" "{self.password}"\n')
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n"
+            f"default_pool_size = {sessions}\nserver_round_robin = 1\n"
+        )
+        command = [installed("pgbouncer"), "--quiet", settings]
+        with subprocess.Popen(command, cwd=self._folder, user=self._user) as bouncer:
+            try:
+                assert eventually(lambda: bouncer.poll() is not None or _is_listening(port))
+                assert bouncer.poll() is None
+                yield lambda: self.new_database().replace(f":{self._port}/", f":{port}/")
+            finally:
+                bouncer.kill()
 
     def _url(self, name):
         return f"postgresql://crypte:{self.password}@127.0.0.1:{self._port}/{name}"

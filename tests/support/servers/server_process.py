@@ -6,7 +6,7 @@ import resource
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from subprocess import PIPE
 
 import httpx
@@ -15,6 +15,7 @@ import psycopg
 from crypte_common.wire.tokens import new_token
 from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.support.cli import run_module
+from tests.support.servers.small_disk import SmallDisk
 from tests.support.waiting import PATIENCE
 
 
@@ -25,7 +26,7 @@ class ServerProcess:
         self.database, self._log = self.folder / f"{name}.db", root / f"{name}.log"
         self.secret_file, self.database_url = self.folder / "store.secret", database_url
         self.settings = {}
-        self.process = self.port = self.memory_cap = None
+        self.process = self.port = self.memory_cap = self.disk = None
         self._http = httpx.Client(trust_env=False, timeout=PATIENCE)
 
     def launch(self):
@@ -33,11 +34,38 @@ class ServerProcess:
         # Stray and temporary files land in the state folder, where they are searched too.
         self.folder.mkdir(mode=0o700, exist_ok=True)
         command = [sys.executable, "-P", "-m", f"crypte_{self.name}", "serve", "--attached"]
+        if self.disk:
+            command = [*self.disk.entrance, *command]
         place = {"cwd": self.folder, "env": os.environ | {"TMPDIR": str(self.folder)}}
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, **place)
         if self.memory_cap and hasattr(resource, "prlimit"):  # Linux
             resource.prlimit(self.process.pid, resource.RLIMIT_DATA, (self.memory_cap,) * 2)
+
+    def use_small_disk(self, megabytes):
+        """Before the first launch: a state folder that really runs out of room."""
+        self.disk = SmallDisk(self.folder, megabytes)
+
+    def fill_disk(self):
+        """Until `free_disk`. Without a small disk, a quota of 0 bytes, which a restart lifts."""
+        if self.disk:
+            self.disk.fill()
+        else:
+            self._limit_files(0)
+
+    def free_disk(self):
+        if self.disk:
+            self.disk.free()
+        else:
+            self._limit_files(resource.RLIM_INFINITY)
+
+    @contextmanager
+    def full_disk(self):
+        self.fill_disk()
+        try:
+            yield
+        finally:
+            self.free_disk()
 
     def configure(self):
         """Whether the server came up."""
@@ -81,6 +109,8 @@ class ServerProcess:
     def close(self):
         self.kill()
         self._http.close()
+        if self.disk:
+            self.disk.close()
 
     def request(self, method, path, *, token, headers=(), **options):
         """Plain HTTP, past the relays."""
@@ -98,6 +128,8 @@ class ServerProcess:
         if self.database_url:
             with psycopg.connect(self.database_url) as database:
                 return database.execute(query.replace("?", "%s"), parameters).fetchall()
+        if self.disk:
+            return self.disk.execute(self._uri, query, parameters)
         with closing(self._open_database()) as database:
             return database.execute(query, parameters).fetchall()
 
@@ -120,5 +152,15 @@ class ServerProcess:
             "operator_token": self.token,
         } | self.settings
 
+    def _limit_files(self, size):
+        """It stops the log too, and no write to PostgreSQL."""
+        if self.process.poll() is None:
+            limits = size, resource.RLIM_INFINITY
+            resource.prlimit(self.process.pid, resource.RLIMIT_FSIZE, limits)
+
+    @property
+    def _uri(self):
+        return f"{self.database.as_uri()}?mode=ro"
+
     def _open_database(self):
-        return sqlite3.connect(f"{self.database.as_uri()}?mode=ro", uri=True)
+        return sqlite3.connect(self._uri, uri=True)
