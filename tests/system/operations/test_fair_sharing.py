@@ -28,8 +28,8 @@ def is_cache(message):
 
 
 @pytest.fixture(scope="module")
-def grid(shared_servers):
-    dataset = shared_servers.new_dataset(GRID, ROWS)
+def grid(capped_servers):
+    dataset = capped_servers.new_dataset(GRID, ROWS)
     dataset.count().explain(epsilon=1)
     return dataset
 
