@@ -50,16 +50,18 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        chores = list(map(asyncio.create_task, (passes.keep_publishing(), rows.keep_sweeping())))
-        chores.append(
-            asyncio.create_task(queries.jobs.keep_stopping_revoked(passes.tokens.revoked))
-        )
-        chores.append(asyncio.create_task(keep_dropping_abandoned(database, rows)))
+        chores = [
+            passes.keep_publishing(),
+            rows.keep_sweeping(),
+            keep_dropping_abandoned(database, rows),
+            queries.jobs.keep_stopping_revoked(passes.tokens.revoked),
+        ]
         if settings.precompute:
-            chores.append(asyncio.create_task(services.work_when_idle()))
+            chores.append(services.work_when_idle())
+        tasks = list(map(asyncio.create_task, chores))
         yield
-        for chore in chores:
-            chore.cancel()
+        for task in tasks:
+            task.cancel()
         await csp.close()
         database.close()
 

@@ -35,7 +35,8 @@ def dataset(one_block):
     one_block.count().explain(epsilon=1)  # has the uploads checked, which is a scan of its own
     yield one_block
     for upload in one_block.uploads()[1:]:
-        one_block.withdraw(upload)
+        if upload.state != "withdrawn":
+            one_block.withdraw(upload)
     one_block.clear_cache()
 
 
@@ -114,7 +115,7 @@ def test_a_withdrawal_costs_a_scan_only_its_own_block(servers, dataset, scan_hel
     spent = dataset.budget().spent
     with servers.analytics_to_csp.recording() as messages:
         with scan_held_at(starts_block, nth):
-            dataset.upload(people(50), replace=dataset.uploads()[-1].id)
+            dataset.upload(people(50), replace=dataset.uploads()[-1])
         expected = FULL_BLOCK + 50, matches(FULL_BLOCK) + matches(50)
         assert counted(call("GET", wait=PATIENCE)) == expected
     assert rows_named(messages).count(FULL_BLOCK) == 1

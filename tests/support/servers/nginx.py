@@ -1,11 +1,10 @@
 """A throwaway nginx on loopback, with the limits that it has by default."""
 
-import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.programs import lacking
+from tests.support.programs import installed
 from tests.support.waiting import PATIENCE, eventually
 
 _MAIN = """
@@ -28,9 +27,7 @@ http {
 @contextmanager
 def running_nginx(folder, site):
     """`site` is a server block that listens on ADDRESS. Gives the port that it got."""
-    # Debian keeps it off an ordinary user's PATH.
-    if not (program := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
-        lacking("nginx")
+    program = installed("nginx")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     (folder / "nginx.conf").write_text(_MAIN)

@@ -82,6 +82,7 @@ def test_operators_see_and_cancel_every_job_and_analysts_their_own(servers, grid
     own = servers.connect(greedy.token)
     with stalled(servers, is_cache):
         ids = [reply.json()["id"] for reply in start_caches(servers, grid, greedy.token, 3)]
+        assert eventually(lambda: all(job.dataset for job in servers.client.jobs()))
         seen = [(job.id, job.kind, job.analyst, job.dataset) for job in servers.client.jobs()]
         assert seen == [(each, "cache", greedy.name, grid.name) for each in ids]
         assert [job.id for job in own.jobs()] == ids
