@@ -35,7 +35,7 @@ def dataset(one_block):
     one_block.count().explain(epsilon=1)  # has the uploads checked, which is a scan of its own
     yield one_block
     for upload in one_block.uploads()[1:]:
-        if upload.state != "withdrawn":
+        if not upload.withdrawn:
             one_block.withdraw(upload)
     one_block.clear_cache()
 
