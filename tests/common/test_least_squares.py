@@ -1,4 +1,5 @@
 import math
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -60,6 +61,35 @@ def test_nonnegative_tables_are_the_nearest_that_keep_the_total(sets):
     make_nonnegative(tables)
     assert flat(tables).min() >= 0
     assert flat(tables) == pytest.approx(design @ best, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("nonnegative", [False, True])
+def test_tables_with_very_many_common_margins_are_fitted_alike(seed, nonnegative):
+    random, sizes = np.random.default_rng(seed), (2, 3, 1, 2, 2, 4, 2)
+    axes = [SlotAxis(tuple(range(size)), f"c{i}", ()) for i, size in enumerate(sizes)]
+    cells, tables, rows = np.eye(192).reshape(*sizes, 192), [], []
+    for kept in [*combinations(range(7), 6), (1, 5), (), tuple(range(7))]:
+        order = random.permutation(kept).astype(int).tolist()
+        rows.append(np.einsum(cells, list(range(8)), [*order, 7]).reshape(-1, 192))
+        shape = (1 if nonnegative else 3, *(sizes[i] for i in order))
+        noisy = random.normal(200 / len(rows[-1]), 3, shape)
+        tables.append(NoisyTable(tuple(axes[i] for i in order), noisy, random.uniform(1, 9)))
+
+    def versions():
+        return np.hstack([table.cells.reshape(len(table.cells), -1) for table in tables]).T
+
+    weights = np.concatenate([np.full(t.cells[0].size, t.variance**-0.5) for t in tables])[:, None]
+    design, measured = np.vstack(rows), versions() * weights
+    best = np.linalg.lstsq(design * weights, measured)[0]
+    reconcile(tables)
+    assert versions() == pytest.approx(design @ best, abs=1e-9)
+    if nonnegative:
+        system = np.vstack([design * weights, np.full(192, 1e5)])
+        nearest = optimize.nnls(system, np.append(measured, 1e5 * best.sum()))[0]
+        make_nonnegative(tables)
+        assert versions().min() >= 0
+        assert versions().ravel() == pytest.approx(design @ nearest, abs=0.02)
 
 
 def test_isotonic_agrees_with_scipy():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
+from crypte_common.abandonment import checkpoint
 from crypte_common.query.conditions import (
     ALWAYS,
     Comparator,
@@ -49,6 +50,7 @@ def condition(node: exp.Expr, name: Namer, on_results: bool = False) -> Conditio
     def inner(term: exp.Expr) -> Condition:
         return condition(term, name, on_results)
 
+    checkpoint()
     match node := bare(node):
         case exp.And():
             return all_of(*map(inner, node.flatten(unnest=False)))

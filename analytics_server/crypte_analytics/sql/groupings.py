@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from crypte_analytics.sql.conditions import CONDITIONS, Namer, branches, condition, required
 from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
+from crypte_common.abandonment import checkpoint
 from crypte_common.errors import LimitExceeded
 from crypte_common.query.conditions import Compare, Constant, In, IsNull
 from crypte_common.query.matching import is_number
@@ -18,6 +19,7 @@ from crypte_common.schema import Schema
 from crypte_common.schema.columns import WideColumn
 
 Exact = int | Fraction
+Formula = Callable[[Exact], Exact]
 
 _WIDE_BANDS = 128
 _MOST_NODES = 40
@@ -66,9 +68,10 @@ def grouping(node: exp.Expr, name: str, column: Namer, schema: Schema) -> Groupi
         return _wide_bands(node, name, source, declared)
     if not is_number(declared.declared[0]):
         refuse(node, f"{source!r} holds no numbers")
+    formula = _formula(node)
     members: dict[Constant, list[Constant]] = {}
     for value in sorted(map(int, declared.declared)):
-        members.setdefault(_result(node, value), []).append(value)
+        members.setdefault(_result(node, formula, value), []).append(value)
     cases = tuple(Case(when=In(column=source, values=tuple(v)), then=k) for k, v in members.items())
     return Cases(name=name, cases=cases)
 
@@ -90,45 +93,58 @@ def _wide_bands(node: exp.Expr, name: str, source: str, column: WideColumn) -> C
     lowest, highest = (math.floor(Fraction(bound) / width) for bound in column.bounds)
     if highest - lowest >= _WIDE_BANDS:
         raise LimitExceeded(f"A wide number can be cut into at most {_WIDE_BANDS} bands.")
+    formula = _formula(node)
     cases = [
         Case(
             when=Compare(column=source, op="<", value=float((band + 1) * width)),
-            then=_result(node, band * width),
+            then=_result(node, formula, band * width),
         )
         for band in range(lowest, highest)
     ]
     null = Case(when=IsNull(column=source), then=None)
-    return Cases(name=name, cases=(null, *cases), otherwise=_result(node, highest * width))
+    return Cases(name=name, cases=(null, *cases), otherwise=_result(node, formula, highest * width))
 
 
 def _label(node: exp.Expr) -> Constant | None:
     return None if isinstance(bare(node), exp.Null) else required(node)
 
 
-def _result(node: exp.Expr, value: Exact) -> int | float:
+def _result(node: exp.Expr, formula: Formula, value: Exact) -> int | float:
+    checkpoint()
     try:
-        result = _evaluate(node, value)
+        result = formula(value)
     except ZeroDivisionError:
         refuse(node, "it divides by zero")
     return int(result) if result % 1 == 0 else float(result)
 
 
-def _evaluate(node: exp.Expr, value: Exact) -> Exact:
-    result: Exact
-    match node := bare(node):
+def _formula(node: exp.Expr) -> Formula:
+    """The tree is read once, and not for each value."""
+    unchecked = _operation(node := bare(node))
+
+    def checked(value: Exact) -> Exact:
+        top, bottom = (result := unchecked(value)).as_integer_ratio()
+        if bottom >= _LARGEST or abs(top) >= _LARGEST * bottom:
+            refuse(node, "its numbers are too large or too fine")
+        return result
+
+    return checked
+
+
+def _operation(node: exp.Expr) -> Formula:
+    match node:
         case exp.Column():
             # Whoever writes FLOOR or CEIL means the division below it to be real.
-            result = Fraction(value) if node.find_ancestor(exp.Floor, exp.Ceil) else value
+            return Fraction if node.find_ancestor(exp.Floor, exp.Ceil) else lambda value: value
         case exp.Literal() if is_number(number := constant(node)):
-            result = number if type(number) is int else Fraction(str(number))
+            exact = number if type(number) is int else Fraction(str(number))
+            return lambda _: exact
         case _ if type(node) in _UNARY:
             allow_only(node, "this")
-            result = _UNARY[type(node)](_evaluate(node.this, value))
+            unary, inner = _UNARY[type(node)], _formula(node.this)
+            return lambda value: unary(inner(value))
         case _ if type(node) in _BINARY:
-            sides = (_evaluate(side, value) for side in (node.this, node.expression))
-            result = _BINARY[type(node)](*sides)
-        case _:
-            refuse(node, _HOW)
-    if max(result, -result, result.denominator) >= _LARGEST:
-        refuse(node, "its numbers are too large or too fine")
-    return result
+            binary = _BINARY[type(node)]
+            left, right = _formula(node.this), _formula(node.expression)
+            return lambda value: binary(left(value), right(value))
+    refuse(node, _HOW)

@@ -8,6 +8,8 @@ from crypte_analytics.sql.aggregates import aggregate
 from crypte_analytics.sql.conditions import condition
 from crypte_analytics.sql.groupings import grouping
 from crypte_analytics.sql.syntax import allow_only, bare, constant, quote, refuse, whole_number
+from crypte_common import limits
+from crypte_common.abandonment import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.query.conditions import ALWAYS, Condition
 from crypte_common.query.plan import Grouping, Ordering, Output, name_of
@@ -22,6 +24,7 @@ from crypte_common.query.terms import (
     Term,
     Total,
     default_name,
+    each_term,
 )
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import fold
@@ -43,9 +46,16 @@ class Select:
         self._columns = {fold(name): column for name, column in columns.items()}
         self._written = {fold(name): name for name in columns}
         self._keys: dict[str, Grouping] = {}  # by the spelling of its expression
+        self._key_sizes: set[int] = set()
         self.outputs: list[Output] = []
-        self.rollup = 0
+        self.rollup = self._depth = 0
 
+        order = select.args.get("order")
+        orderings = order.expressions if order else ()
+        if max(len(select.expressions), len(orderings)) > limits.COLUMNS:
+            raise InvalidInput(f"A query may have at most {limits.COLUMNS} outputs or orderings.")
+        self._aliased = {fold(item.alias): item.unalias() for item in select.expressions[::-1]}
+        self._aliased.pop("", None)
         self.where: Condition = ALWAYS
         if where := select.args.get("where"):
             self.where = condition(where.this, self.column)
@@ -61,8 +71,7 @@ class Select:
         self.having: Condition = ALWAYS
         if having := select.args.get("having"):
             self.having = condition(having.this, self._output, on_results=True)
-        order = select.args.get("order")
-        self.order_by = tuple(map(self._ordering, order.expressions if order else ()))
+        self.order_by = tuple(map(self._ordering, orderings))
 
     def column(self, node: exp.Expr) -> str:
         if not isinstance(node := bare(node), exp.Column):
@@ -85,13 +94,23 @@ class Select:
             nodes += rolled
         if not nodes or (group.find(exp.Rollup) and not self.rollup):
             refuse(group, "name what to group by, with one ROLLUP at most, at the end")
+        too_many = InvalidInput(f"A query may have at most {limits.GROUPINGS} groupings.")
+        if len(nodes) > limits.COLUMNS:
+            raise too_many
+        # A position or an alias can name one long expression many times.
+        spellings: dict[int, str] = {}
         for node in map(self._selected, nodes):
+            if id(node) not in spellings:
+                spellings[id(node)] = self._spelling(node)
+            if (spelling := spellings[id(node)]) in self._keys:
+                if self.rollup:
+                    refuse(group, "a rollup names a grouping twice")
+                continue
+            if len(self._keys) == limits.GROUPINGS:
+                raise too_many
             name = f"group {len(self._keys) + 1}"
-            if self.rollup and self._spelling(node) in self._keys:
-                refuse(group, "a rollup names a grouping twice")
-            self._keys.setdefault(
-                self._spelling(node), grouping(node, name, self.column, self._schema)
-            )
+            self._keys[spelling] = grouping(node, name, self.column, self._schema)
+            self._key_sizes.add(_size(bare(node)))
 
     def _selected(self, node: exp.Expr) -> exp.Expr:
         """The expression behind a position or an alias. A column of that name comes first."""
@@ -101,13 +120,13 @@ class Select:
                 raise InvalidInput(f"The select list has no position {position}.")
             return items[position - 1].unalias()
         name = _plain_name(node)
-        aliased = (item.unalias() for item in items if item.alias and fold(item.alias) == name)
-        return node if name in self._columns else next(aliased, node)
+        return node if name in self._columns else self._aliased.get(name or "", node)
 
     def _spelling(self, node: exp.Expr) -> str:
         """The same for two expressions that differ only in how they name their columns."""
 
         def normal(part: exp.Expr) -> exp.Expr:
+            checkpoint()
             known = isinstance(part, exp.Column) and fold(part.table or self._table) == self._table
             if known and fold(part.name) in self._columns:
                 return exp.column(self.column(part), quoted=True)
@@ -116,8 +135,17 @@ class Select:
         return bare(node).transform(normal).sql(comments=False)
 
     def _term(self, node: exp.Expr) -> Term:
-        node = bare(node)
-        if not node.find(exp.AggFunc) and (key := self._keys.get(self._spelling(node))):
+        checkpoint()
+        self._depth += 1
+        if self._depth > 2 * limits.NESTING:  # the plan checks the limit itself
+            raise RecursionError
+        term = self._read_term(bare(node))
+        self._depth -= 1
+        return term
+
+    def _read_term(self, node: exp.Expr) -> Term:
+        may_be_key = self._keys and not node.find(exp.AggFunc) and _size(node) in self._key_sizes
+        if may_be_key and (key := self._keys.get(self._spelling(node))):
             return Key(name=name_of(key))
         match node:
             case exp.Star() | exp.Column(this=exp.Star()):
@@ -179,19 +207,24 @@ class Select:
 
     def _ordering(self, ordered: exp.Ordered) -> Ordering:
         node = ordered.this
-        name = self._shown(node) or self._output(
-            node if whole_number(node) is None else self._selected(node)
-        )
+        if (position := whole_number(node)) is not None:
+            self._selected(node)  # refuses a position that the list lacks
+            name = self._holding(self.outputs[position - 1].term)
+        else:
+            name = self._shown(node) or self._output(node)
         return Ordering(output=name, **_direction(ordered))
 
     def _shown(self, node: exp.Expr) -> str | None:
         """The output of the select list that a bare name refers to."""
         names = (output.name for output in self.outputs if not output.hidden)
-        return next((name for name in names if fold(name) == _plain_name(node)), None)
+        wanted = _plain_name(node)
+        return next((name for name in names if fold(name) == wanted), None)
 
     def _output(self, node: exp.Expr) -> str:
-        """The output that holds an expression, added as a hidden one if there is none."""
-        term = self._term(node)
+        return self._holding(self._term(node))
+
+    def _holding(self, term: Term) -> str:
+        """The output that holds a term, added as a hidden one if there is none."""
         for output in self.outputs:
             if output.term == term:
                 return output.name
@@ -199,11 +232,12 @@ class Select:
 
     def _add(self, term: Term, name: str, hidden: bool) -> str:
         self.outputs.append(Output(name=name, term=term, hidden=hidden))
+        # An alias stands for a whole term, so each output could double the one before.
+        list(each_term(*(output.term for output in self.outputs)))
         return name
 
     def _unused_name(self, term: Term, written: str | None = None) -> str:
-        taken = {fold(item.alias) for item in self._select.expressions}
-        taken |= {fold(output.name) for output in self.outputs}
+        taken = self._aliased.keys() | {fold(output.name) for output in self.outputs}
         if not isinstance(term, Key):
             taken |= {fold(name_of(key)) for key in self.by}
         name = stem = written or default_name(term)
@@ -211,6 +245,11 @@ class Select:
         while fold(name) in taken:
             name = f"{stem}_{(suffix := suffix + 1)}"
         return name
+
+
+def _size(node: exp.Expr) -> int:
+    """The same for two expressions of one spelling, and far cheaper to find."""
+    return sum(isinstance(part, exp.Column | exp.Literal) for part in node.walk())
 
 
 def _plain_name(node: exp.Expr) -> str | None:

@@ -3,14 +3,16 @@
 import math
 from typing import NoReturn
 
-import sqlglot
-from sqlglot import exp
+from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, TokenError
+from sqlglot.parsers.base import BaseParser
 
-from crypte_common.errors import InvalidInput
+from crypte_common.abandonment import checkpoint
+from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.query.conditions import Constant
 
 _QUOTE_LENGTH = 80
+_STEPS_PER_TOKEN, _SPARE_STEPS = 8, 10_000
 _CLAUSES = {
     "distinct": "SELECT DISTINCT",
     "group": "GROUP BY",
@@ -23,9 +25,26 @@ _CLAUSES = {
 }
 
 
+class _Parser(BaseParser):
+    """sqlglot backtracks, which takes exponential time on some nestings, such as many JOINs."""
+
+    steps_left = 0
+
+    def _advance(self, times: int = 1) -> None:
+        checkpoint()
+        self.steps_left -= 1
+        if self.steps_left < 0:
+            raise LimitExceeded("The SQL is too involved to read. Write it with less nesting.")
+        super()._advance(times)
+
+
 def parse(sql: str) -> exp.Select:
     try:
-        parsed = [each for each in sqlglot.parse(sql) if not isinstance(each, exp.Semicolon | None)]
+        parser, tokens = _Parser(), Dialect().tokenize(sql)
+        parser.steps_left = _SPARE_STEPS + _STEPS_PER_TOKEN * len(tokens)
+        parsed = [
+            each for each in parser.parse(tokens, sql) if not isinstance(each, exp.Semicolon | None)
+        ]
     except ParseError as error:
         fault = error.errors[0] if error.errors else {}
         if "recursion depth" in fault.get("description", ""):

@@ -5,11 +5,14 @@ confidence interval.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.errors import LimitExceeded
 from crypte_common.estimation.laws import Law
 from crypte_common.estimation.reconcile import (
@@ -25,6 +28,7 @@ from crypte_common.planner.physical import PhysicalPlan
 
 _MOST_SIMULATIONS = 4000
 _SIMULATED_CELLS = (2**21, 2**23)  # as a rule, and at the most
+_SIMULATED_VALUES = (2**26, 2**28)  # the same, for all that the formulas work out from them
 
 
 class Estimates:
@@ -44,16 +48,28 @@ class Estimates:
         self._random = np.random.default_rng(0)  # the same answer always gets the same intervals
         self._families: dict[Measure, dict[Tally, NoisyTable]] = {}
         self._versions: dict[Measure, Cells] = {}
+        self._margins: dict[Tally, Cells] = {}
 
-    @property
+    @cached_property
     def simulations(self) -> int:
         """Fewer make an interval's ends vary more, but do not lower its coverage."""
         if self.confidence is None:
             return 0
         fewest = math.ceil(4 / (1 - self.confidence))
-        if fewest * self._cells > _SIMULATED_CELLS[1]:
+        values = sum(binding.worked_values for binding in self.physical.bindings.values())
+        if fewest * self._cells > _SIMULATED_CELLS[1] or fewest * values > _SIMULATED_VALUES[1]:
             raise LimitExceeded("For a formula over so many cells, ask for a lower confidence.")
-        return max(fewest, min(_MOST_SIMULATIONS, _SIMULATED_CELLS[0] // self._cells))
+        affordable = min(_SIMULATED_CELLS[0] // self._cells, _SIMULATED_VALUES[0] // values)
+        return max(fewest, min(_MOST_SIMULATIONS, affordable))
+
+    @property
+    def simulated(self) -> list[Measure]:
+        """So far, in the order in which their noise was drawn."""
+        return list(self._versions)
+
+    def simulate(self, measures: Iterable[Measure]) -> None:
+        for measure in measures:
+            self._with_simulations(measure)
 
     def untouched(self, measure: Tally | BoundCountGroups) -> tuple[NDArray[np.int64], Law] | None:
         """The measurement itself and its noise, if nothing else bears on it."""
@@ -68,6 +84,11 @@ class Estimates:
         """Along the first dimension: the estimate, and then each simulated truth."""
         if isinstance(measure, BoundCountGroups):
             return self._with_simulations(measure)
+        if measure not in self._margins:
+            self._margins[measure] = self._margin(measure)
+        return self._margins[measure]
+
+    def _margin(self, measure: Tally) -> Cells:
         relatives = self._relatives(measure)
         if relatives[0] not in self._families:
             self._families[relatives[0]] = self._fit(relatives)
@@ -82,6 +103,7 @@ class Estimates:
         return [t for t in self.measured if isinstance(t, Tally) and same_family(t, tally)]
 
     def _with_simulations(self, measure: Measure) -> Cells:
+        checkpoint()
         if measure not in self._versions:
             values = self.measured[measure]
             noise = self._laws[measure].simulate(self._random, (self.simulations, *values.shape))

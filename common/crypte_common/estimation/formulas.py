@@ -1,15 +1,18 @@
 """The value of each output of a plan, for the groups of one level of its rollup."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
 import numpy as np
+from numpy.typing import NDArray
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation import statistics
 from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.laws import Law
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.axes import ranks_of
@@ -52,6 +55,7 @@ class Series:
 def sorted_rows(
     rows: Sequence[int], ranks: Sequence[Label], descending: bool, nulls_first: bool
 ) -> list[int]:
+    checkpoint()
     known = {row: rank for row in rows if (rank := ranks[row]) is not None}
     ordered = sorted(known, key=known.__getitem__, reverse=descending)
     nulls = [row for row in rows if row not in known]
@@ -65,12 +69,25 @@ class Level:
         self._shape = tuple(axis.size for axis in axes)
 
     def series(self, term: Term) -> Series:
+        checkpoint()
         if isinstance(term, Key):
             return Series(*self._key(term.name), [])
         if (direct := self._as_measured(term)) is not None:
             return direct
         with np.errstate(all="ignore"):
             return series_of(self._value(term), self._estimates.confidence)
+
+    def widest_error(self, term: Term) -> float:
+        """Half the width of the widest interval of `series`, without listing its rows."""
+        confidence = self._estimates.confidence
+        assert confidence
+        if alone := self._measured_alone(term):
+            _, law, in_units = alone
+            return float(in_units(law.half_width(confidence)))
+        with np.errstate(all="ignore"):
+            found = self._value(term)
+            low, high = _ends(found, *found.interval(confidence))
+            return float(np.where(np.isfinite(high - low), high - low, math.inf).max()) / 2
 
     def _key(self, name: str) -> tuple[list[Label], list[Label]]:
         plan = self._binding.plan
@@ -81,8 +98,10 @@ class Level:
         positions = np.unravel_index(self._groups, self._shape)[index].tolist()
         return [axis.labels[each] for each in positions], [ranks[each] for each in positions]
 
-    def _as_measured(self, term: Term) -> Series | None:
-        """A count or sum that was measured alone keeps every digit, and has an exact interval."""
+    def _measured_alone(
+        self, term: Term
+    ) -> tuple[NDArray[np.int64], Law, Callable[[int], float]] | None:
+        """Its steps, their noise, and the way from steps to units."""
         measure: Tally | BoundCountGroups
         if isinstance(term, CountGroups):
             measure = self._binding.groups_within(term, self._axes)
@@ -95,16 +114,23 @@ class Level:
         if (untouched := self._estimates.untouched(measure)) is None:
             return None
         summand = measure.summand if isinstance(measure, Tally) else None
-        in_units = summand.in_units if summand else int
-        steps, confidence = untouched[0].ravel().tolist(), self._estimates.confidence
+        return *untouched, summand.in_units if summand else int
+
+    def _as_measured(self, term: Term) -> Series | None:
+        """A count or sum that was measured alone keeps every digit, and has an exact interval."""
+        if (alone := self._measured_alone(term)) is None:
+            return None
+        measured, law, in_units = alone
+        steps, confidence = measured.ravel().tolist(), self._estimates.confidence
         values: list[Label] = list(map(in_units, steps))
         if confidence is None:
             return Series(values, values, [])
-        width = untouched[1].half_width(confidence)
+        width = law.half_width(confidence)
         ends = [(in_units(x - width), in_units(x + width), 0 < width >= abs(x)) for x in steps]
         return Series(values, values, list(ends))
 
     def _value(self, term: Term) -> Uncertain:
+        checkpoint()
         match term:
             case Count() | Share() | Moment() | Quantile():
                 return self._aggregate(term)
@@ -124,6 +150,7 @@ class Level:
                 return self._certain([term.value])
             case Arithmetic():
                 left, right = self._value(term.left), self._value(term.right)
+                checkpoint()
                 return left.combined(term.op, right, self._estimates.confidence)
             case Absolute():
                 return self._value(term.term).absolute(self._estimates.confidence)
@@ -207,6 +234,7 @@ def series_of(found: Uncertain, confidence: float | None) -> Series:
 
 def _numbers(values: Cells, whole: bool) -> list[Label]:
     """Reconciled counts can be fractions; they are shown to six places."""
+    checkpoint()
     listed = (values.round(6) if whole else values).tolist()
     return [
         None if not math.isfinite(x) else int(x) if whole and x.is_integer() else x for x in listed
@@ -219,6 +247,9 @@ def _intervals(found: Uncertain, low: Cells, high: Cells) -> list[Interval]:
     swamped = np.isnan(found.point) | (width > 0) & (
         (width >= 2 * np.abs(found.point)) | (2 * width >= possible)
     )
-    ends = (np.floor(low.round(6)), np.ceil(high.round(6))) if found.whole else (low, high)
-    lows, highs = (_numbers(end, found.whole) for end in ends)
+    lows, highs = (_numbers(end, found.whole) for end in _ends(found, low, high))
     return list(zip(lows, highs, swamped.tolist(), strict=True))
+
+
+def _ends(found: Uncertain, low: Cells, high: Cells) -> tuple[Cells, Cells]:
+    return (np.floor(low.round(6)), np.ceil(high.round(6))) if found.whole else (low, high)

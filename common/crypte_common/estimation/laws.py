@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.planner.physical import NOISE_TAIL
 
 
@@ -28,6 +29,7 @@ class Law:
             return random.normal(0, self.scale * math.sqrt(self.draws), shape).round()
         noise = np.zeros(shape)
         for sign in (1, -1) * self.draws:
+            checkpoint()
             noise += sign * np.floor(random.standard_exponential(shape) * self.scale)
         return noise
 

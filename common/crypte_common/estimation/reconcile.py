@@ -3,19 +3,24 @@
 Margins are settled from the coarsest up: each becomes the inverse-variance mean of the tables that
 have it, and each table spreads its difference evenly (Qardaji, Yang and Li, "PriView", SIGMOD
 2014). For a tree of tables this is the consistency of Hay, Rastogi, Miklau and Suciu (VLDB 2010).
+
+Common margins can be exponentially many, so beyond a few the same fit is found from `contrasts`.
+The two differ in the last bit, which decides how a half is rounded: rollups and trees are settled
+by margins, so that a stored answer keeps its whole numbers.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from crypte_common.abandonment import checkpoint
+from crypte_common.estimation.contrasts import Cells as Cells
+from crypte_common.estimation.contrasts import Contrasts
 from crypte_common.planner.axes import Axis
 
-Cells = NDArray[np.float64]
-
+_MOST_SETTLINGS = 128  # of a margin with a table; a rollup of 12 groupings has 90
 _MOST_ROUNDS = 300
 _TOLERANCE = 1e-7
 
@@ -27,6 +32,7 @@ class NoisyTable:
     variance: float  # of one cell, up to a common factor
 
     def margin(self, axes: Sequence[Axis]) -> Cells:
+        checkpoint()
         kept = [1 + self.axes.index(axis) for axis in axes]
         summed = [1 + index for index, axis in enumerate(self.axes) if axis not in axes]
         margin: Cells = self.cells.transpose(0, *kept, *summed).sum(tuple(range(-len(summed), 0)))
@@ -44,20 +50,53 @@ class NoisyTable:
 
 
 def reconcile(tables: Sequence[NoisyTable]) -> None:
+    _reconciler(tables)()
+
+
+def _reconciler(tables: Sequence[NoisyTable]) -> Callable[[], None]:
+    """What depends only on the tables' axes is worked out once."""
     known = list(dict.fromkeys(axis for table in tables for axis in table.axes))
-    numbered = [frozenset(map(known.index, table.axes)) for table in tables]
+    numbers = {axis: number for number, axis in enumerate(known)}
+    numbered = [[numbers[axis] for axis in table.axes] for table in tables]
+    if (common := _common_margins(list(map(frozenset, numbered)))) is not None:
+
+        def by_margins() -> None:
+            for shared, holders in common:
+                _settle([known[number] for number in shared], [tables[each] for each in holders])
+
+        return by_margins
+    contrasts = Contrasts(numbered, [axis.size for axis in known], [t.variance for t in tables])
+
+    def by_contrasts() -> None:
+        fitted = contrasts.reconciled([table.cells for table in tables])
+        for table, cells in zip(tables, fitted, strict=True):
+            table.cells = cells
+
+    return by_contrasts
+
+
+def _common_margins(tables: Sequence[frozenset[int]]) -> list[tuple[list[int], list[int]]] | None:
+    """The axes of each and the tables that have it, coarsest first. None if they are many."""
     common: set[frozenset[int]] = set()
-    for own in numbered:
+    for own in tables:
         common |= {own, *(own & earlier for earlier in common)}
-    for shared in sorted(common, key=lambda each: (len(each), sorted(each))):
-        holders = [table for table, own in zip(tables, numbered, strict=True) if shared <= own]
-        if len(holders) > 1:
-            axes = [known[index] for index in sorted(shared)]
-            margins = [table.margin(axes) for table in holders]
-            weights = [1 / (table.variance * table.summed(axes)) for table in holders]
-            mean = np.average(margins, axis=0, weights=weights)
-            for table, margin in zip(holders, margins, strict=True):
-                table.spread(axes, mean - margin)
+        if len(common) > len(tables) + _MOST_SETTLINGS:
+            return None
+    margins = [
+        (sorted(shared), holders)
+        for shared in sorted(common, key=lambda each: (len(each), sorted(each)))
+        if len(holders := [index for index, own in enumerate(tables) if shared <= own]) > 1
+    ]
+    return margins if sum(len(holders) for _, holders in margins) <= _MOST_SETTLINGS else None
+
+
+def _settle(axes: Sequence[Axis], holders: Sequence[NoisyTable]) -> None:
+    margins = [table.margin(axes) for table in holders]
+    weights = [1 / (table.variance * table.summed(axes)) for table in holders]
+    mean = np.average(margins, axis=0, weights=weights)
+    for table, margin in zip(holders, margins, strict=True):
+        checkpoint()
+        table.spread(axes, mean - margin)
 
 
 def make_nonnegative(tables: Sequence[NoisyTable]) -> None:
@@ -68,8 +107,9 @@ def make_nonnegative(tables: Sequence[NoisyTable]) -> None:
     """
     total = max(tables[0].margin(()).item(), 0)
     removed = [np.zeros_like(table.cells) for table in tables]
+    agree = _reconciler(tables)
     for _ in range(_MOST_ROUNDS):
-        reconcile(tables)
+        agree()
         agreed = [table.cells for table in tables]
         for index, table in enumerate(tables):
             wanted = table.cells + removed[index]
@@ -78,7 +118,7 @@ def make_nonnegative(tables: Sequence[NoisyTable]) -> None:
         if max(np.abs(t.cells - a).max() for t, a in zip(tables, agreed, strict=True)) < _TOLERANCE:
             return
     # Not quite there: even tables agree too, so a little of them lifts what is left below zero.
-    reconcile(tables)
+    agree()
     evens = [total / table.cells.size for table in tables]
     lows = [table.cells.min() for table in tables]
     part = max(

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.axes import Axis, DigitAxis
@@ -70,6 +71,7 @@ def quantile(wanted: Quantile, histograms: Cells, bins: Axis, summand: Summand) 
         firsts = lasts = np.sort(values)
     ranks = histograms.reshape(len(histograms), -1, bins.size).cumsum(axis=-1)
 
+    checkpoint()
     count = ranks[1:, :, -1:]
     lower, upper = _wanted_ranks(wanted, count)
     reached, short = ranks[1:] > lower, ranks[1:] < upper + 1
@@ -77,7 +79,7 @@ def quantile(wanted: Quantile, histograms: Cells, bins: Axis, summand: Summand) 
     low = np.where(may_be_empty | ~reached.any(axis=-1), firsts[0], firsts[reached.argmax(axis=-1)])
     after_last_short = np.where(short.any(axis=-1), bins.size - short[..., ::-1].argmax(axis=-1), 0)
     high = np.where(may_be_empty, lasts[-1], lasts[after_last_short.clip(max=bins.size - 1)])
-    point = np.array([_best_quantile(wanted, each, firsts, lasts) for each in ranks[0]])
+    point = _best_quantiles(wanted, ranks[0], firsts, lasts)
     found = Uncertain(point, low, high, limits=(summand.low, summand.high))
     whole = not wanted.interpolated and summand.step % 1 == 0
     return found.rising(lambda steps: in_units(steps, summand), whole)
@@ -106,16 +108,21 @@ def _wanted_ranks(wanted: Quantile, count: Cells) -> tuple[Cells, Cells]:
     return rank, rank
 
 
-def _best_quantile(wanted: Quantile, noisy_ranks: Cells, firsts: Cells, lasts: Cells) -> float:
-    if (count := noisy_ranks[-1].round()) < 1:
-        return math.nan
-    ranks = np.append(0, isotonic(noisy_ranks).clip(0, count).round())
-    places = np.array(_wanted_ranks(wanted, count))
-    found = np.searchsorted(ranks, places, side="right") - 1
+def _best_quantiles(wanted: Quantile, noisy_ranks: Cells, firsts: Cells, lasts: Cells) -> Cells:
+    """`noisy_ranks` has a row for each group."""
+    count, fitted = noisy_ranks[:, -1:].round(), noisy_ranks.copy()
+    for group in np.flatnonzero((np.diff(noisy_ranks) < 0).any(axis=1) & (count[:, 0] >= 1)):
+        checkpoint()
+        fitted[group] = isotonic(noisy_ranks[group])
+    ranks = np.pad(fitted.clip(0, count).round(), ((0, 0), (1, 0)))
+    places = np.hstack(_wanted_ranks(wanted, count))
+    found = ((ranks[:, None] <= places[..., None]).sum(axis=-1) - 1).clip(0, len(firsts) - 1)
+    before, after = (np.take_along_axis(ranks, each, axis=1) for each in (found, found + 1))
     # The rows of a bin are taken to be spread evenly over it.
-    into_bin = (places - ranks[found] + 0.5) / (ranks[found + 1] - ranks[found])
-    lower, upper = firsts[found] + np.floor(into_bin * (lasts[found] - firsts[found] + 1))
-    return float(lower + (upper - lower) * (wanted.fraction * (count - 1) - places[0]))
+    into_bin = (places - before + 0.5) / np.maximum(after - before, 1)
+    lower, upper = (firsts[found] + np.floor(into_bin * (lasts[found] - firsts[found] + 1))).T
+    best = lower + (upper - lower) * (wanted.fraction * (count[:, 0] - 1) - places[:, 0])
+    return np.where(count[:, 0] < 1, math.nan, best)
 
 
 def isotonic(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Level, Series, sorted_rows
@@ -52,12 +53,23 @@ def tabulate(binding: Binding, estimates: Estimates) -> Grid:
         columns[output.name] = table[output.name].values
         if estimates.confidence and is_noisy(output.term):
             for index, suffix in enumerate(INTERVAL_SUFFIXES):
+                checkpoint()
                 name = output.name + suffix
                 while any(name == other.name for other in shown) or name in columns:
                     name += "_"
                 columns[name] = [interval[index] for interval in table[output.name].intervals]
-    picked = ([values[row] for row in rows] for values in columns.values())
+    picked = []
+    for values in columns.values():
+        checkpoint()
+        picked.append([values[row] for row in rows])
     return Grid.model_construct(columns=tuple(columns), rows=tuple(zip(*picked, strict=True)))
+
+
+def levels_of(binding: Binding, estimates: Estimates) -> list[Level]:
+    return [
+        Level(binding, estimates, axes, np.arange(math.prod(axis.size for axis in axes)))
+        for axes in binding.levels
+    ]
 
 
 def outputs_of(binding: Binding, estimates: Estimates) -> dict[str, Series]:
@@ -72,8 +84,7 @@ def outputs_of(binding: Binding, estimates: Estimates) -> dict[str, Series]:
             for output in plan.outputs
         }
     table = {output.name: Series([], [], []) for output in plan.outputs}
-    for axes in binding.levels:
-        level = Level(binding, estimates, axes, np.arange(math.prod(a.size for a in axes)))
+    for level in levels_of(binding, estimates):
         for output in plan.outputs:
             part, whole = level.series(output.term), table[output.name]
             whole.values += part.values

@@ -9,6 +9,7 @@ from functools import reduce
 import numpy as np
 from numpy.typing import NDArray
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.query.terms import Operator
 
@@ -39,12 +40,14 @@ class Uncertain:
     @classmethod
     def within(cls, versions: Cells, defined: Cells, low: float, high: float) -> "Uncertain":
         """A number that lies in [low, high], and exists where `defined` is positive."""
+        checkpoint()
         flat = np.where(defined > 0, versions.clip(low, high), np.nan).reshape(len(versions), -1)
         lows, highs = (np.nan_to_num(flat[1:], nan=limit) for limit in (low, high))
         return cls(flat[0], lows, highs, limits=(low, high))
 
     def rising(self, function: Callable[[Cells], Cells], whole: bool = False) -> "Uncertain":
         """Apply a function that never falls."""
+        checkpoint()
         low, high = function(np.array(self.limits)).tolist()
         point, lows, highs = map(function, (self.point, self.low, self.high))
         return Uncertain(point, lows, highs, whole, (low, high))
@@ -52,8 +55,13 @@ class Uncertain:
     def may_be_zero(self, confidence: float | None) -> NDArray[np.bool_]:
         if confidence is None:
             return np.zeros(len(self.point), np.bool_)
-        low, high = self.interval(confidence)
-        return (low <= 0) & (high >= 0)
+        # Whether `interval` holds zero, by counting, which is far quicker than ranking.
+        outside, unknown = self._outside(confidence), np.isnan(self.high).sum(axis=0)
+        checkpoint()
+        below = (self.low <= 0).sum(axis=0) >= outside
+        above = (unknown < outside) & (unknown + (self.high >= 0).sum(axis=0) >= outside)
+        holds: NDArray[np.bool_] = (below | (self.point <= 0)) & (above | (self.point >= 0))
+        return holds
 
     def absolute(self, confidence: float | None) -> "Uncertain":
         """Noise folded at zero only ever adds, so a zero must be kept in reach by hand."""
@@ -64,6 +72,7 @@ class Uncertain:
         apply = _OPERATORS[op]
         low, *others = [apply(a, b) for a in self._ends for b in other._ends]
         low, high = reduce(np.minimum, others, low), reduce(np.maximum, others, low)
+        checkpoint()
         unbounded = np.isnan(low)
         if op == "/":  # nothing is known of a quotient whose divisor may be zero
             unbounded |= ~((other.low * other.point > 0) & (other.high * other.point > 0))
@@ -85,9 +94,14 @@ class Uncertain:
     def _ends(self) -> list[Cells]:
         return [self.low] if self.low is self.high else [self.low, self.high]
 
+    def _outside(self, confidence: float) -> int:
+        return max(1, math.floor((len(self.low) + 1) * (1 - confidence) / 2))
+
     def interval(self, confidence: float) -> tuple[Cells, Cells]:
         """The truth is as likely as any simulation to be among the outermost few."""
-        outside = max(1, math.floor((len(self.low) + 1) * (1 - confidence) / 2))
+        outside = self._outside(confidence)
+        checkpoint()
         low = np.partition(self.low, outside - 1, axis=0)[outside - 1]
+        checkpoint()
         high = np.partition(self.high, -outside, axis=0)[-outside]
         return np.fmin(low, self.point), np.fmax(high, self.point)

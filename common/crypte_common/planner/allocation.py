@@ -7,6 +7,7 @@ tally whenever that leaves it no noisier than measuring it apart, so no table lo
 from collections.abc import Iterable
 from fractions import Fraction
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.planner.measures import Measure, Tally
 
 
@@ -35,12 +36,14 @@ def allocate(
     donors: dict[Tally, Tally] = {}
     tallies = [each for each in weights if isinstance(each, Tally)]
     for tally in sorted(tallies, key=lambda each: -len(each.axes)):
+        checkpoint()
         if finer := [root for root in roots if covers(root, tally)]:
             donors[tally] = min(finer, key=lambda root: root.cells)
         else:
             roots.append(tally)
 
     while True:
+        checkpoint()
         pooled = {measure: weight for measure, weight in weights.items() if measure not in donors}
         for donor, root in donors.items():
             pooled[root] += weights[donor]

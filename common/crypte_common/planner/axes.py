@@ -6,9 +6,12 @@ and may put the rows that fail that filter anywhere.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from zlib import crc32
 
 import numpy as np
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.query.conditions import IsNull
 from crypte_common.query.matching import Label, is_number
@@ -51,6 +54,14 @@ class SlotAxis(_Axis):
     column: str
     group_of_slot: tuple[int, ...]
 
+    def __hash__(self) -> int:
+        return hash((self.column, self._checksum))
+
+    @cached_property
+    def _checksum(self) -> int:
+        """Unlike the hash of a text, it is the same in a worker's process."""
+        return hash(self.group_of_slot)
+
     @property
     def columns(self) -> set[str]:
         return {self.column}
@@ -69,21 +80,34 @@ class CaseAxis(_Axis):
 
     branches: tuple[tuple[Predicate, int], ...]
 
+    def __hash__(self) -> int:
+        return self._checksum
+
+    @cached_property
+    def _checksum(self) -> int:
+        return crc32(repr(self.branches).encode())
+
     @property
     def columns(self) -> set[str]:
         return {name for predicate, _ in self.branches for name in columns_of(predicate)}
 
     def groups(self, slots: Mapping[str, Indices]) -> Indices:
-        holds = [may_hold(predicate, slots) for predicate, _ in self.branches]
-        return np.select(holds, [group for _, group in self.branches])
+        groups = np.array(0)
+        for predicate, group in reversed(self.branches):
+            checkpoint()
+            groups = np.where(may_hold(predicate, slots), group, groups)
+        return groups
 
     def code_bits(self) -> list[Predicate]:
+        return list(self._code_bits)
+
+    @cached_property
+    def _code_bits(self) -> list[Predicate]:
         codes: list[Predicate] = [FALSE] * self.width
         for predicate, group in reversed(self.branches):
+            fails = negation(predicate)
             codes = [
-                join(False, [predicate, rest])
-                if group >> bit & 1
-                else join(True, [negation(predicate), rest])
+                join(False, [predicate, rest]) if group >> bit & 1 else join(True, [fails, rest])
                 for bit, rest in enumerate(codes)
             ]
         return codes
@@ -112,6 +136,7 @@ Axis = SlotAxis | CaseAxis | DigitAxis
 
 def axis_of(grouping: Grouping, schema: Schema, where: Predicate) -> Axis:
     """If `where` rules out every group, the axis has none."""
+    checkpoint()
     if isinstance(grouping, Place):
         return _place_axis(grouping, schema, where)
     if isinstance(grouping, Cases):

@@ -1,10 +1,12 @@
 """A plan bound to a schema: its axes, and the measures that each of its aggregates needs."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from crypte_common import limits
+from crypte_common.abandonment import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.planner.axes import Axis, axis_of, inner_axis
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
@@ -13,11 +15,22 @@ from crypte_common.planner.summands import Summand
 from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, each_test
 from crypte_common.query.plan import Case, Cases, Grouping, Place, Plan
 from crypte_common.query.predicates import Predicate, join
-from crypte_common.query.terms import Aggregate, Count, CountGroups, Moment, Quantile, Share
+from crypte_common.query.terms import (
+    Aggregate,
+    Count,
+    CountGroups,
+    Moment,
+    Quantile,
+    Share,
+    Term,
+    each_term,
+)
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import WideColumn
 
 Axes = tuple[Axis, ...]
+
+_VALUES_OF_A_SPREAD = 8
 
 
 class Binding:
@@ -26,6 +39,8 @@ class Binding:
         self._aggregates = list(dict.fromkeys(t for t in plan.terms() if isinstance(t, Aggregate)))
         self._check_size()
         self._predicates: dict[Condition, Predicate] = {ALWAYS: schema.predicate(plan.where)}
+        self._inner_axes: dict[tuple[Grouping, Predicate], Axis] = {}
+        self._tallies: dict[tuple[Aggregate, Axes], list[Tally]] = {}
         self.axes = tuple(axis_of(each, schema, self._predicate(ALWAYS)) for each in plan.by)
         if not all(axis.size for axis in self.axes):
             raise InvalidInput("The filter rules out every group, whatever the data.")
@@ -36,6 +51,19 @@ class Binding:
     def levels(self) -> list[Axes]:
         """The plan's axes, and then those of each level of subtotals."""
         return [self.axes[: len(self.axes) - dropped] for dropped in range(self.plan.rollup + 1)]
+
+    @cached_property
+    def rows(self) -> int:
+        """Of its table, before a selection, HAVING or LIMIT."""
+        return sum(math.prod(axis.size for axis in axes) for axes in self.levels)
+
+    @cached_property
+    def worked_values(self) -> int:
+        return sum(self.values_for(output.term) for output in self.plan.outputs)
+
+    def values_for(self, term: Term) -> int:
+        """The work of an output, in which most terms take one value for each row."""
+        return self.rows * sum(map(self._values_of, each_term(term)))
 
     @cached_property
     def pick(self) -> Selection | None:
@@ -59,6 +87,12 @@ class Binding:
 
     def tallies(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Tally]:
         """For a moment: the count, the centred sum and the centred squares, as far as needed."""
+        checkpoint()
+        if (key := (aggregate, axes)) not in self._tallies:
+            self._tallies[key] = self._needed_by(aggregate, axes)
+        return self._tallies[key]
+
+    def _needed_by(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Tally]:
         if isinstance(aggregate, Count):
             return [Tally(self._predicate(aggregate.only), axes)]
         if isinstance(aggregate, Share):
@@ -78,6 +112,12 @@ class Binding:
         tally = self._with_inner(aggregate.only, axes, list(dict.fromkeys(aggregate.of)))
         return BoundCountGroups(tally, aggregate.at_least, aggregate.at_most)
 
+    def _values_of(self, term: Term) -> int:
+        if isinstance(term, Quantile):
+            return self.tallies(term, self.axes)[0].axes[-1].size
+        is_spread = isinstance(term, Moment) and term.statistic not in ("sum", "avg")
+        return _VALUES_OF_A_SPREAD if is_spread else 1
+
     def _has_mean(self, moment: Moment) -> bool:
         """If so, the sum follows from what is measured for that."""
         return any(
@@ -95,9 +135,10 @@ class Binding:
 
     def _with_inner(self, only: Condition, axes: Axes, inner: Sequence[Grouping]) -> Tally:
         predicate = self._predicate(only)
-        return Tally(
-            predicate, (*axes, *(inner_axis(each, self.schema, predicate) for each in inner))
-        )
+        for each in inner:
+            if (each, predicate) not in self._inner_axes:
+                self._inner_axes[each, predicate] = inner_axis(each, self.schema, predicate)
+        return Tally(predicate, (*axes, *(self._inner_axes[each, predicate] for each in inner)))
 
     def _predicate(self, only: Condition) -> Predicate:
         if only not in self._predicates:
@@ -106,15 +147,17 @@ class Binding:
         return self._predicates[only]
 
     def _check_size(self) -> None:
-        plan = self.plan
-        conditions = [plan.where, plan.having, *(each.only for each in self._aggregates)]
-        conditions += [each.test for each in self._aggregates if isinstance(each, Share)]
-        conditions += [c.when for each in plan.by if isinstance(each, Cases) for c in each.cases]
-        conditions += plan.pick.conditions if plan.pick else ()
+        conditions = conditions_of(self.plan, self._aggregates)
         if (
             len(conditions) > limits.CONDITIONS + 2
             or sum(1 for each in conditions for _ in each_test(each)) > limits.CONDITIONS
         ):
             raise LimitExceeded(f"A query may hold at most {limits.CONDITIONS:,} comparisons.")
-        if sum(1 for _ in plan.terms()) > limits.TERMS:
-            raise LimitExceeded(f"A query may hold at most {limits.TERMS:,} terms.")
+
+
+def conditions_of(plan: Plan, aggregates: Sequence[Aggregate]) -> list[Condition]:
+    conditions = [plan.where, plan.having, *(each.only for each in aggregates)]
+    conditions += [each.test for each in aggregates if isinstance(each, Share)]
+    conditions += [c.when for each in plan.by if isinstance(each, Cases) for c in each.cases]
+    conditions += plan.pick.conditions if plan.pick else ()
+    return conditions

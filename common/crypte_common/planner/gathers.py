@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
 from crypte_common import limits
+from crypte_common.abandonment import checkpoint
 from crypte_common.crypto.paillier import Slots
 from crypte_common.encoding.totals import Layout
 from crypte_common.errors import LimitExceeded
+from crypte_common.planner.axes import Axis
 from crypte_common.planner.halving import Halving
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.query.predicates import Indices, may_hold
-from crypte_common.schema import Histogram
+from crypte_common.schema import Histogram, Schema
 
 _MASKED_CHANGE = 2**20  # over masks of 62 bits, a statistical distance of 2^-42
 
@@ -63,11 +66,17 @@ def gathers_of(
     )
     if len(covered) * changed > _MASKED_CHANGE:
         raise LimitExceeded("With so many rows per person, ask for fewer measures at once.")
-    gathers = {tally: _gather(layout, tally, histogram) for tally, histogram in covered.items()}
-    if (count := ciphertexts_of(gathers)) > limits.DECRYPTIONS:
-        raise LimitExceeded(
-            f"The query needs {count:,} decryptions; the limit is {limits.DECRYPTIONS:,}."
-        )
+    gathers: dict[Tally, Gather] = {}
+    groups_of = lru_cache(2 * limits.GROUPINGS)(partial(_groups, layout.schema))
+    for tally, histogram in covered.items():
+        checkpoint()
+        groups = [groups_of(axis, histogram) for axis in tally.axes]
+        gathers[tally] = _gather(layout, tally, histogram, groups)
+        if (count := ciphertexts_of(gathers)) > limits.DECRYPTIONS:
+            raise LimitExceeded(
+                f"The query needs at least {count:,} decryptions; "
+                f"the limit is {limits.DECRYPTIONS:,}."
+            )
     return gathers
 
 
@@ -75,22 +84,28 @@ def ciphertexts_of(gathers: Mapping[Tally, Gather]) -> int:
     return sum(len(gather.products) for gather in gathers.values())
 
 
-def _gather(layout: Layout, tally: Tally, histogram: Histogram) -> Gather:
-    cells = layout.schema.cells(histogram)
-    slots = dict(
-        zip(histogram, np.indices(layout.schema.shape(histogram)).reshape(-1, cells), strict=True)
-    )
-    group = np.zeros(cells, np.intp)
-    for axis in tally.axes:
-        group = group * axis.size + axis.groups(slots)
-    passes = np.broadcast_to(may_hold(tally.predicate, slots), cells)
-    places = layout.positions[histogram][passes]
+def _slots(schema: Schema, histogram: Histogram) -> dict[str, Indices]:
+    """Each column's slots, along a dimension of its own. They broadcast to the histogram."""
+    return dict(zip(histogram, np.indices(schema.shape(histogram), sparse=True), strict=True))
+
+
+def _groups(schema: Schema, axis: Axis, histogram: Histogram) -> Indices:
+    return axis.groups(_slots(schema, histogram))
+
+
+def _gather(layout: Layout, tally: Tally, histogram: Histogram, groups: list[Indices]) -> Gather:
+    shape, slots = layout.schema.shape(histogram), _slots(layout.schema, histogram)
+    group = np.zeros(shape, np.intp)
+    for axis, own in zip(tally.axes, groups, strict=True):
+        group = group * axis.size + own
+    passes = np.broadcast_to(may_hold(tally.predicate, slots), shape)
+    places = layout.positions[histogram][passes.ravel()]
 
     targets = np.full((layout.ciphertexts, layout.slots), _UNUSED)
     targets.flat[places] = group[passes]
     weights = np.ones(targets.shape, np.uint64)
     if summand := tally.summand:
-        weights.flat[places] = summand.weights(slots)[passes]
+        weights.flat[places] = np.broadcast_to(summand.weights(slots), shape)[passes]
     alike: dict[bytes, list[int]] = {}
     for index in np.unique(places // layout.slots).tolist():
         alike.setdefault(targets[index].tobytes() + weights[index].tobytes(), []).append(index)

@@ -94,7 +94,7 @@ class Tally(Measure):
     @property
     def columns(self) -> set[str]:
         summed = self.summand.columns if self.summand else ()
-        return columns_of(self.predicate).union(summed, *(axis.columns for axis in self.axes))
+        return set(columns_of(self.predicate)).union(summed, *(axis.columns for axis in self.axes))
 
     @property
     def bounds(self) -> tuple[int, int]:

@@ -7,13 +7,14 @@ sensitivity nor a noise scale on trust.
 import json
 import math
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property, reduce
 from typing import Literal
 
 from crypte_common import limits
+from crypte_common.abandonment import checkpoint
 from crypte_common.accounting.accounts import Charge
 from crypte_common.accounting.budget import added, split
 from crypte_common.errors import InvalidInput, LimitExceeded, NotCovered
@@ -69,6 +70,7 @@ class PhysicalPlan:
     bindings: dict[str, Binding]
     plans: TableSet
     steps: tuple[Step, ...]
+    weights: tuple[Fraction, ...]  # of the steps
     epsilon: Decimal  # what it costs
     rows: int = 0
     on_cluster: bool = False
@@ -76,6 +78,12 @@ class PhysicalPlan:
     @property
     def delta(self) -> Decimal:
         return reduce(added, (step.measure.delta for step in self.steps), Decimal())
+
+    def at(self, epsilon: Decimal) -> "PhysicalPlan":
+        """The same measures at another price. Not for a sparse vector, whose session sets it."""
+        shares = zip(self.steps, split(epsilon, self.weights), strict=True)
+        steps = tuple(replace(step, epsilon=share) for step, share in shares)
+        return replace(self, steps=steps, epsilon=epsilon)
 
     def charge_to(self, analyst: str) -> Charge:
         return Charge(analyst, self.epsilon, self.delta, "needs" if self.renyi_order else None)
@@ -132,13 +140,19 @@ class PhysicalPlan:
 
 
 def plan_tables(
-    tables: TableSet, schema: Schema, epsilon: Decimal, noise: Noise, renyi_order: int | None = None
+    tables: TableSet,
+    schema: Schema,
+    epsilon: Decimal,
+    noise: Noise,
+    renyi_order: int | None = None,
+    bound: dict[str, Binding] | None = None,
 ) -> PhysicalPlan:
     """A table's weight is spread evenly over the measures that it needs.
 
-    With a `renyi_order` the noise is Gaussian, and each server adds a full draw.
+    With a `renyi_order` the noise is Gaussian, and each server adds a full draw. `bound` has
+    the tables' bindings, if the caller has made them.
     """
-    bindings = {name: Binding(table.plan, schema) for name, table in tables.tables.items()}
+    bindings = bound or {name: Binding(table.plan, schema) for name, table in tables.tables.items()}
     wanted: list[tuple[Measure, Fraction]] = []
     for name, binding in bindings.items():
         measures = dict.fromkeys(binding.measures())
@@ -153,7 +167,7 @@ def plan_tables(
         for measure, share in zip(weights, split(epsilon, list(weights.values())), strict=True)
     )
     noise = "independent" if renyi_order else noise
-    physical = PhysicalPlan(schema, noise, bindings, tables, steps, cost)
+    physical = PhysicalPlan(schema, noise, bindings, tables, steps, tuple(weights.values()), cost)
     _check_size(physical)
     return physical
 
@@ -175,13 +189,15 @@ def _step(
 
 def row_predicates(tally: Tally) -> list[Predicate]:
     """All that a scan must know of each row."""
+    checkpoint()
     digits = tally.summand.digits() if tally.summand else []
     return [tally.predicate, *digits, *(bit for axis in tally.axes for bit in axis.code_bits())]
 
 
 def covering_histogram(tally: Tally, schema: Schema) -> Histogram | None:
     needed = tally.columns
-    return min((t for t in schema.histograms if needed <= set(t)), key=schema.cells, default=None)
+    candidates = schema.histograms_with[min(needed, default=None)]
+    return next(filter(needed.issubset, candidates), None)
 
 
 def _covering(tally: Tally, schema: Schema) -> Histogram | None:

@@ -86,7 +86,7 @@ class Summand(ABC):
 
 @dataclass(frozen=True)
 class _OfSlots(Summand):
-    values: tuple[int, ...]
+    values: tuple[int, ...] = field(hash=False)  # they follow from the column
 
     def digits(self) -> list[Predicate]:
         offsets = np.array(self.values) - self.low

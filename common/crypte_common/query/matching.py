@@ -6,11 +6,13 @@ that is surely a slip is refused, since it would otherwise buy an answer near ze
 
 import fnmatch
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, assert_never
 
 import numpy as np
 
+from crypte_common.abandonment import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.query.conditions import (
     And,
@@ -28,6 +30,7 @@ from crypte_common.query.predicates import Mask, Predicate, join
 
 Label = str | int | bool | float | None
 
+_NUMBERS = {int, float}
 _VALUES_SHOWN = 50
 _LIKE_TO_SHELL = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 COMPARATORS: dict[str, Callable[[Any, Any], bool]] = {
@@ -44,6 +47,7 @@ def resolve_with(
     condition: Condition, leaf: Callable[[Test, bool], Predicate], truth: bool = True
 ) -> Predicate:
     """The predicate for `condition` being `truth`, given that of each test."""
+    checkpoint()
     match condition:
         case Not():
             return resolve_with(condition.term, leaf, not truth)
@@ -60,10 +64,12 @@ def labels_where(test: Test, labels: Sequence[Label], truth: bool) -> Mask:
     """For a test on values that are all known in advance."""
     declared = [label for label in labels if label is not None]
     if isinstance(test, Like):
-        if not any(_matches(label, test.pattern) for label in declared):
+        verdicts = values_where(test, labels, truth)
+        if verdicts.sum() == (0 if truth else len(declared)):
             raise InvalidInput(f"No value of {test.column!r} is like {test.pattern!r}.")
-    elif isinstance(test, Compare) and test.op not in ("=", "<>"):
-        if not all(map(is_number, declared)):
+        return verdicts
+    if isinstance(test, Compare) and test.op not in ("=", "<>"):
+        if not set(map(type, declared)) <= _NUMBERS:
             raise InvalidInput(
                 f"The values of {test.column!r} have no order, so {test.op} does not apply. "
                 "List the ones you mean with IN."
@@ -78,7 +84,9 @@ def values_where(test: Test, values: Sequence[Label], truth: bool) -> Mask:
     if isinstance(test, IsNull):
         return np.array([(value is None) == truth for value in values], np.bool_)
     if isinstance(test, Like):
-        return np.array([v is not None and _matches(v, test.pattern) == truth for v in values])
+        match = _expression_of(test.pattern).match
+        found = (isinstance(v, str) and match(v.lower()) is not None for v in values)
+        return np.array([v is not None and f == truth for v, f in zip(values, found, strict=True)])
     if isinstance(test, In):
         listed = set(test.values)
         return np.array([v is not None and (v in listed) == truth for v in values], np.bool_)
@@ -87,7 +95,7 @@ def values_where(test: Test, values: Sequence[Label], truth: bool) -> Mask:
 
 
 def is_number(value: object) -> bool:
-    return type(value) in (int, float)
+    return type(value) in _NUMBERS
 
 
 def require_numbers(test: Test) -> None:
@@ -104,10 +112,9 @@ def _constants(test: Test) -> tuple[Constant, ...]:
     return test.values if isinstance(test, In) else (test.value,)
 
 
-def _matches(value: Constant, pattern: str) -> bool:
+def _expression_of(pattern: str) -> re.Pattern[str]:
     # fnmatch's patterns, unlike a regular expression's .*, cannot take exponential time.
-    shell = pattern.lower().translate(_LIKE_TO_SHELL)
-    return isinstance(value, str) and fnmatch.fnmatchcase(value.lower(), shell)
+    return re.compile(fnmatch.translate(pattern.lower().translate(_LIKE_TO_SHELL)))
 
 
 def _require_declared(test: Test, declared: Sequence[Constant]) -> None:

@@ -86,8 +86,7 @@ class Plan(Model):
         return tuple(name_of(grouping) for grouping in self.by)
 
     def terms(self) -> Iterator[Term]:
-        for output in self.outputs:
-            yield from each_term(output.term)
+        return each_term(*(output.term for output in self.outputs))
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

@@ -12,6 +12,8 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
+from crypte_common.abandonment import checkpoint
+
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
@@ -44,14 +46,22 @@ class Junction:
     conjunctive: bool = field(compare=False)
     terms: tuple["Predicate", ...] = field(compare=False, repr=False)
     digest: bytes = field(init=False)  # stands for both, so that comparing never recurses
+    columns: frozenset[str] = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        checkpoint()
         digest = hashlib.sha256(repr((self.conjunctive, self.terms)).encode()).digest()
         object.__setattr__(self, "digest", digest)
+        object.__setattr__(self, "columns", frozenset[str]().union(*map(columns_of, self.terms)))
 
 
 Leaf = Among | Digit
 Predicate = Leaf | Junction
+
+
+def columns_of(predicate: Predicate) -> frozenset[str]:
+    return predicate.columns if isinstance(predicate, Junction) else frozenset({predicate.column})
+
 
 TRUE = Junction(conjunctive=True, terms=())
 FALSE = Junction(conjunctive=False, terms=())
@@ -116,6 +126,7 @@ def layers(predicates: Iterable[Predicate]) -> list[list[Predicate]]:
     heights: dict[Predicate, int] = {}
     waiting = list(predicates)
     while waiting:
+        checkpoint()
         terms = top.terms if isinstance(top := waiting[-1], Junction) else ()
         if unknown := [term for term in terms if term not in heights]:
             waiting += unknown
@@ -133,13 +144,12 @@ def gates_of(predicates: Iterable[Predicate]) -> int:
     return sum(len(each.terms[1:]) for each in junctions if isinstance(each, Junction))
 
 
-def columns_of(predicate: Predicate) -> set[str]:
-    return {leaf.column for leaf in layers([predicate])[0] if not isinstance(leaf, Junction)}
-
-
 def may_hold(predicate: Predicate, slots: Mapping[str, Indices]) -> Mask:
     """Evaluate on known slots. A fact about any other column might hold, so it counts as true."""
     if isinstance(predicate, Junction):
+        if predicate.terms and predicate.columns.isdisjoint(slots):
+            return np.array(True)
+        checkpoint()
         merge = np.logical_and if predicate.conjunctive else np.logical_or
         verdicts = (may_hold(term, slots) for term in predicate.terms)
         return reduce(merge, verdicts, np.array(predicate.conjunctive))

@@ -204,16 +204,23 @@ AnyTerm = (
 Term = Annotated[AnyTerm, Field(discriminator="kind")]
 
 
-def each_term(term: Term, depth: int = 1) -> Iterator[Term]:
-    """The term and all that it is made of."""
+def each_term(*terms: Term) -> Iterator[Term]:
+    """The terms and all that they are made of. Shared parts can make those exponentially many."""
+    for number, part in enumerate((part for term in terms for part in _parts(term, 1)), 1):
+        if number > limits.TERMS:
+            raise LimitExceeded(f"A query may hold at most {limits.TERMS:,} terms.")
+        yield part
+
+
+def _parts(term: Term, depth: int) -> Iterator[Term]:
     if depth > limits.NESTING:
         raise LimitExceeded(f"Expressions may nest at most {limits.NESTING} deep.")
     yield term
     if isinstance(term, Arithmetic):
-        yield from each_term(term.left, depth + 1)
-        yield from each_term(term.right, depth + 1)
+        yield from _parts(term.left, depth + 1)
+        yield from _parts(term.right, depth + 1)
     elif isinstance(term, Absolute | Rounded | Total | Running):
-        yield from each_term(term.term, depth + 1)
+        yield from _parts(term.term, depth + 1)
 
 
 def is_noisy(term: Term) -> bool:

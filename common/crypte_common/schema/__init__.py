@@ -53,6 +53,15 @@ class Schema(Model):
         slotted = (n for n, column in self.columns.items() if isinstance(column, SlottedColumn))
         return tuple(dict.fromkeys((*((name,) for name in slotted), *self.views)))
 
+    @cached_property
+    def histograms_with(self) -> dict[str | None, list[Histogram]]:
+        """Those that hold each column, and under None all, with the smallest first."""
+        found: dict[str | None, list[Histogram]] = {name: [] for name in (None, *self.columns)}
+        for histogram in sorted(self.histograms, key=self.cells):
+            for name in (None, *histogram):
+                found[name].append(histogram)
+        return found
+
     @property
     def rows_per_person(self) -> int:
         return self.person.max_rows if self.person else 1

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -252,7 +252,7 @@ class BinnedColumn(SlottedColumn):
             cut = Decimal(str(test.value))
         above = [COMPARATORS[">=" if at_lower_edge else ">"](low, cut) for low in self.edges[:-1]]
         below = [COMPARATORS["<="](high, cut) for high in self.edges[1:]]
-        for label, is_above, is_below in zip(self.declared, above, below, strict=True):
+        for label, is_above, is_below in zip(self.labels, above, below, strict=False):
             if not (is_above or is_below):
                 raise InvalidInput(
                     f"{test.column} {test.op} {test.value!r} cuts through the bin {label!r}. "
@@ -340,10 +340,10 @@ class WideColumn(_Column):
     def _reaches(self, name: str, threshold: int, wanted: bool) -> Predicate:
         """Whether the binary digits amount to at least `threshold`, by one gate for each."""
         so_far: Predicate = TRUE if wanted else FALSE
-        for plane in range(self.digits):
-            so_far = join(
-                bool(threshold >> plane & 1) == wanted, [Digit(name, plane, wanted), so_far]
-            )
+        runs = groupby(range(self.digits), lambda plane: bool(threshold >> plane & 1) == wanted)
+        for conjunctive, planes in runs:
+            digits = [Digit(name, plane, wanted) for plane in planes]
+            so_far = join(conjunctive, [*reversed(digits), so_far])
         return (FALSE if wanted else TRUE) if threshold >> self.digits else so_far
 
     @model_validator(mode="after")
