@@ -20,6 +20,7 @@ from crypte_common.estimation.tables import tabulate
 from crypte_common.model import validating
 from crypte_common.mpc.protocols.traffic import traffic
 from crypte_common.planner.binding import Binding
+from crypte_common.planner.demand import Comparisons, check_answer_size
 from crypte_common.planner.gathers import Gather, ciphertexts_of
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan, Source, plan_tables
@@ -73,8 +74,9 @@ async def prepare(
     cached = services.snapshots.cells.entries(info.id)
 
     def plan() -> Prepared:
-        plans = _compile(question, forms, info)
-        physical = _priced(question, plans, info)
+        plans, bound = _compile(question, forms, info)
+        physical = _priced(question, plans, bound, info)
+        check_answer_size(physical)
         # A dry run: whatever post-processing could stumble on is refused before the charge.
         estimates = Estimates(physical, typical_results(physical), None)
         for name, binding in physical.bindings.items():
@@ -107,15 +109,9 @@ async def explain(
 def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -> Explanation:
     info, routing, rows = prepared.info, prepared.routing, prepared.snapshot.rows
 
-    def plan_at(epsilon: Decimal) -> PhysicalPlan:
-        physical = plan_tables(
-            prepared.physical.plans, info.definition, epsilon, prepared.physical.noise
-        )
-        return replace(physical, rows=rows, on_cluster=prepared.physical.on_cluster)
-
     physical = prepared.physical
     if wanted_error:
-        physical = plan_at(epsilon_for(wanted_error, plan_at))
+        physical = physical.at(epsilon_for(wanted_error, physical))
         physical.check_rows()
     return Explanation(
         source=prepared.source,
@@ -154,17 +150,19 @@ def _parse(question: Question) -> dict[str, Plan | Statement]:
     return forms
 
 
-def _compile(question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo) -> TableSet:
-    tables = {}
+def _compile(
+    question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo
+) -> tuple[TableSet, dict[str, Binding]]:
+    tables, bound, comparisons = {}, {}, Comparisons(info.definition)
     for name, table in question.each_table.items():
         with _in_table(question, name):
             form = forms[name]
             plan = form if isinstance(form, Plan) else form.compile(info.definition)
-            if question.tables:
-                Binding(plan, info.definition)  # so that its faults name the table
+            comparisons.add(plan)
+            bound[name] = Binding(plan, info.definition)  # so that its faults name the table
         tables[name] = Weighted(plan=plan, weight=table.weight)
     with validating("query"):
-        return TableSet(tables=tables, nonnegative=question.nonnegative)
+        return TableSet(tables=tables, nonnegative=question.nonnegative), bound
 
 
 @contextmanager
@@ -177,21 +175,24 @@ def _in_table(question: Question, name: str) -> Iterator[None]:
         ) from None
 
 
-def _priced(query: Query, plans: TableSet, info: DatasetInfo) -> PhysicalPlan:
+def _priced(
+    query: Query, plans: TableSet, bound: dict[str, Binding], info: DatasetInfo
+) -> PhysicalPlan:
     """Once Gaussian noise is opened, a table set takes it if that gives less error."""
-    terms, schema = info.gaussian, info.definition
+    terms = info.gaussian
+    plan = partial(plan_tables, plans, info.definition, bound=bound)
     if query.rho:
         if terms is None:
             raise InvalidInput("Gaussian noise needs a dataset with a delta, and enough epsilon.")
-        return plan_tables(plans, schema, terms.epsilon_for(query.rho), query.noise, terms.order)
+        return plan(terms.epsilon_for(query.rho), query.noise, terms.order)
     epsilon = query.epsilon or Decimal(1)  # a preview of an error starts from any
     if plans.sparse_vector and plans.sparse_vector.epsilon != query.epsilon:
         raise InvalidInput("Every question of a sparse vector states its session's epsilon.")
-    laplace = plan_tables(plans, schema, epsilon, query.noise)
+    laplace = plan(epsilon, query.noise)
     selects = any(table.plan.pick for table in plans.tables.values())
     if not (query.tables and query.epsilon and terms and terms.opened) or selects:
         return laplace
-    return min(laplace, plan_tables(plans, schema, epsilon, query.noise, terms.order), key=_error)
+    return min(laplace, plan(epsilon, query.noise, terms.order), key=_error)
 
 
 def _error(physical: PhysicalPlan) -> float:
