@@ -95,6 +95,19 @@ QUESTIONS = {
         }
     ),
     "CONDITIONS": where(numbered("a = {next}", limits.CONDITIONS + 1, " OR ")),
+    "SET_CONDITIONS": {
+        "tables": {f"t{i}": where(numbered("b <> 1", 1000, " OR ")) for i in range(5)}
+    },
+    "CONSTANTS": {
+        "tables": {
+            f"t{i}": where(numbered(f"a IN ({numbered('{next}', 4096)})", 2, " OR "))
+            for i in range(17)
+        }
+    },
+    "ANSWER_VALUES": {"sql": f"SELECT {numbered('COUNT(*)', 247)} FROM wide GROUP BY g, x"},
+    "ANSWER_TEXT": {
+        "sql": f"SELECT IF(b > 0, '{'a' * 4000}', ''), COUNT(*) FROM wide GROUP BY 1, g, x"
+    },
     "TERMS": {
         "sql": f"SELECT {numbered('COUNT(*) + 1 + {i} AS n{i}', limits.TERMS // 5 + 1)} FROM wide"
     },
@@ -107,6 +120,7 @@ QUESTIONS = {
 }
 TESTED_APART = {
     "ROWS", "SCAN_BYTES", "CLUSTER_SCAN_BYTES", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES",
+    "SEARCHED_VALUES",
     "REQUESTS_PER_SECOND", "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
     "AT_WORK_PER_TOKEN", "AT_WORK", "SHORT_TRAFFIC",
 }  # fmt: skip
@@ -161,12 +175,23 @@ def test_a_query_past_a_limit_is_refused_for_free(servers, wide, name):
         ),
         where("(" * 30_000 + "a = 1" + ")" * 30_000),
         where("NOT " * 15_000 + "a = 1"),
+        {"sql": "SELECT COUNT(*) FROM wide" + " JOIN wide" * 40},
+        {"sql": f"SELECT {'INT(' * 30}a{')' * 30} FROM wide"},
+        {"sql": f"SELECT COUNT(*) AS n0, {numbered('n{i} + n{i} AS n{next}', 30)} FROM wide"},
     ],
-    ids=["cells", "more cells than 2^64", "parentheses", "negations"],
+    ids=["cells", "more cells than 2^64", "parentheses", "negations", "joins", "types", "aliases"],
 )
 def test_a_query_far_past_a_limit_is_refused_before_it_takes_memory(servers, wide, question):
     body, analytics = question | {"epsilon": "1"}, servers.analytics
     problem_of(analytics.request("POST", "/v1/queries", token=analytics.token, json=body), 413)
+
+
+def test_no_epsilon_is_searched_for_too_large_a_formula(servers, wide):
+    formula = "COUNT(*)" + " + (1 + 1 + 1 + 1)" * 8
+    body = {"sql": f"SELECT {formula} FROM wide GROUP BY g, x", "error": 50}
+    analytics = servers.analytics
+    response = analytics.request("POST", "/v1/explain", token=analytics.token, json=body)
+    assert_refused(response, "SEARCHED_VALUES")
 
 
 def test_too_many_rows_are_refused(servers, dataset):
