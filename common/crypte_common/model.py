@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
+from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput
 
 _FAULTS_SHOWN = 5
@@ -23,6 +24,7 @@ class Model(BaseModel):
     """Immutable and closed. Bytes travel as base64, so no JSON parser can round them."""
 
     model_config = ConfigDict(
+        ignored_types=(cached_property,),
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,

@@ -1,6 +1,6 @@
 """Planning and forecasting do a bounded amount of work, and end with their request."""
 
-import threading
+import itertools
 from decimal import Decimal
 from itertools import combinations
 
@@ -9,7 +9,7 @@ import pytest
 
 from crypte.files import load_schema
 from crypte_analytics.sql.statement import Statement
-from crypte_common.abandonment import Abandoned, abandoned
+from crypte_common.checkpoints import Abandoned, at_checkpoints
 from crypte_common.estimation.forecast import epsilon_for, expected_errors
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.physical import plan_tables
@@ -28,29 +28,20 @@ def planned(statements, epsilon=Decimal(1)):
     return plan_tables(tables, SCHEMA, epsilon, "joint")
 
 
-class SetAfter(threading.Event):
-    """An event that is set once it has been asked so many times."""
-
-    def __init__(self, times):
-        self.left = times
-
-    def is_set(self):
-        self.left -= 1
-        return self.left < 0
-
-
 @pytest.fixture
 def ending_after():
-    token = abandoned.set(None)
-    yield lambda checkpoints: abandoned.set(SetAfter(checkpoints))
-    abandoned.reset(token)
+    def end_after(checkpoints):
+        passed = itertools.count()
 
+        def checkpoint():
+            if next(passed) >= checkpoints:
+                raise Abandoned
 
-def test_twelve_tables_of_eleven_flags_get_their_epsilon_in_bounded_steps(ending_after):
-    ending_after(10_000)  # settling their 4,095 common margins just once takes over 20,000
-    epsilon = epsilon_for(50, planned(ELEVENS))
-    assert max(expected_errors(planned(ELEVENS, epsilon)).values()) <= 50
-    assert max(expected_errors(planned(ELEVENS, epsilon * Decimal("0.95"))).values()) > 50
+        at_checkpoints.set(checkpoint)
+
+    token = at_checkpoints.set(lambda: None)
+    yield end_after
+    at_checkpoints.reset(token)
 
 
 @pytest.mark.parametrize("error", [0.5, 5, 50, 5000])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.query.conditions import (
     ALWAYS,
     Comparator,

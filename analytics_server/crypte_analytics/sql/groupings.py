@@ -10,7 +10,7 @@ from sqlglot import exp
 
 from crypte_analytics.sql.conditions import CONDITIONS, Namer, branches, condition, required
 from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import LimitExceeded
 from crypte_common.query.conditions import Compare, Constant, In, IsNull
 from crypte_common.query.matching import is_number

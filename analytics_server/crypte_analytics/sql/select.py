@@ -9,7 +9,7 @@ from crypte_analytics.sql.conditions import condition
 from crypte_analytics.sql.groupings import grouping
 from crypte_analytics.sql.syntax import allow_only, bare, constant, quote, refuse, whole_number
 from crypte_common import limits
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.query.conditions import ALWAYS, Condition
 from crypte_common.query.plan import Grouping, Ordering, Output, name_of

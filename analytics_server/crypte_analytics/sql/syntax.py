@@ -7,7 +7,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.base import BaseParser
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.query.conditions import Constant
 

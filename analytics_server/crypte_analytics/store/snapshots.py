@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate, compress
 
 from cachetools import LRUCache, cached
@@ -14,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, selec
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.stored_blocks import StoredParts
 from crypte_common.accounting.chain import Head
+from crypte_common.checkpoints import cached_property
 from crypte_common.encoding.masked_rows import RowLayout
 from crypte_common.model import digest
 from crypte_common.mpc.protocols.cached_cells import CellCache

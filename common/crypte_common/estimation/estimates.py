@@ -7,12 +7,11 @@ confidence interval.
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import cached_property, checkpoint
 from crypte_common.errors import LimitExceeded
 from crypte_common.estimation.laws import Law
 from crypte_common.estimation.reconcile import (

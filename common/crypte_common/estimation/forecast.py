@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crypte_common import limits
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.tables import levels_of

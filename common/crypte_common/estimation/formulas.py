@@ -8,7 +8,7 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation import statistics
 from crypte_common.estimation.estimates import Estimates

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.estimation.contrasts import Cells as Cells
 from crypte_common.estimation.contrasts import Contrasts
 from crypte_common.planner.axes import Axis

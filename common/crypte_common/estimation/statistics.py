@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.axes import Axis, DigitAxis

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.formulas import Level, Series, sorted_rows

@@ -7,7 +7,7 @@ tally whenever that leaves it no noisier than measuring it apart, so no table lo
 from collections.abc import Iterable
 from fractions import Fraction
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.planner.measures import Measure, Tally
 
 

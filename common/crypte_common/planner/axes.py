@@ -6,12 +6,11 @@ and may put the rows that fail that filter anywhere.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from zlib import crc32
 
 import numpy as np
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import cached_property, checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.query.conditions import IsNull
 from crypte_common.query.matching import Label, is_number

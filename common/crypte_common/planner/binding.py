@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from crypte_common import limits
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import cached_property, checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.planner.axes import Axis, axis_of, inner_axis
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally

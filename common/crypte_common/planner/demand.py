@@ -4,7 +4,7 @@ They are no part of `plan_tables`, since a stored answer is planned again whatev
 """
 
 from crypte_common import limits
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import LimitExceeded
 from crypte_common.planner.binding import conditions_of
 from crypte_common.planner.physical import PhysicalPlan

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from crypte_common import limits
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.crypto.paillier import Slots
 from crypte_common.encoding.totals import Layout
 from crypte_common.errors import LimitExceeded

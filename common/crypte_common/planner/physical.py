@@ -10,13 +10,13 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Literal
 
 from crypte_common import limits
-from crypte_common.abandonment import checkpoint
 from crypte_common.accounting.accounts import Charge
 from crypte_common.accounting.budget import added, split
+from crypte_common.checkpoints import cached_property, checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded, NotCovered
 from crypte_common.planner.allocation import allocate
 from crypte_common.planner.binding import Binding

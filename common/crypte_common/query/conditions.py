@@ -1,12 +1,12 @@
 """Conditions on rows, as an analyst states them. They follow SQL's rules for NULL."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Annotated, Literal, NoReturn, assert_never, cast
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from crypte_common import limits
+from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import Model, Name
 

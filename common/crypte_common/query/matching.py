@@ -12,7 +12,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.query.conditions import (
     And,

@@ -12,7 +12,7 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.abandonment import checkpoint
+from crypte_common.checkpoints import checkpoint
 
 Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Annotated, Literal, Self
 
@@ -27,6 +26,7 @@ from pydantic import (
 
 from crypte_common import limits
 from crypte_common.accounting.budget import plain
+from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import Model
 from crypte_common.query.conditions import Compare, Constant, In, IsNull, Test
