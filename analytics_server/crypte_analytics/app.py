@@ -13,6 +13,7 @@ from crypte_analytics.api.console import console_routes
 from crypte_analytics.api.datasets import dataset_routes, upload_routes
 from crypte_analytics.api.queries import query_routes
 from crypte_analytics.api.tokens import token_routes
+from crypte_analytics.api.witnesses import heeding_witnesses
 from crypte_analytics.cluster.commands import needing_dask
 from crypte_analytics.csp import Csp, Pairing
 from crypte_analytics.csp.passes import Passes
@@ -46,6 +47,7 @@ def create_app(settings: Settings) -> FastAPI:
     monitor = Monitor(database)
     queries = Queries(services, Metrics(monitor, database, services))
     monitor.probes["CSP"] = csp.probe
+    monitor.probes["datasets"] = services.comparisons.require_none_stopped
     monitor.before_stop.append(partial(queries.jobs.drain, settings.shutdown_seconds))
 
     @asynccontextmanager
@@ -58,6 +60,8 @@ def create_app(settings: Settings) -> FastAPI:
         ]
         if settings.precompute:
             chores.append(services.work_when_idle())
+        if settings.watch_csp:
+            chores.append(services.comparisons.keep_comparing())
         tasks = list(map(asyncio.create_task, chores))
         yield
         for task in tasks:
@@ -75,7 +79,9 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(Arrivals, scheduler=services.scheduler)
     app.include_router(dataset_routes(services))
     app.include_router(upload_routes(services))
-    app.include_router(query_routes(queries))
+    app.include_router(
+        query_routes(queries), dependencies=[heeding_witnesses(services.comparisons)]
+    )
     app.include_router(token_routes(passes, csp))
     app.include_router(console_routes())
     return app

@@ -40,6 +40,7 @@ class Settings(ServerSettings, ClusterSettings):
     port: int = 8000
     csp_url: str  # or one for each replica, with commas between them
     precompute: bool = True
+    watch_csp: bool = True  # compare with the CSP unasked, and not only when a request needs it
     shutdown_seconds: float = Field(20, ge=0)
 
     @property

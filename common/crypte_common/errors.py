@@ -99,6 +99,12 @@ class Conflict(CrypteError):
     code, status = "conflict", 409
 
 
+class NotCompared(CrypteError):
+    """Between the servers: the AS must first compare the dataset with the CSP."""
+
+    code, status = "not-compared", 409
+
+
 class Cancelled(CrypteError):
     """The query was cancelled before its release. Nothing was charged."""
 

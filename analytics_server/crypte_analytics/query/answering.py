@@ -17,6 +17,7 @@ from crypte_analytics.restarts import History, Reason, Restart
 from crypte_analytics.services import Services
 from crypte_analytics.store.answers import StoredQuery, id_in_use
 from crypte_analytics.store.cancellations import QueryKey, cancelled
+from crypte_common.accounting.chain import Witness
 from crypte_common.errors import (
     BudgetExceeded,
     Conflict,
@@ -271,6 +272,11 @@ class Queries:
                 sql={name: table.sql for name, table in tables.items() if table.sql},
                 renyi_order=physical.renyi_order,
                 threshold_id=opened.threshold_id,
+                ledger=Witness(
+                    dataset=prepared.info.name,
+                    dataset_id=prepared.info.id,
+                    head=release.entries[-1].head if release.entries else prepared.snapshot.head,
+                ),
                 measured=opened.values.astype("<i8").tobytes(),
             ),
         )

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from crypte_common import limits
 from crypte_common.accounting.budget import Amount, Epsilon
+from crypte_common.accounting.chain import Witness
 from crypte_common.accounting.renyi import GaussianTerms
 from crypte_common.model import DatasetName, Identifier, Model, Name
 from crypte_common.planner.physical import Source
@@ -118,6 +119,7 @@ class Evidence(Model):
     sql: dict[str, str]
     renyi_order: int | None = None
     threshold_id: Identifier | None = None  # of a sparse vector
+    ledger: Witness | None = None  # as the answer left it
     measured: bytes = Field(repr=False)
 
 

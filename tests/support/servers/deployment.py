@@ -20,6 +20,7 @@ class Deployment:
         self.analytics_to_csp = self._own(Relay(self.csp))
         self.analytics.settings["csp_url"] = self.analytics_to_csp.url
         self.analytics.settings["precompute"] = False  # its messages would stray into recordings
+        self.analytics.settings["watch_csp"] = False  # and so would these
         self.client = self.connect(self.analytics.token, self.csp.token)
 
     def __enter__(self):
