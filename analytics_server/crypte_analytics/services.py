@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from crypte_analytics.comparisons import Comparisons
 from crypte_analytics.csp import Csp
 from crypte_analytics.masking import Randomisers
 from crypte_analytics.restarts import History, Reason, Restart
@@ -14,6 +15,7 @@ from crypte_analytics.scheduler import Scheduler
 from crypte_analytics.store.answers import AnswerStore
 from crypte_analytics.store.cancellations import Cancellations
 from crypte_analytics.store.indexes import IndexStore
+from crypte_analytics.store.journal import JournalStore
 from crypte_analytics.store.ledger_mirror import Mirror
 from crypte_analytics.store.snapshots import Snapshot, Snapshots
 from crypte_analytics.store.totals import TotalsStore
@@ -55,6 +57,8 @@ class Services:
         self.cancellations = Cancellations(database)
         self.answers = AnswerStore(database, mirror, self.cancellations)
         self.indexes = IndexStore(database, rows, mirror)
+        journal = JournalStore(database, rows, self.uploads, totals)
+        self.comparisons = Comparisons(journal, mirror, csp, self.note_withdrawal)
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 
     @contextmanager
@@ -68,10 +72,15 @@ class Services:
             self._quiet_since = time.monotonic()
             self._worked.set()
 
+    async def note_withdrawal(self, info: DatasetInfo) -> None:
+        self.checks.note_upload(info)
+        await self.snapshots.forget_withdrawn(info.id)
+
     async def require_checked(
         self, info: DatasetInfo, snapshot: Snapshot, history: History
     ) -> None:
         """The snapshot must have every good upload that was acknowledged before the work began."""
+        await self.comparisons.require_whole(info, snapshot.generation)
         # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
         if snapshot.unchecked and snapshot.generation != history.settled:
             history.settled = snapshot.generation

@@ -19,9 +19,10 @@ from crypte_common.wire.tokens import new_token
 from crypte_csp.admission import Admission
 from crypte_csp.datasets import Datasets
 from crypte_csp.engine_link import EngineLink
+from crypte_csp.journal import Journal
 from crypte_csp.ledger import LedgerStore
 from crypte_csp.passes import Passes
-from crypte_csp.routes import analytics_routes, dataset_routes, token_routes
+from crypte_csp.routes import analytics_routes, dataset_routes, journal_routes, token_routes
 from crypte_csp.row_shares import RowShares
 from crypte_csp.task_shares import TaskShares
 from crypte_csp.vault import Vault
@@ -49,6 +50,7 @@ def create_app(settings: Settings) -> FastAPI:
     ledger = LedgerStore(database, vault)
     datasets, rows = Datasets(database, vault, ledger), RowStore(database, settings)
     shares = RowShares(database, vault, rows)
+    (journal := Journal(database)).doubt_all()
     tokens.install("settings", "operator", settings.operator_secret)
     with database.writing():  # two processes that start together must agree on one credential
         credential = _offer_pairing(settings)
@@ -65,6 +67,7 @@ def create_app(settings: Settings) -> FastAPI:
         monitor.show_budgets(await asyncio.to_thread(datasets.all))
 
     monitor = Monitor(database)
+    monitor.probes["ledgers"] = journal.require_none_stopped
     monitor.before_scrape.append(refresh_budgets)
     app = create_api(
         "Crypte Crypto Service Provider",
@@ -76,6 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(dataset_routes(datasets, ledger, shares))
     app.include_router(token_routes())
     admission = Admission(datasets, ledger, settings.scan_bytes)
+    app.include_router(journal_routes(datasets, journal))
     link = EngineLink(admission, shares, TaskShares(database, vault))
     app.include_router(analytics_routes(admission, link, Passes(database)))
     return app

@@ -13,6 +13,7 @@ from crypte_common.accounting.budget import plain
 from crypte_common.accounting.renyi import gaussian_terms
 from crypte_common.errors import Conflict, NotFound
 from crypte_common.schema import Schema
+from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
 from crypte_common.wire.datasets import DatasetInfo, NewDataset
 from crypte_csp.accounts import AccountStore, gaussian_of
@@ -33,6 +34,7 @@ class Datasets:
         self._database, self._vault, self._ledger = database, vault, ledger
         self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
         self._passes, earlier = Passes(database), self._datasets.alias()
+        self._chain = ChainTable(database)
         reuses_name = exists().where(earlier.c.former_name == self._datasets.c.name)
         self._rows = select(self._datasets, reuses_name.label("reuses_name"))
 
@@ -97,8 +99,8 @@ class Datasets:
                 meant.values(name=None, former_name=name, keys=None)
             ).rowcount:
                 raise NotFound(f"No dataset {name!r} has had the id {dataset_id!r}.")
-            for shares in ("index_blocks", "task_shares"):
-                connection.execute(delete(tables[shares]).filter_by(dataset_id=dataset_id))
+            for table in ("index_blocks", "task_shares", "journal"):
+                connection.execute(delete(tables[table]).filter_by(dataset_id=dataset_id))
         _parse.cache_clear()
 
     def _load(self, connection: Connection, row: Row[Any]) -> Dataset:
@@ -116,6 +118,7 @@ class Datasets:
             gaussian=gaussian_of(row),
             allowances={name: accounts.allowance_of(name) for name in accounts.allowances},
             reuses_name=row.reuses_name,
+            head=self._chain.head(connection, row.id),
         )
         return Dataset(info, keys)
 

@@ -10,9 +10,9 @@ from sqlalchemy import Connection, Row, delete, insert, select
 
 from crypte_common.accounting.accounts import Accounts, Charge
 from crypte_common.accounting.budget import plain
-from crypte_common.accounting.chain import PAGE_ENTRIES, Event, Ledger, rolled_back
+from crypte_common.accounting.chain import PAGE_ENTRIES, Event, Head, Ledger, rolled_back
 from crypte_common.accounting.renyi import OPENING_ID
-from crypte_common.errors import Conflict, InvalidInput, NotFound
+from crypte_common.errors import Conflict, InvalidInput, NotCompared, NotFound
 from crypte_common.model import digest
 from crypte_common.mpc.shares import Numbers
 from crypte_common.server.chain_table import ChainTable
@@ -20,6 +20,7 @@ from crypte_common.server.database import Database
 from crypte_common.wire.datasets import Allowance, DeltaGrant
 from crypte_common.wire.orders import Charged, IndexOrder, Release, StoredOrder
 from crypte_csp.accounts import AccountStore, gaussian_of
+from crypte_csp.heads import Heads
 from crypte_csp.passes import Passes
 from crypte_csp.vault import Vault
 
@@ -45,6 +46,7 @@ class LedgerStore:
         self._database, self._vault, self._chain = database, vault, ChainTable(database)
         self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
         self._grants, self._passes = database.tables["delta_grants"], Passes(database)
+        self._heads = Heads(database)
 
     def release(self, order: Charged, share: Numbers) -> Release:
         """Charge for the CSP's share of a noisy answer, and only then hand it out.
@@ -63,9 +65,15 @@ class LedgerStore:
     def admit(self, order: Charged) -> Release | None:
         """What a charged attempt was given. If there is none, the budget must allow the order."""
         with self._database.reading() as connection:
+            if (dataset := self._dataset(connection, order.dataset_id)).agreement != "agreed":
+                raise NotCompared("The servers have yet to agree on the dataset's uploads.")
             if (earlier := self._find(connection, order)) is None:
-                self._after(connection, self._dataset(connection, order.dataset_id), order)
+                self._after(connection, dataset, order)
             return earlier
+
+    def has_had(self, dataset_id: str, head: Head) -> bool:
+        with self._database.reading() as connection:
+            return self._heads.has_had(connection, dataset_id, head)
 
     def charged_order(self, dataset_id: str, analyst: str, query_id: str) -> Charged | None:
         with self._database.reading() as connection:

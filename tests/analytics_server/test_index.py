@@ -124,6 +124,7 @@ def test_an_index_loses_no_row_outlives_a_restart_and_ends_with_its_rows(servers
     ):
         assert check(client, dataset, database, query, keys) == "scan"
     dataset.withdraw(later)
+    dataset.clear_cache()
     dataset.create_index("sex", epsilon=1, delta=1e-6)  # the CSP must keep the earlier one too
     assert client.explain(PERU.format("indexed"), epsilon=1).indexes == ("country",)
     check(client, dataset, plaintext("t", PEOPLE["columns"], people(3000)), PERU, 2)

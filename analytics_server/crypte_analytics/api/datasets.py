@@ -8,7 +8,7 @@ from fastapi import APIRouter, Path
 from crypte_analytics.services import Services
 from crypte_common import limits
 from crypte_common.accounting.chain import Head
-from crypte_common.errors import Conflict
+from crypte_common.errors import Conflict, Unavailable
 from crypte_common.model import DatasetName, Identifier
 from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
@@ -43,14 +43,14 @@ def dataset_routes(services: Services) -> APIRouter:
     async def list_contributors(dataset: DatasetName, principal: Anyone) -> Contributors:
         """For an operator, the 1,000 largest owners; for an owner, itself; else the totals."""
         return await asyncio.to_thread(
-            uploads.contributors, await csp.dataset(dataset, principal), principal
+            uploads.contributors, await _compared(services, dataset, principal), principal
         )
 
     @router.get("/{dataset}/ledger/head")
     async def read_ledger_head(dataset: DatasetName, principal: Anyone) -> Head:
         """The last ledger entry that this server has seen. The CSP's ledger must hold it."""
         return await asyncio.to_thread(
-            services.mirror.head, (await csp.dataset(dataset, principal)).id
+            services.mirror.head, (await _compared(services, dataset, principal)).id
         )
 
     @router.put("/{dataset}/collection")
@@ -63,6 +63,14 @@ def dataset_routes(services: Services) -> APIRouter:
         )
         return collection
 
+    @router.delete("/{dataset}/lost-uploads")
+    async def accept_loss(dataset: DatasetName, operator: Operator) -> list[StoredUpload]:
+        """Withdraw every upload that a restore has lost, so that the dataset answers again."""
+        info = await _compared(services, dataset, operator)
+        given_up = await asyncio.to_thread(uploads.give_up_lost, info)
+        await _report(services, info)
+        return given_up
+
     @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
     async def delete_dataset(dataset: DatasetName, id: Identifier | None = None) -> None:
         """Erase a dataset's uploads and answers from this server.
@@ -70,13 +78,34 @@ def dataset_routes(services: Services) -> APIRouter:
         Once a name has served twice, the dataset that has it now is erased only by its `id`.
         """
         held = await asyncio.to_thread(uploads.ids_under, dataset)
-        doomed = held & {id} if id else _meant_by_name(held, await csp.find(dataset))
+        live = await csp.find(dataset)
+        doomed = held & {id} if id else _meant_by_name(held, live)
+        if live and (live.id in doomed or live.id == id or not (id or held or live.reuses_name)):
+            await services.comparisons.withdraw_all(live)
+            doomed.add(live.id)
         csp.recent.pop(dataset, None)
         await asyncio.to_thread(uploads.delete_datasets, doomed)
         for dataset_id in doomed:
             services.snapshots.forget(dataset_id)
+            services.comparisons.doubt(dataset_id)
 
     return router
+
+
+async def _compared(services: Services, dataset: str, caller: Principal) -> DatasetInfo:
+    await services.comparisons.compare(info := await services.csp.dataset(dataset, caller))
+    return info
+
+
+async def _report(services: Services, info: DatasetInfo) -> None:
+    """A change is acknowledged only once no restore of the AS can undo it unnoticed."""
+    try:
+        await services.comparisons.report(info)
+    except Unavailable as error:
+        raise Unavailable(
+            f"{error} A change has taken effect at the Analytics Server, but the CSP has yet to "
+            "record it. Repeat the request."
+        ) from None
 
 
 def _meant_by_name(held: set[str], live: DatasetInfo | None) -> set[str]:
@@ -135,20 +164,25 @@ def upload_routes(services: Services) -> APIRouter:
         if upload.replaces:
             await services.snapshots.forget_withdrawn(info.id)
         services.randomisers.take(info.paillier_key, 0)
+        await _report(services, info)
         return stored
 
     @router.get("")
     async def list_uploads(dataset: DatasetName, owner: Owner) -> list[StoredUpload]:
         """An owner's own uploads, or everyone's for an operator."""
-        return await asyncio.to_thread(uploads.all, await csp.dataset(dataset, owner), owner)
+        info = await _compared(services, dataset, owner)
+        found = await asyncio.to_thread(uploads.all, info, owner)
+        await _report(services, info)
+        return found
 
     @router.get("/{upload_id}")
     async def read_upload(
         dataset: DatasetName, upload_id: Identifier, owner: Owner
     ) -> StoredUpload:
-        return await asyncio.to_thread(
-            uploads.find, await csp.dataset(dataset, owner), owner, upload_id
-        )
+        info = await _compared(services, dataset, owner)
+        found = await asyncio.to_thread(uploads.find, info, owner, upload_id)
+        await _report(services, info)  # a client that lost its reply takes this one for it
+        return found
 
     @router.delete("/{upload_id}")
     async def withdraw(
@@ -161,13 +195,13 @@ def upload_routes(services: Services) -> APIRouter:
 
         `replaced_by` names a stored upload that counts in its place.
         """
-        info = await csp.dataset(dataset, owner)
+        info = await _compared(services, dataset, owner)
         with services.pausing_idle_work():
             withdrawn = await asyncio.to_thread(
                 uploads.withdraw, info, owner, upload_id, replaced_by
             )
-        services.checks.note_upload(info)
-        await services.snapshots.forget_withdrawn(info.id)
+        await services.note_withdrawal(info)
+        await _report(services, info)
         return withdrawn
 
     return router

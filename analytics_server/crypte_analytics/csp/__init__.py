@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,15 +11,17 @@ from cachetools import LRUCache
 from pydantic import TypeAdapter
 
 from crypte_analytics.csp.replica import Replica
-from crypte_common.accounting.chain import Ledger
-from crypte_common.errors import NotFound, Unavailable
+from crypte_analytics.restarts import Reason, Restart
+from crypte_common.accounting.chain import Ledger, Witness
+from crypte_common.errors import NotCompared, NotFound, Unavailable
 from crypte_common.model import Model
 from crypte_common.mpc.ot.extension import OtExtension
 from crypte_common.mpc.protocols.dialogue import AnalyticsSide, Outcome, converse
 from crypte_common.mpc.protocols.precompute import add_to_stock
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import DatasetInfo
-from crypte_common.wire.orders import Precompute, Reader, Release, Scope, TotalsOrder
+from crypte_common.wire.journal import Comparison, Records, Standing
+from crypte_common.wire.orders import Charged, Precompute, Reader, Release, Scope, TotalsOrder
 from crypte_common.wire.transport import Endpoint
 
 T = TypeVar("T")
@@ -44,6 +46,7 @@ class Csp:
             for url in pairing.urls
         ]
         self.recent: LRUCache[str, DatasetInfo] = LRUCache(256)  # as last seen, perhaps stale
+        self.on_doubt: Callable[[str], None] = lambda dataset_id: None
         self._precomputing = asyncio.Lock()
         self._expects_rounds = False  # until then the link stays plain HTTP
 
@@ -72,11 +75,31 @@ class Csp:
         path = f"/v1/datasets/{name}/ledger?after={after}"
         return Ledger.model_validate_json(await self._call("GET", path))
 
+    async def has_had(self, seen: Witness) -> bool:
+        return TypeAdapter(bool).validate_json(await self._call("GET", f"/v1{seen.path}"))
+
+    async def standings(self) -> list[Standing]:
+        return TypeAdapter(list[Standing]).validate_json(await self._call("GET", "/v1/journals"))
+
+    async def journal(self, info: DatasetInfo, after: str) -> Records:
+        path = _journal_of(info) + (after and f"&after={after}")
+        return Records.model_validate_json(await self._call("GET", path))
+
+    async def report(self, info: DatasetInfo, news: Records) -> None:
+        await self._call("POST", _journal_of(info), news)
+
+    async def withdraw_all(self, info: DatasetInfo) -> None:
+        await self._call("DELETE", _journal_of(info))
+
+    async def conclude(self, info: DatasetInfo, comparison: Comparison) -> None:
+        await self._call("PUT", _journal_of(info, "/comparison"), comparison)
+
     async def admit(self, reader: Reader) -> Scope:
         return Scope.model_validate_json(await self._call("POST", "/v1/readers", reader))
 
     async def release(self, request: TotalsOrder) -> Release:
-        return Release.model_validate_json(await self._call("POST", "/v1/releases", request))
+        with self._comparing_if_asked(request.order):
+            return Release.model_validate_json(await self._call("POST", "/v1/releases", request))
 
     async def precompute(self) -> bool:
         """Add a slice to the stock of the next query's connection, if that lacks one."""
@@ -91,12 +114,23 @@ class Csp:
         """Orders that are given a `turn` take the replicas in turn."""
         async with self._precomputing:  # a slice ends sooner than a new connection would start
             self._expects_rounds = True
-        async with self._connection(turn) as ot:
-            return await converse(ot, side)
+        with self._comparing_if_asked(side.order):
+            async with self._connection(turn) as ot:
+                return await converse(ot, side)
 
     async def close(self) -> None:
         for replica in self._replicas:
             await replica.close()
+
+    @contextmanager
+    def _comparing_if_asked(self, order: Model) -> Iterator[None]:
+        try:
+            yield
+        except NotCompared as refusal:
+            if not isinstance(order, Charged):  # a worker's task waits for the AS to compare
+                raise Unavailable(str(refusal)) from None
+            self.on_doubt(order.dataset_id)
+            raise Restart(Reason.STALE_FACTS) from None
 
     @asynccontextmanager
     async def _connection(self, turn: int | None = None) -> AsyncIterator[OtExtension]:
@@ -121,6 +155,10 @@ class Csp:
         if turn and (sound := sum(replica.failed_at < lately for replica in ranked)):
             ranked.insert(0, ranked.pop(turn % sound))
         return ranked
+
+
+def _journal_of(info: DatasetInfo, tail: str = "") -> str:
+    return f"/v1/journals/{info.name}{tail}?id={info.id}"
 
 
 async def _on_any(replicas: Sequence[Replica], use: Callable[[Replica], Awaitable[T]]) -> T:

@@ -1,4 +1,4 @@
-"""Uploads with their sender, a second check of stored uploads, and query ids for each analyst."""
+"""Uploads with their sender, a second check and a journal, and query ids for each analyst."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,6 +21,12 @@ def upgrade() -> None:
     for table in ("indexes", "cancellations"):
         op.add_column(table, sa.Column("analyst", sa.Text))
     _scope_query_ids()
+    # Whether the CSP's journal has the upload's present state.
+    op.add_column(
+        "uploads", sa.Column("reported", sa.Boolean, nullable=False, server_default=sa.false())
+    )
+    op.create_index("uploads_to_report", "uploads", ["reported", "dataset_id"])
+    op.create_table("owner_secret", sa.Column("secret", sa.Text, primary_key=True))
 
 
 def _scope_query_ids() -> None:

@@ -6,7 +6,7 @@ a dataset's uploads, as the budget does.
 
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from crypte_common.accounting.chain import Chain, Entry, Head, follow, rolled_back
 from crypte_common.errors import Conflict
@@ -21,6 +21,10 @@ class Mirror:
     def head(self, dataset_id: str) -> Head:
         with self._database.reading() as connection:
             return self._chain.head(connection, dataset_id)
+
+    def holds(self, dataset_id: str, head: Head) -> bool:
+        with self._database.reading() as connection:
+            return self._chain.holds(connection, dataset_id, head)
 
     def extend(self, writing: Connection, dataset_id: str, entries: Sequence[Entry]) -> None:
         """Concurrent releases overlap, and must agree where they do."""
@@ -37,6 +41,15 @@ class Mirror:
 
     def keep(self, dataset_id: str, entries: Sequence[Entry]) -> None:
         with self._database.writing() as connection:
+            self.extend(connection, dataset_id, entries)
+
+    def replace(self, dataset_id: str, entries: Sequence[Entry]) -> None:
+        """After a recovery has put the events in another order. None may be dropped."""
+        with self._database.writing() as connection:
+            own = self._chain.after(connection, dataset_id, 0)
+            if {entry.event for entry in own} - {entry.event for entry in entries}:
+                raise rolled_back(own[-1].head)
+            connection.execute(delete(self._chain.table).filter_by(dataset_id=dataset_id))
             self.extend(connection, dataset_id, entries)
 
     def chains(self) -> Iterator[Chain]:

@@ -113,7 +113,13 @@ class TotalsStore:
     def set_aside(self, info: DatasetInfo, upload_id: str, fault: str) -> None:
         with self._database.writing() as connection:
             self.locked(connection, info)
-            connection.execute(self._pending(info, [upload_id]).values(state="failed", fault=fault))
+            failed = {"state": "failed", "fault": fault, "reported": False}
+            connection.execute(self._pending(info, [upload_id]).values(failed))
+
+    def start_generation(self, writing: Connection, info: DatasetInfo) -> None:
+        """Tells later snapshots from those that lack an upload which a restore has lost."""
+        later = self.locked(writing, info).generation + 1
+        writing.execute(update(self._datasets).filter_by(id=info.id).values(generation=later))
 
     def take_out(self, connection: Connection, info: DatasetInfo, batch: int) -> None:
         """Divide a whole batch out of the totals, and send it back to be checked.

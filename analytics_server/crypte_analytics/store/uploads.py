@@ -1,7 +1,7 @@
 """Durable uploads. One goes from staging to pending, then to counted or failed, or withdrawn.
 
 Its parts may be staged ahead of it. It is acknowledged in one transaction, and counts once it has
-passed its check.
+passed its check. One that a restore has taken away is lost, until it comes again or is withdrawn.
 """
 
 from collections.abc import Collection
@@ -12,6 +12,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select, true, update
 
 from crypte_analytics.store.intake import check_part, check_upload
+from crypte_analytics.store.owner_tags import UNKNOWN_OWNER, stand_in
 from crypte_analytics.store.totals import TotalsStore
 from crypte_common import limits
 from crypte_common.crypto.provenance import sender_tag
@@ -33,7 +34,8 @@ from crypte_common.wire.datasets import (
 
 _LISTED_OWNERS = 1000
 _COUNTING = "pending", "counted"
-_CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed"}
+_CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed", "lost": "lost"}
+_AWAITED = "staging", "lost"
 
 
 class UploadStore:
@@ -49,9 +51,9 @@ class UploadStore:
         check_part(info, part)
         with self._putting(info, upload_id, part) as planes, self._database.writing() as connection:
             dataset = self._totals.locked(connection, info)
-            if self._claim(connection, info, owner, upload_id).state != "staging":
+            if (row := self._claim(connection, info, owner, upload_id)).state not in _AWAITED:
                 raise Conflict(f"The upload {upload_id!r} is complete, and takes no more parts.")
-            _require_open(dataset)
+            _require_open(dataset, row)
             self._add_part(connection, info, upload_id, position, part, planes)
             self._change(connection, info, upload_id, received=datetime.now(UTC).isoformat())
 
@@ -67,12 +69,19 @@ class UploadStore:
         ):
             dataset = self._totals.locked(connection, info)
             row = self._claim(connection, info, owner, upload_id)
-            if row.state not in ("staging", "withdrawn") and row.digest == content:
+            if row.state not in (*_AWAITED, "withdrawn") and row.digest == content:
                 return _described(info, row)
-            if row.state != "staging":
+            if row.state not in _AWAITED:
                 cause = "since been withdrawn" if row.state == "withdrawn" else "other content"
                 raise Conflict(f"The upload {upload_id!r} was stored before, and has {cause}.")
-            _require_open(dataset)
+            _require_open(dataset, row)
+            if row.state == "lost":
+                if upload.rows != row.rows:
+                    raise Conflict(
+                        f"The lost upload {upload_id!r} had {row.rows:,} rows. To send others in "
+                        "its place, replace it under a new id."
+                    )
+                self._totals.start_generation(connection, info)
             rows = select(func.sum(self._uploads.c.rows)).filter_by(
                 dataset_id=info.id, state="pending"
             )
@@ -80,9 +89,9 @@ class UploadStore:
                 raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
             size = len(upload.totals) + len(upload.proof)
             size += self._settle_parts(connection, info, upload_id, upload, planes)
-            if upload.replaces is not None:
+            if upload.replaces is not None and (row.state, row.id) != ("lost", upload.replaces):
                 replaced = self._own(connection, info, owner, upload.replaces)
-                if replaced.state in ("staging", "withdrawn"):
+                if replaced.state in ("staging", "withdrawn") and replaced.replaced_by != row.id:
                     raise Conflict(
                         f"The upload {replaced.id!r} no longer counts, so it cannot be replaced."
                     )
@@ -92,6 +101,8 @@ class UploadStore:
                 info,
                 upload_id,
                 state="pending",
+                owner=owner.name,
+                reported=False,
                 received=datetime.now(UTC).isoformat(),
                 rows=upload.rows,
                 size=size,
@@ -132,6 +143,17 @@ class UploadStore:
                 withdrawn = self._erase(connection, info, row, replaced_by)
         self._rows.erase_deleted()
         return withdrawn
+
+    def erase(
+        self, writing: Connection, info: DatasetInfo, upload_id: str, replaced_by: str | None
+    ) -> None:
+        """Repeat a withdrawal that a restore has undone."""
+        self._erase(writing, info, self._own(writing, info, None, upload_id), replaced_by)
+
+    def give_up_lost(self, info: DatasetInfo) -> list[StoredUpload]:
+        with self._database.writing() as connection:
+            lost = connection.execute(self._visible(info, None).filter_by(state="lost")).all()
+            return [self._erase(connection, info, row, None) for row in lost]
 
     def find(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
         with self._database.reading() as connection:
@@ -187,13 +209,15 @@ class UploadStore:
         rows = select(*light).filter_by(dataset_id=info.id)
         if principal is None or principal.role == "operator":
             return rows
-        return rows.filter_by(owner=principal.name)
+        return rows.where(self._uploads.c.owner.in_((principal.name, stand_in(principal.name))))
 
     def _own(
         self, connection: Connection, info: DatasetInfo, principal: Principal | None, upload_id: str
     ) -> Row[Any]:
-        found = self._visible(info, principal).filter_by(id=upload_id)
-        if (row := connection.execute(found).first()) is None:
+        row = connection.execute(self._visible(info, None).filter_by(id=upload_id)).first()
+        if row is None or (
+            principal and principal.role != "operator" and not _is_of(row, principal)
+        ):
             raise _unknown(upload_id)
         return row
 
@@ -215,7 +239,7 @@ class UploadStore:
                 insert(self._uploads).values(dataset_id=info.id, id=upload_id, **values)
             )
             row = connection.execute(found).one()
-        if row.owner != owner.name:
+        if not _is_of(row, owner):
             raise Conflict(f"The upload id {upload_id!r} belongs to another owner.")
         return row
 
@@ -269,9 +293,12 @@ class UploadStore:
         self, connection: Connection, info: DatasetInfo, row: Row[Any]
     ) -> Row[Any] | None:
         """The last of its replacements, unless that is withdrawn or set aside too."""
-        while row.replaced_by:
-            row = self._own(connection, info, None, row.replaced_by)
-        return row if row.state in _COUNTING else None
+        passed = set()  # restores can join two histories into a circle, or cut one short
+        while row.replaced_by and row.id not in passed:
+            passed.add(row.id)
+            found = self._visible(info, None).filter_by(id=row.replaced_by)
+            row = connection.execute(found).first() or row
+        return row if row.state in (*_COUNTING, "lost") else None
 
     def _erase(
         self, connection: Connection, info: DatasetInfo, row: Row[Any], replaced_by: str | None
@@ -279,8 +306,10 @@ class UploadStore:
         """Its id stays, so that a late retry cannot bring it back."""
         if row.state == "counted":
             self._totals.take_out(connection, info, row.batch)
+        elif row.state == "lost":
+            self._totals.start_generation(connection, info)
         connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=row.id))
-        erased = {"totals": None, "proof": None, "size": 0}
+        erased = {"totals": None, "proof": None, "size": 0, "reported": False}
         return self._change(
             connection, info, row.id, state="withdrawn", replaced_by=replaced_by, **erased
         )
@@ -292,8 +321,13 @@ class UploadStore:
         return _described(info, connection.execute(change.returning(self._uploads)).one())
 
 
-def _require_open(dataset: Row[Any]) -> None:
-    if not dataset.open:
+def _is_of(row: Row[Any], caller: Principal) -> bool:
+    """If a restore has lost the owner too, knowing the upload's id must do."""
+    return row.owner in (caller.name, stand_in(caller.name), UNKNOWN_OWNER)
+
+
+def _require_open(dataset: Row[Any], upload: Row[Any]) -> None:
+    if not dataset.open and upload.state != "lost":
         raise Conflict(f"The operator has closed the collection of {dataset.name!r}.")
 
 
@@ -302,7 +336,7 @@ def _unknown(upload_id: str) -> NotFound:
 
 
 def _still_counts(row: Row[Any], latest: Row[Any], caller: Principal) -> Conflict:
-    if caller.role != "operator" and latest.owner != caller.name:
+    if caller.role != "operator" and not _is_of(latest, caller):
         return Conflict(
             f"The operator has replaced the upload {row.id!r}, and alone can withdraw what counts "
             "in its place."

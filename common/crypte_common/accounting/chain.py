@@ -8,10 +8,11 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictInt, StringConstraints
 
 from crypte_common.accounting.budget import Amount, Budget, added, plain
-from crypte_common.errors import Conflict
-from crypte_common.model import Identifier, Model, Name, digest
+from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.model import DatasetName, Identifier, Model, Name, digest, validating
 
 PAGE_ENTRIES = 256
+MOST_WITNESSES = 16  # in one request
 
 Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 Kind = Literal["query", "index", "gaussian", "allowance"]
@@ -27,6 +28,34 @@ class Head(Model):
     @classmethod
     def start(cls, dataset_id: str) -> "Head":
         return cls(number=0, hash=digest("crypte ledger 1", dataset_id))
+
+
+class Witness(Model):
+    """A head that someone has seen in a dataset's ledger."""
+
+    dataset: DatasetName
+    dataset_id: Identifier
+    head: Head
+
+    @property
+    def text(self) -> str:
+        return f"{self.dataset},{self.dataset_id},{self.head.number},{self.head.hash}"
+
+    @property
+    def path(self) -> str:
+        """Where the CSP says whether its ledger has had the head."""
+        head = f"number={self.head.number}&hash={self.head.hash}"
+        return f"/datasets/{self.dataset}/ledger/holds?id={self.dataset_id}&{head}"
+
+    @classmethod
+    def from_text(cls, text: str) -> "Witness":
+        try:
+            dataset, dataset_id, number, hash = text.split(",")
+            with validating("ledger entry"):
+                head = Head(number=int(number), hash=hash)
+                return cls(dataset=dataset, dataset_id=dataset_id, head=head)
+        except ValueError:
+            raise InvalidInput("Name a ledger entry as `dataset,id,number,hash`.") from None
 
 
 class Event(Model):
@@ -55,6 +84,11 @@ class Entry(Event):
     @property
     def head(self) -> Head:
         return Head(number=self.number, hash=self.hash)
+
+    @property
+    def event(self) -> Event:
+        """What stays the same if a recovery moves the entry."""
+        return Event(**self.model_dump(exclude={"number", "hash"}))
 
 
 class Chain(Model):
@@ -103,4 +137,14 @@ def rolled_back(witnessed: Head) -> Conflict:
         f"The CSP's ledger lacks entry {witnessed.number} as it was seen before, so the CSP has "
         "probably been restored from a backup. Nothing is answered until its operator has run "
         "`crypte-csp recover` on the output of `crypte-analytics mirror`."
+    )
+
+
+def both_rolled_back(seen: Witness) -> Conflict:
+    return Conflict(
+        f"You have seen entry {seen.head.number} of the ledger of {seen.dataset!r}, which the CSP "
+        "now lacks. It has probably been restored from a backup, and spent budget has come back. "
+        "Tell the CSP's operator, who can run `crypte-csp recover` on the "
+        "Analytics Server's mirror or on an export of the ledger. If neither has the entry, go on "
+        f"with `crypte ledger {seen.dataset} --accept-restore`, or `dataset.accept_restore()`."
     )

@@ -9,6 +9,7 @@ from pydantic import Field, StrictInt, model_validator
 from crypte_common import limits
 from crypte_common.accounting.accounts import Accounts
 from crypte_common.accounting.budget import Amount, Budget, Delta, Epsilon
+from crypte_common.accounting.chain import Head
 from crypte_common.accounting.renyi import GaussianTerms
 from crypte_common.checkpoints import cached_property
 from crypte_common.crypto.paillier import KeyBits, PublicKey
@@ -45,6 +46,7 @@ class DatasetInfo(Model):
     gaussian: GaussianTerms | None = None
     allowances: dict[str, Budget] = {}  # for the analysts who have one
     reuses_name: bool = False  # a dataset that was deleted had the same name
+    head: Head | None = None  # of the ledger
 
     @property
     def unopened(self) -> GaussianTerms | None:
@@ -148,7 +150,7 @@ class StoredUpload(Model):
     size: int  # bytes of ciphertexts and masked rows
     received: datetime
     withdrawn: bool
-    check: Literal["pending", "passed", "failed"] | None  # None once withdrawn
+    check: Literal["pending", "passed", "failed", "lost"] | None  # None once withdrawn
     fault: str | None  # why it failed, and was set aside
 
 

@@ -1,4 +1,4 @@
-"""Query ids for each analyst, passes that name dataset ids, and grants of delta."""
+"""Query ids for each analyst, passes with dataset ids, grants of delta, and the journal."""
 
 import json
 
@@ -28,6 +28,28 @@ def upgrade() -> None:
     _bind_passes(tokens, datasets)
     _note_what_the_ledger_tells(datasets, ledger)
     _scope_query_ids(ledger)
+    _add_journal()
+
+
+def _add_journal() -> None:
+    op.add_column(
+        "datasets", sa.Column("agreement", sa.Text, nullable=False, server_default="agreed")
+    )
+    op.add_column("datasets", sa.Column("awaited", sa.Text))  # a head that only the mirror had
+    op.create_table(
+        "journal",
+        sa.Column("dataset_id", sa.Text, sa.ForeignKey("datasets.id"), primary_key=True),
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("fate", sa.Text, nullable=False),
+        sa.Column("rows", sa.BigInteger, nullable=False),
+        sa.Column("owner_tag", sa.Text),
+        sa.Column("replaced_by", sa.Text),
+    )
+    op.create_table(
+        "former_heads",
+        sa.Column("dataset_id", sa.Text, sa.ForeignKey("datasets.id"), primary_key=True),
+        sa.Column("hash", sa.Text, primary_key=True),
+    )
 
 
 def _bind_passes(tokens: sa.Table, datasets: sa.Table) -> None:
