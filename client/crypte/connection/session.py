@@ -1,8 +1,11 @@
 """Requests to the two servers, repeated where that is safe."""
 
 import asyncio
+import json
+import logging
+import re
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, reduce
@@ -12,9 +15,11 @@ import httpx
 from pydantic import TypeAdapter
 
 from crypte.answers.result import Result
+from crypte.connection.ledger_heads import LedgerHeads
 from crypte.connection.modes import Mode
 from crypte.connection.profile import Profile
 from crypte_common.accounting.budget import added
+from crypte_common.accounting.chain import Witness, both_rolled_back
 from crypte_common.errors import CrypteError, InvalidInput, NotFound, TooManyRequests, Unavailable
 from crypte_common.model import DatasetName, Identifier, Model, validating
 from crypte_common.query.picks import StableCounts
@@ -29,6 +34,8 @@ Number = float | Decimal | str
 OnProgress = Callable[[float], object]
 
 Asked = Mapping[str, object]
+
+_log = logging.getLogger("crypte")
 
 _RETRY_PAUSES = (0.1, 0.4, 1.5)
 _TURN_SECONDS = 300  # the longest that one request waits out refusals with 429
@@ -54,6 +61,7 @@ class Session(Generic[Mode]):
     def __init__(self, profile: Profile, mode: Mode) -> None:
         self.profile, self.mode = profile, mode
         self._tokens: dict[Endpoint, TokenInfo] = {}
+        self.heads = LedgerHeads(profile.analytics_url)
 
     @cached_property
     def analytics(self) -> Endpoint:
@@ -102,6 +110,14 @@ class Session(Generic[Mode]):
     async def dataset_info(self, name: str) -> DatasetInfo:
         return await self.fetch(DatasetInfo, self.csp, f"/datasets/{name}")
 
+    async def witness(self, seen: Witness) -> None:
+        """Remember a ledger's head. It is a `Conflict` if the ledger lacks the last one."""
+        self.heads.link(seen)
+        earlier = self.heads.of(seen.dataset_id)
+        if earlier and earlier != seen and not await self.fetch(bool, self.csp, earlier.path):
+            raise both_rolled_back(earlier)
+        self.heads.advance(seen)
+
     async def own_token(self, server: Endpoint) -> TokenInfo:
         if server not in self._tokens:
             self._tokens[server] = await self.fetch(TokenInfo, server, "/tokens/own")
@@ -134,12 +150,23 @@ class Session(Generic[Mode]):
             await self.grant_own_delta(
                 plans[0].dataset, request.id, reduce(added, deltas, Decimal())
             )
-        return await self.run_job("/queries", request, progress)
+        # Only the AS parses SQL, so any word of it may be the dataset's name.
+        text = " ".join(table.sql or "" for table in request.each_table.values()).lower()
+        seen = self.heads.among({*re.findall(r"\w+", text), *(plan.dataset for plan in plans)})
+        reply = await self.run_job("/queries", request, progress, seen)
+        if fields := json.loads(reply)["evidence"].get("ledger"):
+            await self._witness_answer(Witness.model_validate(fields), seen)
+        return reply
 
     async def run_job(
-        self, path: str, request: Query | CrossProduct | NewIndex, progress: OnProgress | None
+        self,
+        path: str,
+        request: Query | CrossProduct | NewIndex,
+        progress: OnProgress | None,
+        seen: Collection[Witness] = (),
     ) -> bytes:
         """Start long work under the request's id, and wait for it. An interrupt cancels it."""
+        path += "?" + "".join(f"seen={witness.text}&" for witness in seen)
         try:
             return await self._repeating(lambda: self._submit(path, request, progress))
         except Unavailable as error:
@@ -154,17 +181,26 @@ class Session(Generic[Mode]):
     async def result(self, query: object, epsilon: Number | None, options: AskOptions) -> Result:
         return Result.model_validate_json(await self.ask(form_of(query), epsilon, options))
 
+    async def _witness_answer(self, latest: Witness, seen: Collection[Witness]) -> None:
+        if any(witness.dataset_id == latest.dataset_id for witness in seen):
+            self.heads.advance(latest)
+            return
+        try:
+            await self.witness(latest)
+        except CrypteError as error:  # the answer is paid for, so it is still handed over
+            _log.warning("The ledger was not confirmed, and the next query checks it: %s", error)
+
     async def _submit(
         self, path: str, request: Query | CrossProduct | NewIndex, progress: OnProgress | None
     ) -> bytes:
-        wait = f"?evidence=true&wait={0.25 if progress else 30}"
+        wait = f"evidence=true&wait={0.25 if progress else 30}"
         response = await self.once(self.analytics, "POST", path + wait, request)
         while response.status_code == httpx.codes.ACCEPTED:
             if progress:
                 progress(Progress.model_validate_json(response.content).done)
             try:
                 response = await self.once(
-                    self.analytics, "GET", f"/queries/{request.id}{wait}&analyst="
+                    self.analytics, "GET", f"/queries/{request.id}?{wait}&analyst="
                 )
             except NotFound:  # the AS has restarted, or the job leaves nothing to fetch
                 response = await self.once(self.analytics, "POST", path + wait, request)

@@ -138,7 +138,8 @@ class Sender(Generic[Mode]):
 
     async def _find(self, upload_id: str) -> StoredUpload | None:
         with suppress(NotFound):
-            return StoredUpload.model_validate_json(await self._call("GET", upload_id))
+            found = StoredUpload.model_validate_json(await self._call("GET", upload_id))
+            return None if found.check == "lost" else found
         return None
 
     async def _call(self, method: str, tail: str, message: Model | None = None) -> bytes:
