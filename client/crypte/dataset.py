@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import secrets
+from contextlib import suppress
 from typing import Unpack
 
 from crypte.connection.modes import Mode, operation, spelled_out
@@ -12,13 +14,14 @@ from crypte.owner.consent.offer import fetch_offer
 from crypte.owner.consent.terms import Terms
 from crypte.owner.options import GivenOptions, ReadOptions
 from crypte.owner.readers.sources import Source
-from crypte.owner.receipts import Receipt
+from crypte.owner.receipts import Receipt, Withdrawals
 from crypte.owner.report import Report
 from crypte.owner.sending import Sender
 from crypte.query.operators import Rows
 from crypte.query.scope import Scope
 from crypte_common.accounting.budget import Budget
-from crypte_common.accounting.chain import PAGE_ENTRIES, Entry, Head, Ledger
+from crypte_common.accounting.chain import PAGE_ENTRIES, Entry, Head, Ledger, Witness
+from crypte_common.errors import Conflict, CrypteError
 from crypte_common.model import validating
 from crypte_common.wire.datasets import (
     Allowance,
@@ -29,6 +32,8 @@ from crypte_common.wire.datasets import (
     NewIndex,
     StoredUpload,
 )
+
+_log = logging.getLogger("crypte")
 
 check = spelled_out(encoding.check)
 
@@ -47,12 +52,19 @@ class Dataset(Rows[Mode]):
     @operation
     async def info(self) -> DatasetInfo:
         """The schema, public keys and budget, from the CSP."""
-        return await self._session.dataset_info(self.name)
+        info = await self._session.dataset_info(self.name)
+        try:
+            await self._witness(info.id, info.head)
+        except Conflict as restored:  # the schema and keys are still true
+            _log.warning("%s", restored)
+        return info
 
     @operation
     async def budget(self) -> Budget:
         """The dataset's epsilon: in all, spent and remaining."""
-        return (await self._session.dataset_info(self.name)).budget
+        info = await self._session.dataset_info(self.name)
+        await self._witness(info.id, info.head)
+        return info.budget
 
     @operation
     async def ledger(self) -> Ledger:
@@ -68,7 +80,15 @@ class Dataset(Rows[Mode]):
                 break
         ledger = page.model_copy(update={"entries": tuple(entries)})
         ledger.verify(witnessed)
+        await self._witness(ledger.dataset_id, entries[-1].head if entries else None)
         return ledger
+
+    @operation
+    async def accept_restore(self) -> None:
+        """Go on with a ledger that lacks entries which you have seen, and cannot be recovered."""
+        info = await self._session.dataset_info(self.name)
+        self._session.heads.forget(info.id)
+        await self._witness(info.id, info.head)
 
     @operation
     async def set_allowance(
@@ -122,7 +142,11 @@ class Dataset(Rows[Mode]):
         with validating("index"):
             request = NewIndex.model_validate({"column": column, **fields})
         await self._session.grant_own_delta(self.name, request.id, request.delta)
-        await self._session.run_job(f"{self._path}/indexes", request, progress)
+        seen = self._session.heads.among([self.name])
+        await self._session.run_job(f"{self._path}/indexes", request, progress, seen)
+        with suppress(CrypteError):  # the index is built and paid for
+            info = await self._session.dataset_info(self.name)
+            await self._witness(info.id, info.head)
 
     @operation
     async def terms(self) -> Terms:
@@ -160,14 +184,23 @@ class Dataset(Rows[Mode]):
         from a CSP that is not yet confirmed need `accept_terms` first."""
         offer = await fetch_offer(self._session, self.name)
         await offer.require_consent()
+        replaces, withdrawals = None if replace is None else _id_of(replace), Withdrawals(self.name)
+        if withdrawals:
+            await self._uploads(sparing=replaces)
         sender = Sender(self._session, offer.info, progress)
-        return await sender.upload(
+        receipt = await sender.upload(
             source,
             ReadOptions.given(options),
-            replaces=None if replace is None else _id_of(replace),
+            replaces=replaces,
             upload_id=None if upload_id is None else checked_id(upload_id),
             again=again,
         )
+        if replaces and replaces != receipt.id:
+            with suppress(CrypteError):  # the replacement has succeeded all the same
+                path, session = f"{self._path}/uploads/{replaces}", self._session
+                if (old := await session.fetch(StoredUpload, session.analytics, path)).withdrawn:
+                    withdrawals.add(old)
+        return receipt
 
     @operation
     async def check(self, source: Source, **options: Unpack[GivenOptions]) -> Report:
@@ -178,14 +211,22 @@ class Dataset(Rows[Mode]):
     @operation
     async def uploads(self) -> list[StoredUpload]:
         """An owner's own uploads, or everyone's for the AS's operator."""
-        path = f"{self._path}/uploads"
-        return await self._session.fetch(list[StoredUpload], self._session.analytics, path)
+        return await self._uploads()
+
+    @operation
+    async def lost_uploads(self) -> list[StoredUpload]:
+        """Those of `uploads` that a restore has lost. The dataset is stopped while it has any."""
+        return [upload for upload in await self._uploads() if upload.check == "lost"]
+
+    @operation
+    async def accept_loss(self) -> None:
+        """For the AS's operator: withdraw every lost upload, so that the dataset answers again."""
+        await self._session.call(self._session.analytics, "DELETE", f"{self._path}/lost-uploads")
 
     @operation
     async def withdraw(self, upload: StoredUpload | str) -> None:
         """Take an upload out of all later answers. No budget is refunded."""
-        path = f"{self._path}/uploads/{_id_of(upload)}"
-        await self._session.call(self._session.analytics, "DELETE", path)
+        await self._withdraw(_id_of(upload))
 
     @operation
     async def set_collection(self, *, open: bool) -> None:
@@ -207,6 +248,35 @@ class Dataset(Rows[Mode]):
             await (session.call if id else session.once)(session.analytics, "DELETE", path)
         if profile.csp_token:
             await session.call(session.csp, "DELETE", path)
+
+    async def _witness(self, dataset_id: str, head: Head | None) -> None:
+        seen = Witness(
+            dataset=self.name, dataset_id=dataset_id, head=head or Head.start(dataset_id)
+        )
+        await self._session.witness(seen)
+
+    async def _withdraw(self, upload_id: str) -> StoredUpload:
+        path = f"{self._path}/uploads/{upload_id}"
+        reply = await self._session.call(self._session.analytics, "DELETE", path)
+        Withdrawals(self.name).add(withdrawn := StoredUpload.model_validate_json(reply))
+        return withdrawn
+
+    async def _uploads(self, sparing: str | None = None) -> list[StoredUpload]:
+        """Any that this user has withdrawn before, and that count again, are withdrawn anew."""
+        session, withdrawals = self._session, Withdrawals(self.name)
+        uploads = await session.fetch(
+            list[StoredUpload], session.analytics, f"{self._path}/uploads"
+        )
+        for index, upload in enumerate(uploads):
+            if not upload.withdrawn and upload.id != sparing and upload in withdrawals:
+                uploads[index] = await self._withdraw(upload.id)
+                _log.warning(
+                    "The upload %s, which you had withdrawn or replaced, counted again: both "
+                    "servers were restored from backups. It is now withdrawn anew. Send again "
+                    "whatever you have uploaded since, and tell the operators.",
+                    upload.id,
+                )
+        return uploads
 
 
 def _id_of(upload: StoredUpload | str) -> str:

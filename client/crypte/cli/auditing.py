@@ -1,14 +1,25 @@
 """The command with which anyone checks how a budget was spent."""
 
+from typing import Annotated
+
+import typer
+
 import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, show
 
 _COLUMNS = ["number", "time", "kind", "analyst", "query_id", "epsilon", "delta", "allowance"]
+_ACCEPT = "Go on with a ledger that lacks entries which you have seen."
 
 
-def ledger(dataset: DatasetArgument, form: FormatOption = Format.table) -> None:
+def ledger(
+    dataset: DatasetArgument,
+    form: FormatOption = Format.table,
+    accept_restore: Annotated[bool, typer.Option("--accept-restore", help=_ACCEPT)] = False,
+) -> None:
     """Verify and print a dataset's ledger. As JSON, it is the whole export."""
     with crypte.connect() as client:
+        if accept_restore:
+            client.dataset(dataset).accept_restore()
         found = client.dataset(dataset).ledger()
     if form is Format.json:
         print(found.model_dump_json())

@@ -88,6 +88,24 @@ def upload(
         note(f"You uploaded this file on {receipt.received:%Y-%m-%d}. It is not counted twice.")
 
 
+def lost(
+    dataset: DatasetArgument,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="For the operator: go on without them.")
+    ] = False,
+    form: FormatOption = Format.table,
+) -> None:
+    """List the uploads that a restore has lost: your own, or everyone's for the operator."""
+    with crypte.connect() as client:
+        uploads = client.dataset(dataset).lost_uploads()
+        show(["id", "owner", "rows"], [[each.id, each.owner, each.rows] for each in uploads], form)
+        if accept:
+            client.dataset(dataset).accept_loss()
+            note("The dataset answers again, without these uploads.")
+        elif uploads:
+            note("Upload each file again. On another machine than before, add --replace ID.")
+
+
 def schema(
     file: Annotated[Path, typer.Argument(help="A public or made-up sample, or a schema in TOML.")],
     names: Names = None,

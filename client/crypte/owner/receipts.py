@@ -4,6 +4,7 @@ That memory is how a file is recognised when it comes again. The AS never gets a
 """
 
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_state_path
@@ -38,3 +39,31 @@ class FileHistory:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self._path.open("a") as file:
                 file.write(secrets.token_hex(16) + "\n")
+
+
+class Withdrawals:
+    """What this user has withdrawn from datasets of one name, should both servers forget it."""
+
+    def __init__(self, dataset: str) -> None:
+        self._path = user_state_path("crypte") / "withdrawals" / "v1" / dataset
+        self._marks: set[str] = set()
+        with suppress(OSError):
+            self._marks.update(self._path.read_text(errors="replace").split())
+
+    def __bool__(self) -> bool:
+        return bool(self._marks)
+
+    def __contains__(self, upload: StoredUpload) -> bool:
+        return _mark(upload) in self._marks
+
+    def add(self, upload: StoredUpload) -> None:
+        if upload not in self:
+            with suppress(OSError):  # the withdrawal has succeeded all the same
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with self._path.open("a") as file:
+                    file.write(_mark(upload) + "\n")
+
+
+def _mark(upload: StoredUpload) -> str:
+    """The time tells it from any other upload under the same id."""
+    return digest(upload.id, upload.owner, upload.received.isoformat())
