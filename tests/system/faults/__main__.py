@@ -1,6 +1,7 @@
-"""The long run: `python -m tests.faults --faults 1000 --seed 1`."""
+"""The long run: `python -m tests.system.faults --faults 1000 --seed 1`."""
 
 import itertools
+import os
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -14,17 +15,20 @@ from tests.system.faults.simulation import Simulation
 def main(
     faults: Annotated[int, typer.Option(help="How many faults to survive in all.")] = 1000,
     kills: Annotated[int | None, typer.Option(help="Default: either server at each step.")] = None,
+    every: Annotated[int, typer.Option(help="One fault in this many strikes a store.")] = 8,
     seed: int = 1,
 ):
     with tempfile.TemporaryDirectory() as folder, Deployment(Path(folder)) as servers:
+        os.environ["XDG_STATE_HOME"] = f"{folder}/client"
         simulation = Simulation(servers, seed)
         steps = [messages for each in simulation.steps.values() for _, messages in each]
         print(f"{len(steps)} steps, {sum(steps)} messages", flush=True)
         plan = itertools.chain(
             simulation.kills()[:kills], itertools.cycle(simulation.link_faults())
         )
+        of_stores, turns = itertools.cycle(simulation.store_faults()), itertools.count(1)
         while simulation.survived.total() < faults:
-            simulation.run(next(plan))
+            simulation.run(next(plan if next(turns) % every else of_stores))
             print(f"\r{simulation.survived.total()} survived", end="", flush=True)
     print(f"; {simulation.missed} more were planned for a message that did not come")
     for kind, count in simulation.survived.most_common():

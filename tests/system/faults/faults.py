@@ -15,10 +15,12 @@ OF_A_REQUEST = ("repeat", "delay past its retry")
 
 @dataclass(frozen=True)
 class Fault:
-    operation: str
-    step: Step
-    nth: int
-    kind: str
+    """One that strikes a store has only a kind."""
+
+    operation: str | None = None
+    step: Step | None = None
+    nth: int | None = None
+    kind: str = ""
 
 
 class Injection:

@@ -9,11 +9,16 @@ from random import Random
 import crypte
 from tests.support.wire import is_release
 from tests.system.faults.faults import KILLS, OF_A_REQUEST, OF_ANY_MESSAGE, Fault, Injection
+from tests.system.faults.restores import RESTORES, go_back
 from tests.system.faults.steps import Steps
 from tests.system.faults.world import OPERATIONS, World
 
 _FAULTS_PER_DATASET = 50  # keeps the audits short
 _TRIES = 30  # of a user who is told that a server is down; only so that a broken run ends
+
+# Faults that strike a store and no message. Each is called with (servers, world, random, kind),
+# and leaves the servers running and repaired. A full disk belongs here too.
+OF_A_STORE = dict.fromkeys(RESTORES, go_back)
 
 
 class Simulation:
@@ -45,9 +50,17 @@ class Simulation:
                     others += rest
         return self._shuffled(first) + self._shuffled(others)
 
+    def store_faults(self):
+        return self._shuffled(Fault(kind=kind) for kind in OF_A_STORE)
+
     def run(self, fault):
+        servers = self._servers.analytics, self._servers.csp
+        logged = [len(server.logged()) for server in servers]
         try:
-            happened = self._run(fault)
+            happened = (self._run_on_store if fault.kind in OF_A_STORE else self._run)(fault)
+            self._world.audit()
+            for server, start in zip(servers, logged, strict=True):
+                assert b"Traceback" not in (log := server.logged()[start:]), log.decode()
         except Exception as error:
             error.add_note(f"The fault was {fault}.")
             raise
@@ -66,6 +79,10 @@ class Simulation:
             act()
         return sorted(steps.seen.items(), key=repr)  # the two directions race
 
+    def _run_on_store(self, fault):
+        OF_A_STORE[fault.kind](self._servers, self._world, self._random, fault.kind)
+        return True
+
     def _run(self, fault):
         servers, (act, query_id) = self._servers, self._world.prepare(fault.operation)
         injection = Injection(servers, fault, pause=self._random.uniform(0.001, 0.1))
@@ -80,7 +97,6 @@ class Simulation:
                     uncharged.append(message)
             return injection.meet(message, step, nth)
 
-        logged = [len(server.logged()) for server in (servers.analytics, servers.csp)]
         with ThreadPoolExecutor(1) as user, Steps(meet).following(servers):
             acting = user.submit(_persisting, act)
             while wait([acting], timeout=0.05).not_done:
@@ -99,9 +115,6 @@ class Simulation:
         if query_id:
             assert act() == answer
             assert len({release["share"] for release in releases}) == 1
-        self._world.audit()
-        for server, start in zip((servers.analytics, servers.csp), logged, strict=True):
-            assert b"Traceback" not in (log := server.logged()[start:]), log.decode()
         return injection.happened.is_set()
 
     def _shuffled(self, faults):

@@ -1,4 +1,4 @@
-"""A seeded sample of the faults that `python -m tests.faults` goes through."""
+"""A seeded sample of the faults that `python -m tests.system.faults` goes through."""
 
 import pytest
 
@@ -6,7 +6,7 @@ import crypte
 from tests.support.data import EXACT, PEOPLE, people
 from tests.support.servers.deployment import Deployment
 from tests.system.faults.faults import KILLS, OF_A_REQUEST, OF_ANY_MESSAGE
-from tests.system.faults.simulation import Simulation
+from tests.system.faults.simulation import OF_A_STORE, Simulation
 
 pytestmark = pytest.mark.slow
 
@@ -31,10 +31,10 @@ def simulation(started):
 @pytest.fixture(scope="module")
 def planned(simulation):
     """Drawn before any is run, so that the order of the tests does not change them."""
-    return simulation.kills() + simulation.link_faults()
+    return simulation.kills() + simulation.link_faults() + simulation.store_faults()
 
 
-@pytest.mark.parametrize("kind", [*OF_ANY_MESSAGE, *OF_A_REQUEST, *KILLS])
+@pytest.mark.parametrize("kind", [*OF_ANY_MESSAGE, *OF_A_REQUEST, *KILLS, *OF_A_STORE])
 def test_a_fault_loses_nothing(servers, simulation, planned, kind):
     for fault in [fault for fault in planned if fault.kind == kind][: 1 if kind in KILLS else 6]:
         simulation.run(fault)

@@ -5,6 +5,7 @@ from decimal import Decimal
 from functools import partial
 from unittest import mock
 
+from crypte_common.wire.datasets import StoredUpload
 from tests.support.captures import empty_the_pool
 from tests.support.data import EXACT, PEOPLE, people
 
@@ -12,6 +13,7 @@ OPERATIONS = (
     "upload",
     "upload in parts",
     "withdrawal",
+    "replacement",
     "totals, independent",
     "totals, joint",
     "scan, independent",
@@ -27,7 +29,7 @@ class World:
     def __init__(self, servers, random):
         self._servers, self._random = servers, random
         self.dataset = servers.new_dataset(PEOPLE)
-        self._uploads, self._withdrawn, self._charges = {}, set(), {}
+        self._uploads, self.withdrawn, self._charges = {}, set(), {}
         self._upload(self._new_id(), people(5))
 
     def prepare(self, operation):
@@ -41,6 +43,9 @@ class World:
             self._upload(self._new_id(), people(2))
             self._upload_and_check(new_id, people(3))
             return partial(self._withdraw, new_id), None
+        if operation == "replacement":
+            self._upload_and_check(old_id := self._new_id(), people(3))
+            return partial(self._replace, old_id, new_id, people(2)), None
         source, noise, *on_new_connection = operation.split(", ")
         if source == "scan":  # cached cells would leave nothing to scan
             self._upload_and_check(self._new_id(), people(4))
@@ -53,10 +58,37 @@ class World:
         """Every acknowledged upload counts once, and the ledger holds just the answered queries."""
         for source in _GROUPS:
             self._ask(self._new_id(), source, "independent", EXACT)
-        checks = {upload.id: upload.check for upload in self.dataset.uploads()}
-        assert checks == dict.fromkeys(self._uploads, "passed") | dict.fromkeys(self._withdrawn)
+        checks = {upload.id: upload.check for upload in self._listed()}
+        assert checks == dict.fromkeys(self._uploads, "passed")
         assert sorted(self._servers.charges(self.dataset)) == sorted(self._charges)
         assert self.dataset.budget().spent == sum(self._charges.values())
+
+    def counting_at_the_server(self):
+        return {upload.id for upload in self._listed() if upload.check != "lost"}
+
+    def repair_uploads(self, may_vanish):
+        """Owners send again what is lost, or the operator accepts the loss."""
+        lost = {upload.id for upload in self.dataset.lost_uploads()}
+        vanished = self._uploads.keys() - lost - self.counting_at_the_server()
+        assert may_vanish or not vanished
+        for upload_id in sorted(vanished | lost & self._uploads.keys()):
+            rows = self._uploads.pop(upload_id)
+            if upload_id in vanished or self._random.random() < 0.7:
+                self._upload(upload_id, rows)
+        self.dataset.accept_loss()
+
+    def has_budget_come_back(self):
+        return bool(self._charges.keys() - set(self._servers.charges(self.dataset)))
+
+    def accept_restore(self):
+        self.dataset.accept_restore()
+        self._charges = {key: self._charges[key] for key in self._servers.charges(self.dataset)}
+
+    def _listed(self):
+        """Those that are not withdrawn, without the SDK, which would repair what it finds."""
+        analytics, path = self._servers.analytics, f"/v1/datasets/{self.dataset.name}/uploads"
+        listed = analytics.request("GET", path, token=analytics.token).raise_for_status().json()
+        return [StoredUpload(**upload) for upload in listed if not upload["withdrawn"]]
 
     def _new_id(self):
         return f"id{self._random.getrandbits(64)}"
@@ -75,7 +107,15 @@ class World:
         if upload_id in self._uploads:
             self.dataset.withdraw(upload_id)
             del self._uploads[upload_id]
-            self._withdrawn.add(upload_id)
+            self.withdrawn.add(upload_id)
+        self._check()
+
+    def _replace(self, old_id, new_id, rows):
+        if old_id in self._uploads:
+            self.dataset.upload(rows, upload_id=new_id, replace=old_id)
+            self._uploads[new_id] = rows
+            del self._uploads[old_id]
+            self.withdrawn.add(old_id)
         self._check()
 
     def _check(self):

@@ -11,10 +11,11 @@ import crypte_analytics.app
 from crypte_analytics.store.ledger_mirror import Mirror
 from crypte_common.accounting.chain import PAGE_ENTRIES
 from tests.support.cli import run_cli
-from tests.support.csp_store import CspStore, command, order_for, settings_for
+from tests.support.csp_store import CspStore, order_for
 from tests.support.data import EXACT, PEOPLE, people
 from tests.support.problems import problem_of
 from tests.support.servers.deployment import Deployment
+from tests.support.servers.restoring import analytics_settings, restore, run
 from tests.support.wire import is_release
 
 
@@ -31,24 +32,6 @@ def count_of(dataset):
 def mirrored(servers, dataset):
     query = "SELECT hash FROM ledger WHERE dataset_id = ? ORDER BY number"
     return [found for (found,) in servers.analytics.select(query, dataset.info().id)]
-
-
-def analytics_settings(folder, url):
-    return crypte_analytics.app.Settings(
-        state_dir=folder, pairing_dir=folder, csp_url="", database_url=url
-    )
-
-
-def analytics_command(server, *arguments):
-    settings = analytics_settings(server.folder, server.database_url)
-    command(settings, *arguments, open_database=crypte_analytics.app.open_database)
-
-
-def empty_the_store(server, new_database):
-    server.kill()
-    server.database_url = new_database()
-    for file in server.folder.glob("*.db*"):
-        file.unlink()
 
 
 def test_the_next_release_fills_the_gap_of_a_lost_reply(servers):
@@ -91,13 +74,12 @@ def test_the_mirror_refuses_a_fork(store, new_database, tmp_path):
 def test_a_restored_csp_cannot_hand_budget_back(servers, new_database, tmp_path):
     client, csp = servers.client, servers.csp
     dataset = servers.new_dataset(PEOPLE, people(5), budget=3)
-    command(settings_for(csp.folder, csp.database_url), "backup", tmp_path / "backup")
+    run(csp, "backup", tmp_path / "backup")
     owner = servers.connect(client.create_token("olga", "owner", [dataset.name]).token)
     answer = client.sql(count_of(dataset), epsilon=2, query_id="paid")
     ledger = owner.dataset(dataset.name).ledger()
 
-    empty_the_store(csp, new_database)
-    command(settings := settings_for(csp.folder, csp.database_url), "restore", tmp_path / "backup")
+    restore(csp, tmp_path / "backup", new_database)
     servers.start()
     for noise in ("joint", "independent"):
         with pytest.raises(crypte.Conflict, match="crypte-csp recover"):
@@ -105,7 +87,7 @@ def test_a_restored_csp_cannot_hand_budget_back(servers, new_database, tmp_path)
     with pytest.raises(crypte.Conflict, match="restored from a backup"):
         dataset.ledger()
 
-    recovered = command(settings, "recover", "-", stdin=servers.analytics.run("mirror").stdout)
+    recovered = run(csp, "recover", "-", stdin=servers.analytics.run("mirror").stdout)
     assert f"{dataset.name}: 1 entries" in recovered
     servers.start()  # waits until the CSP has been sent the passes
     printed = run_cli(owner.profile, "ledger", dataset.name, "--format", "json").stdout
@@ -121,12 +103,11 @@ def test_a_restored_analytics_server_has_its_uploads_and_buys_no_second_draw(
     servers, new_database, tmp_path
 ):
     dataset, analytics = servers.new_dataset(PEOPLE, people(5)), servers.analytics
-    analytics_command(analytics, "backup", tmp_path / "backup")
+    run(analytics, "backup", tmp_path / "backup")
     assert (tmp_path / "backup").stat().st_mode & 0o777 == 0o600
     answer = servers.client.sql(count_of(dataset), epsilon=EXACT, query_id="forgotten")
 
-    empty_the_store(analytics, new_database)
-    analytics_command(analytics, "restore", tmp_path / "backup")
+    restore(analytics, tmp_path / "backup", new_database)
     servers.start()
     problem_of(servers.ask(count_of(dataset), EXACT, id="forgotten"), 409)
     dataset.upload(people(5))
