@@ -8,6 +8,8 @@ import pytest
 import crypte
 from crypte_common.accounting.chain import Chain
 from crypte_common.wire.datasets import Allowance
+from crypte_common.wire.journal import Comparison
+from crypte_csp.journal import Journal
 from crypte_csp.recovery import Recovery
 from tests.support.csp_store import CspStore, command, order_for, settings_for
 from tests.support.opened_keys import hash_of
@@ -81,6 +83,8 @@ def test_recovery_keeps_what_was_recorded_since_the_restore(store, restored):
     restored.export().verify(ledger.entries[-1].head)
     assert restored.export().budget.spent == Decimal("5.75")
     assert restored.datasets.named("people").info.allowances["ann"].total == 9
+    comparison = Comparison(head=ledger.entries[-1].head, lacks_uploads=False)
+    Journal(restored.database).conclude(info.id, comparison)
     assert restored.ledger.admit(since).share == share
     with pytest.raises(crypte.Conflict, match="was charged"):
         restored.ledger.admit(again)

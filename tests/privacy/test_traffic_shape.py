@@ -19,11 +19,16 @@ def twins(shared_servers):
     return [shared_servers.new_dataset(PEOPLE, rows, budget=1) for rows in TABLES]
 
 
+def is_comparison(message):
+    return message.line == "204" or "/journals/" in message.line or "/ledger" in message.line
+
+
 def sizes(messages, to_server):
     """One direction at a time, because the two cross on the wire in no fixed order."""
     return [(len(m.line), len(m.body)) for m in messages if m.to_server == to_server]
 
 
+@pytest.mark.usefixtures("twins")  # a client's first upload also asks for its own name
 def test_message_sizes_are_the_same_for_two_tables_of_one_shape(servers):
     shapes = []
     for rows in TABLES:
@@ -86,7 +91,7 @@ def test_the_papers_profile_is_paillier_over_plain_http_requests(servers):
     [upload] = (message.json() for message in from_client if message.has_field("totals"))
     assert not upload["last_part"]
     assert not upload["staged_seeds"]
-    assert {message.line for message in between} == {
+    assert {message.line for message in between if not is_comparison(message)} == {
         f"GET /v1/datasets/{dataset.name}",
         "POST /v1/releases",
         "200",
