@@ -130,6 +130,7 @@ def upload_routes(services: Services) -> APIRouter:
         info = await csp.dataset(dataset, owner, fresh=False)
         if info.key_fingerprint != key_fingerprint:
             info = await csp.dataset(dataset, owner)
+        await services.comparisons.compare(info)
         return info
 
     @router.put("/{upload_id}/parts/{index}", status_code=204, max_body_size=large)
