@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from tests.system.faults.steps import Step
 
 KILLS = {"kill the AS": "analytics", "kill the CSP": "csp"}
-OF_ANY_MESSAGE = ("drop", "delay")
+FULL_DISKS = {"fill the AS's disk": "analytics", "fill the CSP's disk": "csp"}
+OF_ANY_MESSAGE = ("drop", "delay", *FULL_DISKS)
 # TLS ends a connection on which a frame or a reply comes twice or out of order: that is a drop.
 OF_A_REQUEST = ("repeat", "delay past its retry")
 
@@ -26,7 +27,7 @@ class Fault:
 class Injection:
     def __init__(self, servers, fault, pause):
         self._servers, self._fault, self._pause = servers, fault, pause
-        self._copies, self._held = [], None
+        self._copies, self._held, self._freeing = [], None, None
         self._sender = ThreadPoolExecutor(1)
         self.happened = threading.Event()
 
@@ -43,11 +44,17 @@ class Injection:
                 self._held = message
             case _ if kind in KILLS:
                 getattr(self._servers, KILLS[kind]).kill()
+            case _ if kind in FULL_DISKS:
+                (server := getattr(self._servers, FULL_DISKS[kind])).fill_disk()
+                self._freeing = threading.Timer(0.1 + 3 * self._pause, server.free_disk)
+                self._freeing.start()
         self.happened.set()
         return kind not in ("drop", "delay past its retry")
 
     def replies_to_copies(self):
         """Call it after the operation: a request that was held back arrives only now."""
+        if self._freeing:
+            self._freeing.join()
         with self._sender:
             if self._held:
                 self._send_copy(self._held)

@@ -17,7 +17,7 @@ _FAULTS_PER_DATASET = 50  # keeps the audits short
 _TRIES = 30  # of a user who is told that a server is down; only so that a broken run ends
 
 # Faults that strike a store and no message. Each is called with (servers, world, random, kind),
-# and leaves the servers running and repaired. A full disk belongs here too.
+# and leaves the servers running and repaired.
 OF_A_STORE = dict.fromkeys(RESTORES, go_back)
 
 
