@@ -50,7 +50,7 @@ def flooded(operator, loads):
     )
 
     def keep_asking(client, load):
-        with suppress(crypte.Unauthenticated):
+        with suppress(crypte.Unauthenticated, crypte.Cancelled):
             while not stop.is_set():
                 load(client)
 

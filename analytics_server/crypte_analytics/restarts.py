@@ -1,7 +1,10 @@
-"""The one loop that starts work again, and its reasons."""
+"""The one loop that starts work again, its reasons, and the lulls that let it end."""
 
+import asyncio
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TypeVar
@@ -22,6 +25,7 @@ class Reason(Enum):
 
 
 _MOST_RESTARTS = 8  # for each reason
+_LULL_SECONDS, _LONGEST_WAIT_SECONDS = 5, 15
 
 
 class Restart(Exception):
@@ -34,14 +38,36 @@ class History:
 
     restarts: Counter[Reason] = field(default_factory=Counter)
     settled: int | None = None  # the generation whose uploads it has waited for
+    at_the_end: ExitStack = field(default_factory=ExitStack)
 
 
 async def persisting(attempt: Callable[[History], Awaitable[T]]) -> T:
     history = History()
-    while True:
-        try:
-            return await attempt(history)
-        except Restart as restart:
-            history.restarts[reason := restart.args[0]] += 1
-            if history.restarts[reason] > _MOST_RESTARTS:
-                raise Unavailable(f"{reason.value} Nothing was charged.") from None
+    with history.at_the_end:
+        while True:
+            try:
+                return await attempt(history)
+            except Restart as restart:
+                history.restarts[reason := restart.args[0]] += 1
+                if history.restarts[reason] > _MOST_RESTARTS:
+                    raise Unavailable(f"{reason.value} Nothing was charged.") from None
+
+
+class Lulls:
+    """Withdrawals wait briefly for work that they have restarted twice, or it might never end."""
+
+    def __init__(self) -> None:
+        self._until: dict[tuple[str, int], float] = {}
+
+    def ask_if_due(self, dataset_id: str, history: History) -> None:
+        if history.restarts[Reason.WITHDRAWAL] + history.restarts[Reason.NEW_UPLOADS] >= 2:
+            self._until[key := (dataset_id, id(history))] = time.monotonic() + _LULL_SECONDS
+            history.at_the_end.callback(self._until.pop, key, None)
+
+    async def wait_out(self, dataset_id: str) -> None:
+        latest = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while any(
+            own == dataset_id and time.monotonic() < min(until, latest)
+            for (own, _), until in self._until.items()
+        ):
+            await asyncio.sleep(0.01)

@@ -15,6 +15,7 @@ from contextlib import (
     AbstractAsyncContextManager,
     asynccontextmanager,
     contextmanager,
+    nullcontext,
 )
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ _HEAD_START_SECONDS = 0.5  # of short work, after a rest
 _GRACE_SECONDS = 0.02  # in which a computation runs, whoever leads
 _PAUSE_SECONDS = 0.004
 _THREADS = 64
+_CALLS_PER_TOKEN = 8
 
 
 class _Account(NamedTuple):
@@ -44,6 +46,7 @@ class _Turn:
 
     shares: "_Shares"
     account: _Account
+    calls: asyncio.Semaphore  # its token's requests to the CSP
     holds: int = 1
 
     def hold(self, change: int = 1) -> None:
@@ -122,13 +125,17 @@ class _Lane:
 class Scheduler:
     def __init__(self) -> None:
         self._shares, self._threads = _Shares(), ThreadPoolExecutor(_THREADS, "compute")
-        self._computing = _Lane(_THREADS)
+        self._computing, self._calls = (
+            _Lane(_THREADS),
+            WeakValueDictionary[str, asyncio.Semaphore](),
+        )
         self._short, self._long = _Lane(limits.AT_WORK), _Lane(limits.AT_WORK)
 
     @contextmanager
     def serving(self, token_id: str, is_long: bool = False) -> Iterator[_Turn]:
         """Bills the work inside to a token."""
-        reset = _turn.set(turn := _Turn(self._shares, _Account(token_id, is_long)))
+        calls = self._calls.setdefault(token_id, asyncio.Semaphore(_CALLS_PER_TOKEN))
+        reset = _turn.set(turn := _Turn(self._shares, _Account(token_id, is_long), calls))
         turn.hold(-1)
         try:
             yield turn
@@ -175,6 +182,11 @@ class Scheduler:
             abandoned.set()
             await asyncio.gather(running, return_exceptions=True)  # it keeps its place till then
             raise
+
+
+def room_for_a_call() -> AbstractAsyncContextManager[None]:
+    """So that one token cannot take every HTTP connection to the CSP."""
+    return turn.calls if (turn := _turn.get(None)) else nullcontext()
 
 
 async def give_way() -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from crypte_analytics.comparisons import Comparisons
 from crypte_analytics.csp import Csp
 from crypte_analytics.masking import Randomisers
-from crypte_analytics.restarts import History, Reason, Restart
+from crypte_analytics.restarts import History, Lulls, Reason, Restart
 from crypte_analytics.scheduler import Scheduler
 from crypte_analytics.store.answers import AnswerStore
 from crypte_analytics.store.cancellations import Cancellations
@@ -59,6 +59,7 @@ class Services:
         self.indexes = IndexStore(database, rows, mirror)
         journal = JournalStore(database, rows, self.uploads, totals)
         self.comparisons = Comparisons(journal, mirror, csp, self.note_withdrawal)
+        self.lulls = Lulls()
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 
     @contextmanager
@@ -80,6 +81,7 @@ class Services:
         self, info: DatasetInfo, snapshot: Snapshot, history: History
     ) -> None:
         """The snapshot must have every good upload that was acknowledged before the work began."""
+        self.lulls.ask_if_due(info.id, history)
         await self.comparisons.require_whole(info, snapshot.generation)
         # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
         if snapshot.unchecked and snapshot.generation != history.settled:

@@ -159,6 +159,8 @@ def upload_routes(services: Services) -> APIRouter:
     ) -> StoredUpload:
         """Store an upload, all or nothing. The same request again is counted once."""
         info = await with_key(dataset, owner, upload.key_fingerprint)
+        if upload.replaces:
+            await services.lulls.wait_out(info.id)
         with services.pausing_idle_work():
             stored = await asyncio.to_thread(uploads.commit, info, owner, upload_id, upload)
         services.checks.note_upload(info)
@@ -197,6 +199,7 @@ def upload_routes(services: Services) -> APIRouter:
         `replaced_by` names a stored upload that counts in its place.
         """
         info = await _compared(services, dataset, owner)
+        await services.lulls.wait_out(info.id)
         with services.pausing_idle_work():
             withdrawn = await asyncio.to_thread(
                 uploads.withdraw, info, owner, upload_id, replaced_by

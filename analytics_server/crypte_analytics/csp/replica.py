@@ -13,7 +13,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.protocol import State
 
-from crypte_analytics.scheduler import give_way
+from crypte_analytics.scheduler import give_way, room_for_a_call
 from crypte_common.errors import CrypteError, Forbidden, OutOfStep, Unauthenticated, Unavailable
 from crypte_common.model import Model
 from crypte_common.mpc.channel import FRAME_LIMIT, Channel
@@ -46,7 +46,8 @@ class Replica:
 
     async def call(self, method: str, path: str, message: Model | None) -> bytes:
         try:
-            response = await self._http.request(method, path, content=json_body(message))
+            async with room_for_a_call():
+                response = await self._http.request(method, path, content=json_body(message))
             if response.is_success or response.headers.get("content-type") == PROBLEM_MEDIA_TYPE:
                 require_same_protocol(response.headers.get(PROTOCOL_HEADER), "CSP")
             return self._endpoint.checked(response).content

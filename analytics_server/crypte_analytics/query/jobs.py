@@ -18,11 +18,11 @@ from crypte_analytics.store.answers import id_in_use
 from crypte_analytics.store.cancellations import Cancellations, QueryKey, cancelled
 from crypte_common import limits
 from crypte_common.errors import (
+    Cancelled,
     Conflict,
     CrypteError,
     NotFound,
     TooManyRequests,
-    Unauthenticated,
     Unavailable,
 )
 from crypte_common.server.access import Principal
@@ -39,7 +39,8 @@ _RELEASE_SECONDS = 10  # at shutdown, for jobs that may have been charged
 class Stage(Enum):
     STARTING = auto()  # an earlier job under the id may have been charged
     FREE = auto()  # nothing has been charged, so it is safe to cancel
-    MAY_BE_CHARGED = auto()
+    RESUMED = auto()  # an earlier job under the id came to its release
+    RELEASING = auto()
 
 
 @dataclass(frozen=True)
@@ -70,11 +71,11 @@ class Job:
     def begins(self, is_first: bool) -> None:
         """Only the first job under an id knows that the CSP has not charged an earlier one."""
         if self.stage is Stage.STARTING or not is_first:
-            self.stage = Stage.FREE if is_first else Stage.MAY_BE_CHARGED
+            self.stage = Stage.FREE if is_first else Stage.RESUMED
             self.looked_up.set()
 
     def commits(self) -> None:
-        self.stage = Stage.MAY_BE_CHARGED
+        self.stage = Stage.RELEASING
 
     @property
     def is_free(self) -> bool:
@@ -102,7 +103,7 @@ class Job:
         # Whoever knows the id of a job that spends may come back for what it bought.
         is_awaited = self.is_known and self.kind in ("query", "index")
         is_left = await self._is_left(patience) and not (self.waiting or is_awaited)
-        if is_left and self.stage is not Stage.MAY_BE_CHARGED:
+        if is_left and self.stage in (Stage.STARTING, Stage.FREE):
             self.stop(cancelled())
         if not self.task.done():
             self.is_known = True
@@ -182,8 +183,8 @@ class Jobs:
                 with suppress(CrypteError, SQLAlchemyError):
                     gone = await asyncio.to_thread(revoked, token_ids)
                     for job in self._running.values():
-                        if job.token_id in gone:
-                            job.stop(Unauthenticated("The token that asked this has been revoked."))
+                        if job.token_id in gone and job.stage is not Stage.RELEASING:
+                            job.stop(Cancelled("The token that asked this was revoked."))
 
     def analysts_of(self, query_id: str) -> set[str]:
         return {key.analyst for key in self._jobs if key.id == query_id}
@@ -192,8 +193,8 @@ class Jobs:
         if (job := self.find(key)) is None or job.task.done():
             raise NotFound(f"You have no running query {key.id!r}.")
         await job.looked_up.wait()
-        barred = job.is_free and await asyncio.to_thread(self._cancellations.grant, key)
-        if not (barred and job.is_free) or job.task.done():
+        # Once the store has granted it, no copy of the job can come to its release.
+        if not (job.is_free and await asyncio.to_thread(self._cancellations.grant, key)):
             raise Conflict("It is too late to cancel: the answer is being released.")
         job.stop(cancelled())
         await asyncio.wait([job.task])

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import partial
 
 from crypte_analytics.query.routing import Routing
-from crypte_analytics.restarts import History
+from crypte_analytics.restarts import History, Reason
 from crypte_analytics.services import Services
 from crypte_analytics.sql.statement import Statement
 from crypte_analytics.store.snapshots import Snapshot
@@ -71,7 +71,10 @@ async def prepare(
     info = await services.csp.dataset(dataset, analyst, fresh)
     if not fresh and question.tables and info.unopened:  # it may have been opened since
         info = await services.csp.dataset(dataset, analyst)
-    cached = services.snapshots.cells.entries(info.id)
+    # Other jobs could keep replacing the entries that this one chose.
+    cached = (
+        {} if history.restarts[Reason.LOST_CELLS] > 2 else services.snapshots.cells.entries(info.id)
+    )
 
     def plan() -> Prepared:
         plans, bound = _compile(question, forms, info)

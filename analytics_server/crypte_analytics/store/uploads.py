@@ -306,7 +306,7 @@ class UploadStore:
         """Its id stays, so that a late retry cannot bring it back."""
         if row.state == "counted":
             self._totals.take_out(connection, info, row.batch)
-        elif row.state == "lost":
+        elif row.state in ("pending", "lost"):  # a query that awaited it must await its successor
             self._totals.start_generation(connection, info)
         connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=row.id))
         erased = {"totals": None, "proof": None, "size": 0, "reported": False}

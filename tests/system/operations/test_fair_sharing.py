@@ -2,7 +2,7 @@
 
 import json
 import socket
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -13,7 +13,7 @@ from tests.support.data import EXACT
 from tests.support.problems import problem_of
 from tests.support.servers.deployment import Deployment
 from tests.support.waiting import PATIENCE, eventually
-from tests.support.wire import is_order
+from tests.support.wire import is_order, is_release
 from tests.system.operations.stalling import stalled
 
 GRID = {"columns": {"x": {"range": [0, 255]}, "y": {"range": [0, 255]}, "z": {"range": [0, 9]}}}
@@ -49,12 +49,12 @@ def start_caches(servers, grid, token, count):
 
 
 @contextmanager
-def open_request(servers, token, path, body):
+def open_request(servers, token, path, body, method="POST"):
     """A request whose connection closes at the end."""
     content = json.dumps(body)
     with socket.create_connection(("127.0.0.1", servers.analytics.port)) as connection:
         connection.sendall(
-            f"POST {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n"
+            f"{method} {path} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(content)}\r\n\r\n"
             f"{content}".encode()
         )
@@ -104,6 +104,25 @@ def test_revoking_a_token_ends_its_jobs_at_no_charge(servers, grid, greedy):
         servers.client.revoke_token(greedy.id)
         assert eventually(lambda: not servers.client.jobs())
     assert grid.budget() == before
+
+
+def test_a_revocation_after_the_charge_leaves_the_answer(servers, grid, greedy):
+    with stalled(servers, is_cache), servers.analytics_to_csp.holding(is_release) as trap:
+        servers.ask(SMALL.format(grid.name), EXACT, wait=0, token=greedy.token, id="paid")
+        trap.wait()
+        start_caches(servers, grid, greedy.token, 1)
+        servers.client.revoke_token(greedy.id)
+        assert eventually(lambda: [job.id for job in servers.client.jobs()] == ["paid"])
+    assert servers.client.answer("paid", analyst=greedy.name).value == SMALL_COUNT
+
+
+def test_one_token_cannot_take_every_connection_to_the_csp(servers, grid, greedy):
+    servers.connect(greedy.token).history()
+    with stalled(servers, lambda m: m.line == "GET /v1/datasets") as caught, ExitStack() as stack:
+        for _ in range(120):
+            stack.enter_context(open_request(servers, greedy.token, "/v1/queries", {}, "GET"))
+        assert caught.wait(PATIENCE)
+        assert servers.client.explain(SMALL.format(grid.name), epsilon=1).dataset_rows == len(ROWS)
 
 
 @pytest.mark.parametrize("kind", ["cache", "query", "explain"])
