@@ -32,7 +32,7 @@ _HEAD_START_SECONDS = 0.5  # of short work, after a rest
 _GRACE_SECONDS = 0.02  # in which a computation runs, whoever leads
 _PAUSE_SECONDS = 0.004
 _THREADS = 64
-_CALLS_PER_TOKEN = 8
+_CALLS_PER_TOKEN = 10
 
 
 class _Account(NamedTuple):
@@ -103,17 +103,15 @@ class _Shares:
 class _Lane:
     """Places for work of one kind. A token waits for one of its own before it joins the queue."""
 
-    def __init__(self, places: int) -> None:
-        self._places = asyncio.Semaphore(places)
+    def __init__(self, places: int, per_token: int) -> None:
+        self._places, self._per_token = asyncio.Semaphore(places), per_token
         self._own = WeakValueDictionary[str, asyncio.Semaphore]()
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[_Turn]:
         """Gives the caller's turn, which is held back until the place is left."""
         turn = _turn.get()
-        own = self._own.setdefault(
-            turn.account.token_id, asyncio.Semaphore(limits.AT_WORK_PER_TOKEN)
-        )
+        own = self._own.setdefault(turn.account.token_id, asyncio.Semaphore(self._per_token))
         turn.hold()
         try:
             async with own, self._places:
@@ -126,10 +124,11 @@ class Scheduler:
     def __init__(self) -> None:
         self._shares, self._threads = _Shares(), ThreadPoolExecutor(_THREADS, "compute")
         self._computing, self._calls = (
-            _Lane(_THREADS),
+            _Lane(_THREADS, limits.AT_WORK_PER_TOKEN),
             WeakValueDictionary[str, asyncio.Semaphore](),
         )
-        self._short, self._long = _Lane(limits.AT_WORK), _Lane(limits.AT_WORK)
+        self._short = _Lane(2 * limits.AT_WORK, 2 * limits.AT_WORK_PER_TOKEN)
+        self._long = _Lane(limits.AT_WORK, limits.AT_WORK_PER_TOKEN)
 
     @contextmanager
     def serving(self, token_id: str, is_long: bool = False) -> Iterator[_Turn]:
@@ -182,6 +181,11 @@ class Scheduler:
             abandoned.set()
             await asyncio.gather(running, return_exceptions=True)  # it keeps its place till then
             raise
+
+
+def stand_by() -> None:
+    """Ends a request's turn, when all that it has left to do is to wait for a job."""
+    _turn.get().hold()
 
 
 def room_for_a_call() -> AbstractAsyncContextManager[None]:

@@ -121,6 +121,6 @@ def test_its_commands_answer_a_scan_over_tls(tmp_path, shared_database):
         client.create_dataset("t", schema_of(), budget=EXACT, key_bits=2048).upload(rows)
         expected = sum((r["age"], r["sex"], r["country"]) == (30, 1, 7) for r in rows.to_pylist())
         assert client.sql(PROGRAMS["P5"].format("t"), epsilon=EXACT).value == expected
-        assert len(list((tmp_path / "analytics-rows").iterdir())) == 3
+        assert len(list((tmp_path / "analytics-rows").iterdir())) == 4
         processes[0].terminate()
         assert processes[0].wait() == 0

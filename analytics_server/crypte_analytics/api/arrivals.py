@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from crypte_analytics.scheduler import Scheduler
 
-_LONGEST_SECONDS = 0.1  # after that it is waiting for a job, which has a turn of its own
+_LONGEST_SECONDS = 0.1  # so that a slow sender does not hold up others
 
 
 class Arrivals:

@@ -13,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.restarts import History, persisting
-from crypte_analytics.scheduler import Scheduler
+from crypte_analytics.scheduler import Scheduler, stand_by
 from crypte_analytics.store.answers import id_in_use
 from crypte_analytics.store.cancellations import Cancellations, QueryKey, cancelled
 from crypte_common import limits
@@ -128,6 +128,7 @@ class Job:
     async def _is_left(self, patience: Patience) -> bool:
         hang_up = asyncio.ensure_future(patience.hang_up())
         self.waiting += 1
+        stand_by()
         try:
             either: list[asyncio.Future[Any]] = [self.task, hang_up]
             await asyncio.wait(

@@ -73,7 +73,9 @@ class Routing:
         self.program = Program(physical, routes)
         self.starts = [cached[way.cached_id] if way.cached_id else None for way in ways]
         self.from_cache = {
-            t for t, way in zip(physical.scanned, ways, strict=True) if way.cached_id
+            t
+            for t, way in zip(physical.scanned, ways, strict=True)
+            if way.cached_id and way.kept != ()
         }
         self.indexes = {p.index_id: self._indexes[p.index_id] for p in self.passes if p.index_id}
         self.work = [
