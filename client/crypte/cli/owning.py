@@ -3,7 +3,7 @@
 import json
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
@@ -24,6 +24,16 @@ Sheet = Annotated[str | None, typer.Option(help="The sheet, if several have the 
 Encoding = Annotated[str | None, typer.Option(help="If not UTF-8, UTF-16 or Windows-1252.")]
 DecimalMark = Annotated[Literal[".", ","] | None, typer.Option(help="Settles numbers like 1,234.")]
 Dates = Annotated[Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="Settles 03/04/2020.")]
+Century = Annotated[
+    int | None, typer.Option(metavar="YEAR", help="The first year that two digits can mean.")
+]
+HiddenRows = Annotated[Literal["skip", "keep"] | None, typer.Option(help="Of a workbook.")]
+DoubtfulRows = Annotated[
+    Literal["skip", "keep"] | None,
+    typer.Option(help="Rows that look like totals, notes or headers."),
+]
+SkipRow = Annotated[list[int] | None, typer.Option(metavar="N", help="Leave this row out.")]
+KeepRow = Annotated[list[int] | None, typer.Option(metavar="N", help="This row is a record.")]
 
 
 def terms(
@@ -50,6 +60,7 @@ def terms(
 
 
 def upload(
+    context: typer.Context,
     dataset: DatasetArgument,
     file: Annotated[Path, typer.Argument(help="CSV, TSV, Excel, Parquet or JSON Lines.")],
     check: Annotated[bool, typer.Option("--check", help="List bad cells; send nothing.")] = False,
@@ -66,10 +77,15 @@ def upload(
     encoding: Encoding = None,
     decimal: DecimalMark = None,
     dates: Dates = None,
+    century: Century = None,
+    hidden_rows: HiddenRows = None,
+    doubtful_rows: DoubtfulRows = None,
+    skip_row: SkipRow = None,
+    keep_row: KeepRow = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Check a table, encrypt it here, and send it. With a bad cell, nothing is sent."""
-    options = _options(names, header_rows, sheet, encoding, decimal, dates)
+    options = _options(context)
     if schema and not check:
         raise typer.BadParameter("--schema is for --check; an upload takes the CSP's schema.")
     if check:
@@ -107,6 +123,7 @@ def lost(
 
 
 def schema(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="A public or made-up sample, or a schema in TOML.")],
     names: Names = None,
     header_rows: HeaderRows = None,
@@ -114,6 +131,11 @@ def schema(
     encoding: Encoding = None,
     decimal: DecimalMark = None,
     dates: Dates = None,
+    century: Century = None,
+    hidden_rows: HiddenRows = None,
+    doubtful_rows: DoubtfulRows = None,
+    skip_row: SkipRow = None,
+    keep_row: KeepRow = None,
 ) -> None:
     """Draft a schema from a sample, or check a schema. Both show what an upload will cost."""
     from crypte.files import load_schema, schema_as_toml
@@ -123,7 +145,7 @@ def schema(
         found = load_schema(file)
         note(f"The schema is valid. Its fingerprint is {found.fingerprint}.")
     else:
-        options = _options(names, header_rows, sheet, encoding, decimal, dates)
+        options = _options(context)
         found, left_out = draft_schema(file, **options)
         remarks = [*WARNING, *(f"Left out {json.dumps(n)}: {why}." for n, why in left_out.items())]
         print("".join(f"# {remark}\n" for remark in remarks) + "\n" + schema_as_toml(found), end="")
@@ -153,19 +175,15 @@ def _check(
         raise typer.Exit(1)
 
 
-def _options(
-    names: str | None,
-    header_rows: int | None,
-    sheet: str | None,
-    encoding: str | None,
-    decimal: Literal[".", ","] | None,
-    dates: Literal["dmy", "mdy", "ymd"] | None,
-) -> "GivenOptions":
-    return {
-        "names": names.split(",") if names else None,
-        "header_rows": header_rows,
-        "sheet": sheet,
-        "encoding": encoding,
-        "decimal": decimal,
-        "dates": dates,
+def _options(context: typer.Context) -> "GivenOptions":
+    from crypte.owner.options import GivenOptions
+
+    given = context.params
+    spelt = {
+        "names": given["names"] and given["names"].split(","),
+        "skip_rows": given["skip_row"] or (),
+        "keep_rows": given["keep_row"] or (),
     }
+    return cast(
+        GivenOptions, {name: (given | spelt)[name] for name in GivenOptions.__annotations__}
+    )

@@ -8,6 +8,14 @@ from crypte.owner.report import BadCell
 BATCH_ROWS = 4096
 
 
+@dataclass(frozen=True)
+class RowMarks:
+    """What a workbook says of its rows besides their values, by row number."""
+
+    hidden: frozenset[int] = frozenset()
+    adding_up: frozenset[int] = frozenset()  # with a formula over several rows of its own column
+
+
 @dataclass
 class Batch:
     numbers: Sequence[int]  # each row's number, for messages

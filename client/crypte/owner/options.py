@@ -11,6 +11,7 @@ from crypte_common.model import Model, validating
 
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
+Choice = Literal["skip", "keep"]
 
 
 def _known_encoding(name: str) -> str:
@@ -27,6 +28,11 @@ class GivenOptions(TypedDict, total=False):
     encoding: str | None
     decimal: DecimalMark | None
     dates: DateOrder | None
+    century: int | None
+    hidden_rows: Choice | None
+    doubtful_rows: Choice | None
+    skip_rows: Sequence[int]
+    keep_rows: Sequence[int]
 
 
 class ReadOptions(Model):
@@ -37,6 +43,12 @@ class ReadOptions(Model):
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     decimal: DecimalMark | None = None
     dates: DateOrder | None = None
+    century: int | None = Field(None, ge=1000, le=9900)  # the first year that two digits can mean
+    hidden_rows: Choice | None = None
+    # For rows that may be no records. The two lists of row numbers come before it.
+    doubtful_rows: Choice | None = None
+    skip_rows: frozenset[int] = frozenset()
+    keep_rows: frozenset[int] = frozenset()
 
     @model_validator(mode="after")
     def _check_header(self) -> Self:
