@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from cachetools import LRUCache
+
 from crypte_analytics.csp import Csp
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.journal import JournalStore
@@ -35,6 +37,7 @@ class Comparisons:
         self._whole_since: dict[str, int] = {}  # the first generation that may answer
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._sweep: asyncio.Task[str | None] | None = None
+        self._issued: LRUCache[Witness, None] = LRUCache(1024)
         csp.on_doubt = self.doubt
 
     def doubt(self, dataset_id: str) -> None:
@@ -54,8 +57,14 @@ class Comparisons:
             await self.compare(info)
         raise Restart(Reason.STALE_FACTS)
 
+    def note_issued(self, witness: Witness) -> None:
+        """Its client will name it in the next query, which then needs no look at the store."""
+        self._issued[witness] = None
+
     async def require_seen(self, seen: Witness) -> None:
         """Only the caller is refused, so a false witness stops no one else."""
+        if seen in self._issued:
+            return
         if not await asyncio.to_thread(self._mirror.holds, seen.dataset_id, seen.head):
             with suppress(NotFound):  # it has been deleted
                 if not await self._csp.has_had(seen):

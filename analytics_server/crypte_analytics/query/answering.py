@@ -181,9 +181,11 @@ class Queries:
             raise Restart(Reason.STALE_FACTS) from None
         job.commits()
         await self._services.catch_up(prepared.info, release)
-        return await self._services.scheduler.compute(
-            partial(self._finish, job.key, prepared, release)
-        )
+        finish = partial(self._finish, job.key, prepared, release)
+        answer = await self._services.scheduler.compute(finish)
+        if answer.evidence and answer.evidence.ledger:
+            self._services.comparisons.note_issued(answer.evidence.ledger)
+        return answer
 
     async def _find(self, key: QueryKey) -> StoredQuery | None:
         return await self._services.scheduler.compute(partial(self._services.answers.find, key))
