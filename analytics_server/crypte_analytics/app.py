@@ -16,7 +16,7 @@ from crypte_analytics.api.tokens import token_routes
 from crypte_analytics.api.witnesses import heeding_witnesses
 from crypte_analytics.cluster.commands import needing_dask
 from crypte_analytics.csp import Csp, Pairing
-from crypte_analytics.csp.passes import Passes
+from crypte_analytics.csp.passes import Passes, briefly
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.query.answering import Queries
 from crypte_analytics.services import Services
@@ -52,6 +52,7 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        await briefly(passes.publish())
         chores = [
             passes.keep_publishing(),
             rows.keep_sweeping(),

@@ -29,11 +29,12 @@ class Passes:
             named = select(datasets.name, datasets.id).where(datasets.name.in_(names))
             current = {each.name: each.id for each in connection.execute(named)}
             bound = current | known | reader.dataset_ids | dict(known.items() & current.items())
+            revoked = reader.revoked or bool(row and row.revoked)
             fields = {
                 "analyst": reader.analyst,
                 "datasets": None if reader.datasets is None else names,
                 "dataset_ids": bound,
-                "revoked": reader.revoked or bool(row and row.revoked),
+                "revoked": revoked,
             }
             if row is None:
                 kind = {"origin": "analytics", "name": "reader", "role": "reader"}
@@ -44,7 +45,7 @@ class Passes:
                 connection.execute(
                     update(tokens).filter_by(hash=row.hash, role="reader").values(fields)
                 )
-        return Scope(dataset_ids=bound)
+        return Scope(dataset_ids=bound, revoked=revoked)
 
     def bind(self, writing: Connection, name: str, dataset_id: str) -> None:
         """Give a new dataset to the passes that were issued ahead of it."""

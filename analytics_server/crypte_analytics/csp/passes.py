@@ -1,8 +1,12 @@
-"""Keeps the CSP told which tokens may read its public facts, and learns their datasets' ids."""
+"""Keeps the CSP told which tokens may read its public facts.
+
+Its replies give their datasets' ids, and any revocation that a restore here has undone.
+"""
 
 import asyncio
 import sys
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +19,7 @@ from crypte_common.server.database import Database
 from crypte_common.wire.orders import Reader, Scope
 
 _PAUSE_SECONDS = 1
+_PATIENCE_SECONDS = 5
 
 
 class PassStore:
@@ -35,6 +40,8 @@ class PassStore:
             row = connection.execute(select(tokens).where(own).with_for_update()).one()
             if _reader(row) == reader:
                 connection.execute(published)
+            if scope.revoked:
+                connection.execute(update(tokens).where(own).values(revoked=True))
 
     def publish_again(self) -> None:
         """A restored CSP has forgotten the passes that were issued or revoked since its backup."""
@@ -52,31 +59,41 @@ def _reader(row: Row[Any]) -> Reader:
     )
 
 
+async def briefly(publishing: Awaitable[object]) -> None:
+    """Without the CSP nothing can be spent or changed, so it is safe to go on."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(publishing, _PATIENCE_SECONDS)
+
+
 class Passes:
     def __init__(self, database: Database, csp: Csp) -> None:
         self.tokens, self._store, self._csp = TokenStore(database), PassStore(database), csp
+        self._have_agreed = False  # on every token, since this process started
 
     async def authenticate(self, authorization: str) -> Principal:
         principal = await self.tokens.authenticate(authorization)
-        if principal.awaits_a_dataset:
-            await self._publish(id=principal.id)
+        if principal.awaits_a_dataset or not self._have_agreed:
+            await briefly(self._publish(id=principal.id))
             return await self.tokens.authenticate(authorization)
         return principal
 
     async def publish(self) -> None:
         """A token takes effect at the AS at once. If the CSP is down, it hears later."""
-        await self._publish(published=False)
+        due = {"published": False} if self._have_agreed else {}
+        self._have_agreed |= await self._publish(**due)
 
     async def keep_publishing(self) -> None:
         while True:
             await self.publish()
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _publish(self, **which: object) -> None:
+    async def _publish(self, **which: object) -> bool:
         with suppress(CrypteError):
             for reader in await asyncio.to_thread(lambda: self._store.readers(**which)):
                 scope = await self._csp.admit(reader)
                 await asyncio.to_thread(self._store.mark_published, reader, scope)
+            return True
+        return False
 
 
 def wait_until_published(database: Database) -> None:

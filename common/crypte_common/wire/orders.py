@@ -196,9 +196,10 @@ class IndexedRows(Model):
 
 
 class Scope(Model):
-    """For each of a token's datasets that has been created, its id."""
+    """What both servers know of a token."""
 
-    dataset_ids: dict[DatasetName, Identifier]
+    dataset_ids: dict[DatasetName, Identifier]  # of those of its datasets that have been created
+    revoked: bool
 
 
 class Reader(Scope):
@@ -207,4 +208,3 @@ class Reader(Scope):
     pass_hash: Identifier
     analyst: Name | None  # the name under which it can spend; the CSP gets no owner's name
     datasets: tuple[DatasetName, ...] | None
-    revoked: bool

@@ -41,6 +41,7 @@ class Deployment:
         for server in down:
             assert server.configure(), server.logged().decode()
         # The AS's first requests to the CSP must not stray into a test's recording.
+        self.analytics.request("GET", "/health", token=None)
         assert eventually(
             lambda: not self.analytics.select("SELECT 1 FROM tokens WHERE NOT published")
         )

@@ -239,3 +239,15 @@ def test_a_client_without_a_state_folder_still_asks_and_remembers(
         count(dataset)
     dataset.accept_restore()
     assert count(dataset) == 3
+
+
+def test_a_revoked_token_stays_revoked(servers, snap):
+    dataset = servers.new_dataset(PEOPLE, people(1))
+    gone, kept = (servers.client.create_token(n, "analyst", [dataset.name]) for n in ("ann", "bob"))
+    go_back = snap(servers.analytics)
+    servers.client.revoke_token(gone.id)
+    go_back()
+    servers.start()
+    problem_of(servers.ask(sql(dataset), EXACT, token=gone.token), 401)
+    assert servers.ask(sql(dataset), EXACT, token=kept.token).json()["rows"] == [[1]]
+    assert [token.name for token in servers.client.tokens() if token.revoked] == ["ann"]
