@@ -96,8 +96,9 @@ def test_three_values_fail_wherever_they_lie_in_a_long_column(pair, size):
     owner = Owner({"x": {"range": [1, size]}})
     every = np.eye(size, dtype=bool)
     assert owner.passes(pair, every, owner.totals(every))
-    for _ in range(6):
-        a, b, c = owner.random.choice(1 << size.bit_length() - 1, 3, replace=False)
+    drawn = [owner.random.choice(1 << size.bit_length() - 1, 3, replace=False) for _ in range(6)]
+    # In one group of eight; and two that cancel when the groups are folded into one.
+    for a, b, c in drawn + [(3, 5, 6), (0, 8, 1), (9, 10, 12), (2, 122, 66)][: 1 + size // 9]:
         bits = every.copy()
         bits[:, owner.random.integers(size)] = every[a] | every[b] | every[c]
         assert not owner.passes(pair, bits, owner.totals(bits))

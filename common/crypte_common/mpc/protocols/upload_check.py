@@ -142,13 +142,13 @@ async def _evaluate(
     values = np.full(rows, polynomial.lead if party.first else 0, np.uint64)
     if has_blanks:
         [values] = await times_bit(0, values)
-    whole, by_bit = polynomial.one_hot.sums(chunk) if polynomial.one_hot else (None, [])
+    sums = polynomial.one_hot.sums(chunk) if polynomial.one_hot else []
     for bit, factor in enumerate(polynomial.factors.tolist()):
         growth = field.times(values, np.uint64((factor - 1) % field.PRIME))
-        added, *tested = await times_bit(bit + has_blanks, growth, whole)
+        added, *tested = await times_bit(bit + has_blanks, growth, sums[bit][0] if sums else None)
         values = field.reduced(values + added)
         for product in tested:
-            expect_zero((product ^ by_bit[bit]).tobytes())
+            expect_zero((product ^ sums[bit][1]).tobytes())
     return field.total(values)
 
 
