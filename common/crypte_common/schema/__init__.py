@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
@@ -14,6 +14,7 @@ from crypte_common.query.conditions import Condition
 from crypte_common.query.matching import resolve_with
 from crypte_common.query.predicates import Predicate
 from crypte_common.schema.columns import (
+    OMITTED_IF_NONE,
     Column,
     SlottedColumn,
     Text,
@@ -31,6 +32,9 @@ class Person(Model):
 
     id: Text = Field(min_length=1)  # a column of the owner's file, which is never uploaded
     max_rows: StrictInt = Field(ge=1, le=limits.ROWS_PER_PERSON)
+    # Whether aB1 and Ab1, or 007 and 7, are two people. If it is not said, such a pair is refused.
+    case_matters: Annotated[StrictBool | None, OMITTED_IF_NONE] = None
+    zeros_matter: Annotated[StrictBool | None, OMITTED_IF_NONE] = None
 
 
 class Schema(Model):

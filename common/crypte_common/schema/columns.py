@@ -55,11 +55,16 @@ _TYPOGRAPHY = str.maketrans(
 )
 
 
-def fold(text: str) -> str:
-    """The form in which names and values are matched: case, spacing and typography do not count."""
+def tidy(text: str) -> str:
+    """With single spaces and plain typography."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    return " ".join(text.split()).casefold()
+    return " ".join(text.split())
+
+
+def fold(text: str) -> str:
+    """The form in which names and values are matched: case, spacing and typography do not count."""
+    return tidy(text).casefold()
 
 
 def require_distinct(what: str, texts: Iterable[str]) -> None:
@@ -69,6 +74,9 @@ def require_distinct(what: str, texts: Iterable[str]) -> None:
 
 
 Spelling = Annotated[Text, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
+# A schema that does not use such a key has the JSON that it had before the key existed.
+OMITTED_IF_NONE = Field(exclude_if=lambda value: value is None)
+Unit = Annotated[Literal["%"] | None, OMITTED_IF_NONE]
 
 
 class _Column(Model, ABC):
@@ -175,6 +183,7 @@ class BooleanColumn(SlottedColumn):
 
 class RangeColumn(SlottedColumn):
     range: tuple[WholeNumber, WholeNumber]
+    unit: Unit = None
 
     @property
     def declared(self) -> tuple[Value, ...]:
@@ -219,6 +228,7 @@ class BinnedColumn(SlottedColumn):
         min_length=2, max_length=limits.VALUES_PER_COLUMN + 1
     )
     names: tuple[Text, ...] | None = None
+    unit: Unit = None
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
@@ -264,6 +274,8 @@ class BinnedColumn(SlottedColumn):
     def _check_bins(self) -> Self:
         if len(set(map(type, self.edges))) > 1:
             raise ValueError("the edges must be all numbers or all dates")
+        if self.unit and self.holds_dates:
+            raise ValueError("dates have no unit")
         if sorted(set(self.edges)) != list(self.edges):
             raise ValueError("the edges must rise")
         if self.names is not None and len(self.names) != len(self.bins) - 1:
@@ -280,6 +292,7 @@ class WideColumn(_Column):
 
     bounds: tuple[ExactNumber, ExactNumber]
     step: Annotated[ExactNumber, Field(gt=0)] = Decimal(1)
+    unit: Unit = None
 
     @cached_property
     def span(self) -> tuple[int, int]:
