@@ -58,7 +58,8 @@ def test_only_the_number_of_people_shows(new_dataset):
 
 def test_a_person_is_one_in_every_spelling_and_across_batches():
     ids = [7, "007", *range(100, 5100), 7.0, "7,0", " Ada", "ADA", "ada"]
-    report = crypte.check(rows_of(*ids), CAPPED)
+    person = CAPPED["person"] | {"case_matters": False, "zeros_matter": False}
+    report = crypte.check(rows_of(*ids), CAPPED | {"person": person})
     assert (report.people, report.cut_rows) == (5002, 3)
 
 

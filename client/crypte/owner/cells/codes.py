@@ -3,7 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from crypte_common.schema.columns import Column, WideColumn
+
 Codes = NDArray[np.int64]
 
 BAD, CLAMPED, ROUNDED, OTHER, UNSURE = (1 << bit for bit in range(48, 53))
+PERCENT, BARE_SMALL, BARE_LARGE = (1 << bit for bit in range(53, 56))  # where the unit is percent
 CODE_BITS = BAD - 1
+
+
+def null_code(column: Column) -> int:
+    return 0 if isinstance(column, WideColumn) else column.size - 1

@@ -15,10 +15,12 @@ import numpy as np
 
 from crypte.owner.batches import Batch
 from crypte.owner.cells.codes import BAD, CLAMPED, CODE_BITS, OTHER, ROUNDED, UNSURE, Codes
+from crypte.owner.cells.percentages import BareFractions
 from crypte.owner.cells.plain_numbers import LEFT_OVER, WITNESSES, plain_codes, plain_numbers
-from crypte.owner.cells.problems import problem
+from crypte.owner.cells.problems import century_problem, lookalike_problem, problem
 from crypte.owner.cells.reader import CellReader
 from crypte.owner.cells.spellings import plain_cell, text_of, without_times
+from crypte.owner.options import ReadOptions
 from crypte.owner.report import KEPT_FAULTS, BadCell, Report, quoted
 from crypte_common.accounting.budget import plain
 from crypte_common.schema.columns import BinnedColumn, Column, WideColumn, fold
@@ -35,11 +37,12 @@ class ColumnCoder(dict[object, int]):
     """Remembers the code of each distinct cell, so that most cells cost one lookup."""
 
     def __init__(
-        self, name: str, column: Column, report: Report, decimal: str | None, dates: str | None
+        self, name: str, column: Column, report: Report, options: ReadOptions, learnt: str | None
     ) -> None:
         self._name, self._column, self._report = name, column, report
-        self._reader = CellReader(column)
-        stated = dates if self._reader.reads_dates else decimal
+        self._reader = CellReader(column, options)
+        self._fractions = BareFractions(name)
+        stated = learnt or (options.dates if self._reader.reads_dates else options.decimal)
         self._allowed = [stated] if stated else list(self._reader.conventions)
         self._standing = set(self._allowed)
         self._witnesses: dict[str, set[object]] = {each: set() for each in self._allowed}
@@ -58,7 +61,7 @@ class ColumnCoder(dict[object, int]):
         cells, column = batch.cells[self._name], self._column
         if self._reader.reads_dates:
             codes = self._one_by_one(without_times(cells))
-        elif isinstance(column, WideColumn | BinnedColumn):
+        elif isinstance(column, WideColumn | BinnedColumn) and not self._reader.reads_percent:
             mark = next(
                 (each for each in self._allowed if each in self._standing), self._allowed[0]
             )
@@ -74,6 +77,7 @@ class ColumnCoder(dict[object, int]):
 
     def settle(self, may_infer: bool) -> str | None:
         """After the last batch: report what stays ambiguous, or name a convention to reread in."""
+        self._fractions.settle(self._report)
         if not self._unsure_count:
             return None
         possible = {c for c, cells in self._witnesses.items() if len(cells) < WITNESSES}
@@ -124,6 +128,8 @@ class ColumnCoder(dict[object, int]):
 
     def _take_notes(self, codes: Codes, cells: Sequence[object], rows: Sequence[int]) -> None:
         report = self._report
+        if self._reader.reads_percent:
+            self._fractions.note(codes, cells, rows)
         for flag, tally in (
             (CLAMPED, report.clamped),
             (ROUNDED, report.rounded),
@@ -145,7 +151,13 @@ class ColumnCoder(dict[object, int]):
         report.add([BadCell(rows[i], self._name, self._problem(cells[i])) for i in shown], len(bad))
 
     def _problem(self, cell: object) -> str:
-        readings = self._reader.readings(fold(text_of(cell)))
+        folded = fold(text := text_of(plain_cell(cell)))
+        if words := self._reader.lookalikes.of(folded):
+            return lookalike_problem(self._column, text, words)
+        for order, dates in self._reader.in_any_century(folded).items():
+            if order in self._allowed and len(dates) > 1:
+                return century_problem(text, dates)
+        readings = self._reader.readings(folded)
         if readings and readings.keys().isdisjoint(self._allowed):
             return f"{quoted(cell)} does not fit the spelling {self._allowed[0]!r} that was given"
         return problem(self._column, cell)

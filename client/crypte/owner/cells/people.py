@@ -1,66 +1,57 @@
 """The cap on rows per person. Ids are compared here, at the owner, and go nowhere else."""
 
-import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte.owner.batches import Batch
-from crypte.owner.cells.spellings import is_no_value, is_total, plain_cell, text_of
-from crypte.owner.report import KEPT_FAULTS, BadCell, Report, quoted
+from crypte.owner.batches import BATCH_ROWS, Batch
+from crypte.owner.cells.codes import Codes, null_code
+from crypte.owner.cells.ids import Ids
+from crypte.owner.report import Report
 from crypte_common.schema import Person
-from crypte_common.schema.columns import fold
-
-_WHOLE_NUMBER = re.compile(r"(-?)0*(\d+?)(?:[.,]0+)?")
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}([.,]\d{3})+")
-_CUT_SHORT = re.compile(r"\d[.,]\d+e\+\d+|\de\+(1[5-9]|[2-9]\d)")
+from crypte_common.schema.columns import Column
 
 
 class People:
-    """Keeps each person's first rows."""
+    """Keeps each person's first rows. Rows that are all NULL get only the room that is left."""
 
-    def __init__(self, person: Person, report: Report) -> None:
-        self._person, self._report = person, report
+    def __init__(self, person: Person, columns: Iterable[Column], report: Report) -> None:
+        self._person, self._report, self._ids = person, report, Ids(person, report)
+        self._nulls = np.array([[null_code(c) if c.nullable else -1] for c in columns], np.int64)
         self._rows: dict[str, int] = {}
+        self._empty_rows = Counter[str]()
+        self._kept_empty = 0
         report.people = 0
 
-    def within_cap(self, batch: Batch) -> NDArray[np.bool_]:
-        kept, bad = [], []
-        for number, cell in zip(batch.numbers, batch.cells[self._person.id], strict=True):
-            identity = _identity(cell)
-            if not identity.isdecimal() and (fault := _fault(identity)):
-                bad.append(BadCell(number, self._person.id, fault))
-            rows = self._rows[identity] = self._rows.get(identity, 0) + 1
-            kept.append(rows <= self._person.max_rows)
-        self._report.add(bad[:KEPT_FAULTS], len(bad))
-        self._report.people = len(self._rows)
+    def within_cap(self, batch: Batch, codes: Codes) -> NDArray[np.bool_]:
+        kept, cap, counts = [], self._person.max_rows, self._rows
+        empty: list[bool] = (codes == self._nulls).all(axis=0).tolist()
+        for identity, is_empty in zip(self._ids.identities(batch), empty, strict=True):
+            rows = counts[identity] = counts.get(identity, 0) + (not is_empty)
+            if is_empty:
+                self._empty_rows[identity] += 1
+            kept.append(rows <= cap and not is_empty)
+        self._report.people = len(counts)
         self._report.cut_rows += kept.count(False)
         return np.array(kept, np.bool_)
+
+    def settle(self) -> None:
+        """After the last batch."""
+        self._ids.report_rounded()
+        self._kept_empty = sum(
+            min(count, max(0, self._person.max_rows - self._rows[identity]))
+            for identity, count in self._empty_rows.items()
+        )
+        self._report.cut_rows -= self._kept_empty
+
+    def empty_rows(self) -> Iterator[Codes]:
+        for start in range(0, self._kept_empty, BATCH_ROWS):
+            yield self._nulls.repeat(min(BATCH_ROWS, self._kept_empty - start), axis=1)
 
     @property
     def blanks(self) -> int:
         """The rows that pad everyone to the cap."""
         real = self._report.rows - self._report.cut_rows
         return len(self._rows) * self._person.max_rows - real
-
-
-def _identity(cell: object) -> str:
-    """`07`, `7` and `7.0` are one person, as are `1,000` and `1000`: a split would double a cap."""
-    text = text_of(cell if type(cell) in (str, int) else plain_cell(cell))
-    if text.isascii() and text.isdecimal():
-        return text.lstrip("0") or "0"
-    text = fold(text)
-    if _GROUPED.fullmatch(text):
-        return text.replace(",", "").replace(".", "")
-    return match[1] + match[2] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
-
-
-def _fault(identity: str) -> str | None:
-    """Such ids would make one person of many, and the cap would drop their rows."""
-    if not identity:
-        return "the id is empty"
-    if is_no_value(identity) or is_total(identity):
-        return f"{quoted(identity)} is not an id"
-    if _CUT_SHORT.fullmatch(identity):
-        return f"the id {quoted(identity)} has lost digits as a number: keep the ids as text"
-    return None

@@ -8,7 +8,17 @@ from datetime import date
 from decimal import Context, Decimal
 from typing import Any, assert_never
 
-from crypte.owner.cells.codes import BAD, CLAMPED, OTHER, ROUNDED
+from crypte.owner.cells.codes import (
+    BAD,
+    BARE_LARGE,
+    BARE_SMALL,
+    CLAMPED,
+    OTHER,
+    PERCENT,
+    ROUNDED,
+    null_code,
+)
+from crypte.owner.cells.percentages import largest_fraction
 from crypte.owner.cells.spellings import (
     DATE_ORDERS,
     DECIMAL_MARKS,
@@ -19,7 +29,10 @@ from crypte.owner.cells.spellings import (
     number_readings,
     plain_cell,
     text_of,
+    without_percent,
 )
+from crypte.owner.cells.texts import Lookalikes
+from crypte.owner.options import ReadOptions
 from crypte_common.schema.columns import (
     BinnedColumn,
     BooleanColumn,
@@ -31,6 +44,7 @@ from crypte_common.schema.columns import (
 )
 
 _BOOLEANS = (("false", "no", "n", "f", "0"), ("true", "yes", "y", "t", "1"))
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _EXACT = Context(prec=80)
 _DECORATION = re.compile(r"[\u0300-\u036f'\"]|\.$|(?<=[a-z.,])[ _,.-]+(?=[a-z])")
 
@@ -38,17 +52,25 @@ _DECORATION = re.compile(r"[\u0300-\u036f'\"]|\.$|(?<=[a-z.,])[ _,.-]+(?=[a-z])"
 class CellReader:
     """Codes for one column. Where spelling conventions could differ, a cell has a code for each."""
 
-    def __init__(self, column: Column) -> None:
-        self._column, self._words = column, _words(column)
+    def __init__(self, column: Column, options: ReadOptions) -> None:
+        self._column, self._words, self._order = column, _words(column), options.dates
+        self._centuries = _centuries(column, options.century)
+        self._largest_fraction = largest_fraction(column)
+        self.reads_percent = self._largest_fraction is not None
         self.reads_dates = isinstance(column, BinnedColumn) and column.holds_dates
         self.conventions: tuple[str, ...] = DATE_ORDERS if self.reads_dates else DECIMAL_MARKS
         self._outlines = set(map(_outline, self._words))
         self._other = BAD
         if isinstance(column, ValuesColumn) and column.other is not None:
             self._other = column.declared.index(column.other) | OTHER
-        # A spreadsheet turns the code "-99" into -99.0 and "01" into 1, so words are values too.
+        texts = _texts(column, self._words)
+        self.lookalikes = Lookalikes(texts, has_other=self._other != BAD)
+        self._holds_texts = bool(texts)
+        # A spreadsheet turns -99 into -99.0, so words that are no texts match by their value too.
         self.named: dict[Any, int] = {}
         for word, code in self._words.items():
+            if word in texts:
+                continue
             if len(values := set(self.readings(word).values())) == 1:
                 value = values.pop()
                 self.named[value] = code if self.named.get(value, code) == code else BAD
@@ -56,27 +78,63 @@ class CellReader:
     def codes(self, cell: object) -> int | dict[str, int]:
         cell = plain_cell(cell)
         folded = fold(text := text_of(cell))
-        if folded in self._words:
+        is_number = type(cell) in (int, float, Decimal)
+        if folded in self._words and not (is_number and self._holds_texts):
             return self._words[folded]
-        if type(cell) in (int, float, Decimal) and not self.reads_dates:
-            return self._code(number) if (number := Decimal(text)).is_finite() else BAD
+        if self._holds_texts and not has_raised_digits(text):
+            if meant := {self._words[word] for word in self.lookalikes.meant(folded, is_number)}:
+                return meant.pop() if len(meant) == 1 else BAD
+            if folded in self._words or self.lookalikes.of(folded):
+                return self._words.get(folded, BAD)
+        if is_number and not self.reads_dates:
+            return self._noted_code(n, folded) if (n := Decimal(text)).is_finite() else BAD
         if type(cell) not in (str, int, float, date):
             return BAD
+        if type(cell) is date and self._holds_texts:  # a spreadsheet makes a date of 1-5
+            return self._other if any(map(_ISO_DATE.fullmatch, self._words)) else BAD
+        if len(self._centuries) > 1 and (dates := self.in_any_century(folded)):
+            codes = {order: set(map(self._code, each)) for order, each in dates.items()}
+            return {order: each.pop() if len(each) == 1 else BAD for order, each in codes.items()}
         readings = {} if has_raised_digits(text) else self.readings(folded)
         if len(readings) == len(self.conventions) and len(set(readings.values())) == 1:
-            return self._code(readings[self.conventions[0]])
-        return {name: self._code(value) for name, value in readings.items()} or self._unread(folded)
+            return self._noted_code(readings[self.conventions[0]], folded)
+        found = {name: self._noted_code(value, folded) for name, value in readings.items()}
+        return found or self._unread(folded)
 
     def readings(self, folded: str) -> Mapping[str, Decimal | date]:
-        if isinstance(column := self._column, BinnedColumn) and self.reads_dates:
-            return date_readings(
-                folded, range(int(column.bins[0][:4]), int(column.bins[-1][:4]) + 1)
-            )
-        return number_readings(folded)
+        if self.reads_dates:
+            return date_readings(folded, self._centuries[0], self._order)
+        return number_readings((self.reads_percent and without_percent(folded)) or folded)
+
+    def in_any_century(self, folded: str) -> dict[str, list[date]]:
+        """For each order, the dates within the bins that a two-digit year can mean."""
+        found: dict[str, list[date]] = {}
+        before = None
+        for years in self._centuries:
+            readings = date_readings(folded, years, self._order)
+            if readings and readings == before:  # the year is written in full
+                return {}
+            for order, day in (before := readings).items():
+                found.setdefault(order, []).extend([day] * (self._code(day) != BAD))
+        return found
+
+    def _noted_code(self, value: Any, folded: str) -> int:
+        code = self._code(value)
+        if self._largest_fraction is None or value in self.named:
+            return code
+        if without_percent(folded):
+            return code | PERCENT
+        if not value:
+            return code
+        if value.copy_abs() > self._largest_fraction:
+            return code | BARE_LARGE
+        return code if code & BAD else code | BARE_SMALL
 
     def _unread(self, folded: str) -> int:
         """`other` is for other values: not for none, nor for a declared one that is misspelt."""
         if self._other == BAD or not folded or is_no_value(folded) or is_total(folded):
+            return BAD
+        if not self._holds_texts and number_readings(without_percent(folded) or ""):
             return BAD
         return BAD if _outline(folded) in self._outlines else self._other
 
@@ -108,9 +166,24 @@ def _words(column: Column) -> dict[str, int]:
         for value, aliases in column.aliases.items():
             words |= {fold(str(alias)): slots[fold(value)] for alias in aliases}
     if column.missing is not None:
-        null = 0 if isinstance(column, WideColumn) else column.size - 1
-        words |= dict.fromkeys(["", *map(fold, column.missing)], null)
+        words |= dict.fromkeys(["", *map(fold, column.missing)], null_code(column))
     return words
+
+
+def _texts(column: Column, words: Mapping[str, int]) -> set[str]:
+    """The words of a column of texts, but for aliases that the schema gives as numbers."""
+    if not (isinstance(column, ValuesColumn) and isinstance(column.values[0], str)):
+        return set()
+    aliases = (alias for each in column.aliases.values() for alias in each)
+    return words.keys() - {str(alias) for alias in aliases if isinstance(alias, int)}
+
+
+def _centuries(column: Column, stated: int | None) -> list[range]:
+    """The spans of 100 years in which a two-digit year may lie."""
+    if not (isinstance(column, BinnedColumn) and column.holds_dates):
+        return []
+    first, last = (stated or int(column.bins[end][:4]) for end in (0, -1))
+    return [range(start, start + 100) for start in range(first, last + 1, 100)]
 
 
 def _outline(folded: str) -> str:

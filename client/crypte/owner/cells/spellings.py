@@ -24,11 +24,16 @@ def _number_pattern(mark: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_CURRENCY = re.compile(r"^([-+(]?) ?[$€£¥] ?| ?[$€£¥](\)?)$")
-_TIME = re.compile(r"[t, ] ?\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d(:?\d\d)?)?$")
-_DATE = re.compile(
-    r"(\d+|[a-z]+)(?:st|nd|rd|th)?\W+(\d+|[a-z]+)(?:st|nd|rd|th)?\W+(\d+)\.?", re.ASCII
+_CURRENCY = re.compile(r"^([-+(]?) ?[$€£¥] ?| ?[$€£¥]([-)]?)$")
+_PERCENT = re.compile(r"^([-+(]?)% ?| ?%([-)]?)$")
+_NO_CENTS = re.compile(r"(?<=\d)([.,])--?$")
+_ZONE = r"(?:[a-z]{1,5} ?)?(?:[-+]\d\d?(?::?\d\d)?)?(?: [a-z]{3,5})?(?: ?\([^()]*\)|\[.*\])?"
+_TIME = re.compile(
+    r"(?:[t, ] ?|(?<=[a-z]\d\d):|(?<=[a-z]\d{4}):)\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?"
+    rf" ?(?:[ap]m ?)?{_ZONE}(?P<year> \d{{4}})?$"
 )
+_DAY_OR_MONTH = r"(\d+|[a-z]+)(?:st|nd|rd|th)?(?:\W+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
+_DATE = re.compile(rf"{_DAY_OR_MONTH}{_DAY_OR_MONTH}(\d+)\.?", re.ASCII)
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+")
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
@@ -39,6 +44,7 @@ _MONTHS = {
     for length in (3, 4, None)
 }
 _LONGEST = 64
+_LONGEST_DATE = 128  # with the name of a time zone
 _STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:?\d\d)?")
 _NO_VALUE = re.compile(r"#[a-z/0_]+[!?]|#?n/?a|<na>|nan|null|\\n|[-?.]|#{3,}")
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum):?")
@@ -96,13 +102,22 @@ def without_times(cells: Sequence[object]) -> list[object]:
     ]
 
 
+def without_percent(folded: str) -> str | None:
+    """None if there is no percent sign."""
+    return _PERCENT.sub(r"\1\2", folded, count=1) if _PERCENT.search(folded) else None
+
+
 def number_readings(folded: str) -> dict[str, Decimal]:
     """`1,5` fits the decimal comma only, `1,234` fits both marks, and so does `30`."""
     if len(folded) > _LONGEST:
         return {}
-    text = _CURRENCY.sub(r"\1\2", folded)
-    if text.startswith("(") and text.endswith(")"):  # an accountant's negative
+    text, currencies = _CURRENCY.subn(r"\1\2", folded.removeprefix("'"))  # a guard against formulas
+    if currencies and text == "-":  # an accountant's zero
+        text = "0"
+    elif text.startswith("(") and text.endswith(")"):  # and negative
         text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = _NO_CENTS.sub(r"\g<1>0", text) if _NO_CENTS.search(text) else "-" + text[:-1]
     readings = {}
     for mark, pattern in _NUMBERS.items():
         if match := pattern.fullmatch(text):
@@ -112,20 +127,21 @@ def number_readings(folded: str) -> dict[str, Decimal]:
     return readings
 
 
-def date_readings(folded: str, years: range) -> dict[str, date]:
-    """A two-digit year is the one of `years` that ends in it. Times are dropped."""
-    if len(folded) > _LONGEST:
+def date_readings(folded: str, years: range, order: str | None = None) -> dict[str, date]:
+    """A two-digit year lies in the century that starts with `years`. Times are dropped."""
+    if len(folded) > _LONGEST_DATE:
         return {}
-    text = _TIME.sub("", _WEEKDAY.sub("", folded))
+    text = _TIME.sub(r"\g<year>", _WEEKDAY.sub("", folded.removeprefix("'")))
     if len(text) == len("20240131") and text.isdecimal():
         text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
     if (match := _DATE.fullmatch(text)) is None:
         return {}
     year_first, named_month = len(match[1]) == 4 and match[1].isdecimal(), match[2] in _MONTHS
+    year_first |= named_month and order == "ymd" and len(match[3]) <= 2
     readings = {}
-    for order in ["ymd"] if year_first else ["dmy"] if named_month else DATE_ORDERS:
+    for each in ["ymd"] if year_first else ["dmy"] if named_month else DATE_ORDERS:
         with suppress(ValueError):
-            readings[order] = _date(years, **dict(zip(order, match.groups(), strict=True)))
+            readings[each] = _date(years, **dict(zip(each, match.groups(), strict=True)))
     # With the year in full and first, or the month by name, no convention is at stake.
     if readings and (year_first or named_month or match[1] in _MONTHS):
         return dict.fromkeys(DATE_ORDERS, *readings.values())
@@ -136,6 +152,5 @@ def _date(years: range, y: str, m: str, d: str) -> date:
     if len(y) not in (2, 4) or len(d) > 2 or (m not in _MONTHS and len(m) > 2):
         raise ValueError
     # A year outside `years` is still a reading. Without it, another order would win by default.
-    first = years.start + (int(y) - years.start) % 100
-    [year] = [int(y)] if len(y) == 4 else range(first, years.stop, 100) or [first]
+    year = int(y) if len(y) == 4 else years.start + (int(y) - years.start) % 100
     return date(year, _MONTHS.get(m) or int(m), int(d))
