@@ -40,13 +40,7 @@ def encode(
     while True:
         report = Report()
         coders = {
-            name: ColumnCoder(
-                name,
-                column,
-                report,
-                conventions.get(name, options.decimal),
-                conventions.get(name, options.dates),
-            )
+            name: ColumnCoder(name, column, report, options, conventions.get(name))
             for name, column in schema.columns.items()
         }
         with ExitStack() as unless_returned:
@@ -73,7 +67,7 @@ def _read(
     progress: Callable[[float], object],
 ) -> None:
     wanted = {name: (name, *column.headers) for name, column in schema.columns.items()}
-    people = schema.person and People(schema.person, report)
+    people = schema.person and People(schema.person, schema.columns.values(), report)
     if schema.person:
         wanted[schema.person.id] = (schema.person.id,)
     required = sum(not column.nullable for column in schema.columns.values())
@@ -89,13 +83,17 @@ def _read(
             report.add_rows(batch.gaps, _GAP)
         codes = np.stack([coder.codes(batch) for coder in coders.values()])
         if people:
-            codes = codes[:, people.within_cap(batch)]
+            codes = codes[:, people.within_cap(batch, codes)]
         if report.ok:
             encoded.add(codes)
         progress(batch.done)
+    if people:
+        people.settle()
     if report.ok and not report.rows:
         raise InvalidInput("The table has no rows.")
     if report.ok:
+        for codes in people.empty_rows() if people else ():
+            encoded.add(codes)
         encoded.add_blanks(people.blanks if people else 0)
         encoded.finish()
     elif table.is_grid and report.bad_count >= min(len(wanted), 3):
