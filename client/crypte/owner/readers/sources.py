@@ -35,6 +35,7 @@ class TableReader:
         self.is_grid = isinstance(source, str | PathLike) and (
             Path(source).suffix.lower() not in _JSON_LINES + _PARQUET
         )
+        self.sheet: str | None = None
         self.file_digest: str | None = None  # set once a file has been read; it stays local
 
     def batches(self, wanted: Wanted) -> Iterator[Batch]:
