@@ -14,7 +14,7 @@ from crypte.owner.consent.offer import fetch_offer
 from crypte.owner.consent.terms import Terms
 from crypte.owner.options import GivenOptions, ReadOptions
 from crypte.owner.readers.sources import Source
-from crypte.owner.receipts import Receipt, Withdrawals
+from crypte.owner.receipts import FileNames, ListedUpload, Receipt, Withdrawals
 from crypte.owner.report import Report
 from crypte.owner.sending import Sender
 from crypte.query.operators import Rows
@@ -178,8 +178,9 @@ class Dataset(Rows[Mode]):
         progress: OnProgress | None = None,
         **options: Unpack[GivenOptions],
     ) -> Receipt:
-        """Encrypt and send a file, a data frame, a dict or many dicts, all or nothing. A file that
-        this owner has uploaded before is not counted twice, unless `again` is set. `replace`
+        """Encrypt and send a file, a data frame, a dict or many dicts, all or nothing. Unless
+        `again` is set, a file that this owner has uploaded before is not counted twice, and the
+        same rows from another source are a `Conflict`, if they are more than a few. `replace`
         withdraws an earlier upload in the same step. Terms that are loose, have changed, or come
         from a CSP that is not yet confirmed need `accept_terms` first."""
         offer = await fetch_offer(self._session, self.name)
@@ -204,17 +205,17 @@ class Dataset(Rows[Mode]):
 
     @operation
     async def check(self, source: Source, **options: Unpack[GivenOptions]) -> Report:
-        """Read a table as `upload` would, and list its bad cells. None of it is sent."""
+        """Read a table as `upload` would, and list its bad cells or its content. Nothing is sent."""
         schema = (await self._session.dataset_info(self.name)).definition
         return await self._mode.compute(lambda: check(source, schema, **options))
 
     @operation
-    async def uploads(self) -> list[StoredUpload]:
+    async def uploads(self) -> list[ListedUpload]:
         """An owner's own uploads, or everyone's for the AS's operator."""
         return await self._uploads()
 
     @operation
-    async def lost_uploads(self) -> list[StoredUpload]:
+    async def lost_uploads(self) -> list[ListedUpload]:
         """Those of `uploads` that a restore has lost. The dataset is stopped while it has any."""
         return [upload for upload in await self._uploads() if upload.check == "lost"]
 
@@ -261,7 +262,7 @@ class Dataset(Rows[Mode]):
         Withdrawals(self.name).add(withdrawn := StoredUpload.model_validate_json(reply))
         return withdrawn
 
-    async def _uploads(self, sparing: str | None = None) -> list[StoredUpload]:
+    async def _uploads(self, sparing: str | None = None) -> list[ListedUpload]:
         """Any that this user has withdrawn before, and that count again, are withdrawn anew."""
         session, withdrawals = self._session, Withdrawals(self.name)
         uploads = await session.fetch(
@@ -276,7 +277,7 @@ class Dataset(Rows[Mode]):
                     "whatever you have uploaded since, and tell the operators.",
                     upload.id,
                 )
-        return uploads
+        return list(map(FileNames(session.profile.receipts_dir).listed, uploads))
 
 
 def _id_of(upload: StoredUpload | str) -> str:

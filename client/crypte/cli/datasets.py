@@ -70,9 +70,8 @@ def uploads(name: DatasetArgument, form: FormatOption = Format.table) -> None:
     """List your own uploads or, as the operator, everyone's."""
     with crypte.connect() as client:
         found = client.dataset(name).uploads()
-    show_models(
-        found, ["id", "owner", "rows", "size", "received", "withdrawn", "check", "fault"], form
-    )
+    columns = ["id", "owner", "rows", "size", "received", "withdrawn", "check", "fault", "file"]
+    show_models(found, columns, form)
 
 
 @dataset.command()

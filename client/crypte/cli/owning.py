@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 import typer
 
 import crypte
-from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
+from crypte.cli.common import (
+    DatasetArgument,
+    Format,
+    FormatOption,
+    note,
+    progress_bar,
+    show,
+    show_models,
+)
 
 if TYPE_CHECKING:
     from crypte.owner.options import GivenOptions
@@ -63,13 +71,15 @@ def upload(
     context: typer.Context,
     dataset: DatasetArgument,
     file: Annotated[Path, typer.Argument(help="CSV, TSV, Excel, Parquet or JSON Lines.")],
-    check: Annotated[bool, typer.Option("--check", help="List bad cells; send nothing.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Show bad cells, or what would be sent.")
+    ] = False,
     schema: Annotated[
         Path | None, typer.Option(help="With --check: use this schema, and no server.")
     ] = None,
     replace: Annotated[str | None, typer.Option(help="The id of an upload to withdraw.")] = None,
     again: Annotated[
-        bool, typer.Option("--again", help="Count a file that was uploaded before once more.")
+        bool, typer.Option("--again", help="Count rows that were uploaded before once more.")
     ] = False,
     names: Names = None,
     header_rows: HeaderRows = None,
@@ -114,7 +124,7 @@ def lost(
     """List the uploads that a restore has lost: your own, or everyone's for the operator."""
     with crypte.connect() as client:
         uploads = client.dataset(dataset).lost_uploads()
-        show(["id", "owner", "rows"], [[each.id, each.owner, each.rows] for each in uploads], form)
+        show_models(uploads, ["id", "owner", "rows", "file"], form)
         if accept:
             client.dataset(dataset).accept_loss()
             note("The dataset answers again, without these uploads.")
@@ -168,7 +178,7 @@ def _check(
     if not report.ok or form is not Format.table:
         cells = [(cell.row, cell.column, cell.problem) for cell in report.bad_cells]
         show(["row", "column", "problem"], cells, form)
-    for remark in report.notes():
+    for remark in (*report.preview(), *report.notes()):
         note(remark)
     note(f"Rows: {report.rows:,}. Bad cells: {report.bad_count:,}. Nothing was sent.")
     if not report.ok:

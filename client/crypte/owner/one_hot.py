@@ -8,10 +8,13 @@ from typing import Self
 import numpy as np
 
 from crypte.owner.cells.codes import Codes
+from crypte.owner.contents import Content
+from crypte.owner.summaries import ColumnSummary, Extremes, slotted_summary
 from crypte_common.crypto.paillier import Slots
 from crypte_common.encoding.masked_rows import REAL_ROW, Planes, RowLayout, pad, plane_bytes
 from crypte_common.encoding.totals import Layout
 from crypte_common.schema import Schema
+from crypte_common.schema.columns import WideColumn
 
 _BLANK = -1
 _IN_MEMORY_BYTES = 2**23
@@ -26,6 +29,12 @@ class Encoded:
             histogram: np.zeros(schema.cells(histogram), np.int64)
             for histogram in schema.histograms
         }
+        self._extremes = {
+            name: Extremes(column)
+            for name, column in schema.columns.items()
+            if isinstance(column, WideColumn)
+        }
+        self.content = Content(len(schema.columns))
         self._waiting: list[Codes] = []
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._seed = secrets.token_bytes(32)
@@ -46,6 +55,9 @@ class Encoded:
                 [by_name[n] for n in histogram], self._schema.shape(histogram)
             )
             counts += np.bincount(cells, minlength=len(counts))
+        for name, extremes in self._extremes.items():
+            extremes.add(by_name[name])
+        self.content.add(codes)
         self._queue(codes)
 
     def add_blanks(self, count: int) -> None:
@@ -54,6 +66,14 @@ class Encoded:
 
     def finish(self) -> None:
         self._flush(at_least=1)
+
+    def summaries(self) -> dict[str, ColumnSummary]:
+        return {
+            name: self._extremes[name].summary()
+            if isinstance(column, WideColumn)
+            else slotted_summary(column, self._counts[name,])
+            for name, column in self._schema.columns.items()
+        }
 
     def totals(self, layout: Layout) -> Slots:
         slots = np.zeros(layout.ciphertexts * layout.slots, np.uint64)

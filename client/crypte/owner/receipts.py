@@ -1,44 +1,81 @@
-"""Receipts, and the owner's own memory of which file went up under which id.
+"""Receipts, and the owner's own memory of what went up under which id.
 
-That memory is how a file is recognised when it comes again. The AS never gets a hash of it.
+That memory is how a file or its rows are recognised when they come again. No server gets any of it.
 """
 
-import secrets
+import os
 from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_state_path
 
-from crypte.files import using_file
+from crypte.files import FilePath, using_file
 from crypte.owner.report import Report
 from crypte_common.model import digest
 from crypte_common.wire.datasets import StoredUpload
 
 
-class Receipt(StoredUpload):
+class ListedUpload(StoredUpload):
+    """A stored upload, with the name of its file if it was sent from this machine."""
+
+    file: str | None = None
+
+
+class Receipt(ListedUpload):
     """A stored upload, with the report on reading its table."""
 
-    duplicate: bool  # the file had been uploaded before, and this is the earlier receipt
+    duplicate: bool  # it had been uploaded before, and this is the earlier receipt
     report: Report
 
 
-class FileHistory:
-    """The ids that one owner has tried for one file in one dataset: a text file, one a line."""
+class History:
+    """One owner's tries in one dataset. Each is written before anything is sent, so that even a
+    lost reply is remembered."""
 
-    def __init__(self, folder: Path | None, dataset_id: str, owner: str, file_digest: str) -> None:
-        root = folder or user_state_path("crypte") / "receipts"
-        self._path = root / "v1" / digest(dataset_id, owner, file_digest)
+    def __init__(self, folder: Path | None, dataset_id: str, owner: str) -> None:
+        self._folder, self._scope = _root(folder) / "v1", (dataset_id, owner)
 
-    def ids(self) -> list[str]:
-        with using_file(self._path):
-            return self._path.read_text().split() if self._path.exists() else []
+    def ids(self, table_digest: str) -> list[str]:
+        """Those that were tried for a file, or for its rows."""
+        return self._read(table_digest).split()
 
-    def add_id(self) -> None:
-        """Written before anything is sent, so that even a lost reply is remembered."""
-        with using_file(self._path):
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with self._path.open("a") as file:
-                file.write(secrets.token_hex(16) + "\n")
+    def add_id(self, table_digest: str, upload_id: str) -> None:
+        self._write("a", upload_id + "\n", table_digest)
+
+    def content(self, upload_id: str) -> str:
+        """The digest of the rows that were last tried under an id."""
+        return self._read("content", upload_id)
+
+    def set_content(self, upload_id: str, content: str) -> None:
+        self._write("w", content, "content", upload_id)
+
+    def _read(self, *key: str) -> str:
+        with using_file(path := self._folder / digest(*self._scope, *key)):
+            return path.read_text() if path.exists() else ""
+
+    def _write(self, mode: str, text: str, *key: str) -> None:
+        with using_file(path := self._folder / digest(*self._scope, *key)):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with path.open(mode) as file:
+                file.write(text)
+
+
+class FileNames:
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = _root(folder) / "names"
+
+    def add(self, upload: StoredUpload, path: FilePath) -> None:
+        """An upload keeps its first name."""
+        with suppress(OSError):  # the upload has succeeded all the same
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with (self._folder / _mark(upload)).open("xb") as file:
+                file.write(os.fsencode(Path(path).name))
+
+    def listed(self, upload: StoredUpload) -> ListedUpload:
+        name = None
+        with suppress(OSError):
+            name = (self._folder / _mark(upload)).read_text("utf-8", errors="replace")
+        return ListedUpload(**dict(upload), file=name)
 
 
 class Withdrawals:
@@ -62,6 +99,10 @@ class Withdrawals:
                 self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with self._path.open("a") as file:
                     file.write(_mark(upload) + "\n")
+
+
+def _root(folder: Path | None) -> Path:
+    return folder or user_state_path("crypte") / "receipts"
 
 
 def _mark(upload: StoredUpload) -> str:

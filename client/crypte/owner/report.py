@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from crypte.owner.summaries import ColumnSummary
 from crypte_common.errors import InvalidInput
 
 KEPT_FAULTS = 1000
@@ -37,6 +38,9 @@ class Report:
     other_spellings: dict[str, Counter[str]] = field(default_factory=dict)  # the commonest ones
     bad_count: int = 0
     bad_cells: list[BadCell] = field(default_factory=list)  # the first KEPT_FAULTS of them
+    sheet: str | None = None  # of a workbook
+    # Only from a check that is ok, and not in the repr, which may end in a log.
+    columns: dict[str, ColumnSummary] = field(default_factory=dict, repr=False)
 
     @property
     def ok(self) -> bool:
@@ -54,6 +58,14 @@ class Report:
         seen = self.other_spellings.get(name, Counter())
         seen.update(texts)
         self.other_spellings[name] = Counter(dict(seen.most_common(_KEPT_OTHERS)))
+
+    def preview(self) -> list[str]:
+        """What a check found that an upload would send. Exact, and for the owner's eyes only."""
+        if not self.columns:
+            return []
+        sheet = f", from the sheet {quoted(self.sheet)}" if self.sheet else ""
+        columns = (f"  {name}: {summary}" for name, summary in self.columns.items())
+        return [f"Rows to be sent{sheet}: {self.rows - self.cut_rows:,}.", *columns]
 
     def notes(self) -> list[str]:
         """Every way in which the upload differs from the table."""

@@ -4,6 +4,7 @@ import secrets
 import warnings
 from contextlib import suppress
 from functools import partial
+from os import PathLike
 from typing import Generic
 
 from crypte.connection.modes import Mode
@@ -12,7 +13,7 @@ from crypte.owner.encoding import encode
 from crypte.owner.one_hot import Encoded
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers.sources import Source, TableReader
-from crypte.owner.receipts import FileHistory, Receipt
+from crypte.owner.receipts import FileNames, History, Receipt
 from crypte.owner.report import BadCells
 from crypte_common.crypto.proofs import encrypt_with_proof
 from crypte_common.crypto.provenance import SALT_BYTES, Provenance, sender_tag
@@ -33,6 +34,7 @@ class Sender(Generic[Mode]):
     ) -> None:
         self._session, self._info = session, info
         self._progress = progress or (lambda _: None)
+        self._names = FileNames(session.profile.receipts_dir)
 
     async def upload(
         self,
@@ -51,41 +53,85 @@ class Sender(Generic[Mode]):
         with encoded:
             if not report.ok:
                 raise BadCells(report)
-            if table.file_digest and upload_id is None:
-                stored, is_new = await self._send_once(encoded, table.file_digest, replaces, again)
+            owner = await self._session.own_name()
+            history = History(self._session.profile.receipts_dir, self._info.id, owner)
+            if upload_id:
+                sending = self._send_under(upload_id, encoded, history, replaces, again)
+            elif table.file_digest:
+                sending = self._send_file(table.file_digest, encoded, history, replaces, again)
             else:
-                upload_id = upload_id or secrets.token_hex(16)
-                stored, is_new = await self._send(encoded, upload_id, replaces), True
+                sending = self._send_new(secrets.token_hex(16), encoded, history, replaces, again)
+            stored, is_new = await sending
+        if isinstance(source, str | PathLike):
+            self._names.add(stored, source)
         if not is_new:
-            warnings.warn(
-                f"This file was uploaded before, as {stored.id}, and is not counted twice.",
-                stacklevel=5,
-            )
+            if replaces:
+                await self._call("DELETE", f"{replaces}?replaced_by={stored.id}")
+            if not upload_id:
+                warnings.warn(
+                    f"This file was uploaded before, as {stored.id}, and is not counted twice.",
+                    stacklevel=5,
+                )
         self._progress(1)
-        return Receipt(**dict(stored), duplicate=not is_new, report=report)
+        return Receipt(**dict(self._names.listed(stored)), duplicate=not is_new, report=report)
 
-    async def _send_once(
-        self, encoded: Encoded, file_digest: str, replaces: str | None, again: bool
+    async def _send_file(
+        self,
+        file_digest: str,
+        encoded: Encoded,
+        history: History,
+        replaces: str | None,
+        again: bool,
     ) -> tuple[StoredUpload, bool]:
         """Every try at one file uses one id until that id is stored, so at most one can count."""
-        session = self._session
-        owner = await session.own_name()
-        history = FileHistory(session.profile.receipts_dir, self._info.id, owner, file_digest)
         seen = 0
         while True:
-            if seen == len(history.ids()):
-                history.add_id()
-            upload_id, seen = history.ids()[seen], seen + 1
+            if seen == len(history.ids(file_digest)):
+                history.add_id(file_digest, secrets.token_hex(16))
+            upload_id, seen = history.ids(file_digest)[seen], seen + 1
             if (earlier := await self._find(upload_id)) is None:
                 try:
-                    return await self._send(encoded, upload_id, replaces), True
+                    return await self._send_new(upload_id, encoded, history, replaces, again)
                 except Conflict:
                     if (earlier := await self._find(upload_id)) is None:
                         raise
-            if not (earlier.withdrawn or earlier.fault or again or earlier.id == replaces):
-                if replaces:
-                    await self._call("DELETE", f"{replaces}?replaced_by={earlier.id}")
+            if _stays(earlier, replaces) and not again:
                 return earlier, False
+
+    async def _send_under(
+        self, upload_id: str, encoded: Encoded, history: History, replaces: str | None, again: bool
+    ) -> tuple[StoredUpload, bool]:
+        """No two encryptions are equal, so only the owner can tell that the rows are the same."""
+        if earlier := await self._find(upload_id):
+            if _stays(earlier, replaces) and _holds(earlier, encoded, history):
+                return earlier, False
+            return await self._send(encoded, upload_id, replaces), True  # the AS says why not
+        history.set_content(upload_id, encoded.content.in_any_order())
+        try:
+            return await self._send_new(upload_id, encoded, history, replaces, again)
+        except Conflict:  # other rows may have taken the id meanwhile
+            history.set_content(upload_id, "")
+            raise
+
+    async def _send_new(
+        self, upload_id: str, encoded: Encoded, history: History, replaces: str | None, again: bool
+    ) -> tuple[StoredUpload, bool]:
+        """Unless the same rows count already, and are too many to be equal by chance."""
+        people = encoded.rows // self._info.definition.rows_per_person
+        if telling := encoded.content.telling_digest(people):
+            for other in () if again else set(history.ids(telling)) - {upload_id, replaces}:
+                earlier = await self._find(other)
+                if earlier and _stays(earlier, replaces) and _holds(earlier, encoded, history):
+                    file = self._names.listed(earlier).file
+                    raise Conflict(
+                        f"Nothing was sent: you uploaded the same rows on "
+                        f"{earlier.received:%Y-%m-%d}, as {earlier.id}"
+                        f"{f', from {file!r}' if file else ''}. If these are other people, say so "
+                        "with --again, or again=True in Python."
+                    )
+            history.set_content(upload_id, encoded.content.in_any_order())
+            history.add_id(telling, upload_id)
+        return await self._send(encoded, upload_id, replaces), True
 
     async def _send(self, encoded: Encoded, upload_id: str, replaces: str | None) -> StoredUpload:
         info, compute = self._info, self._session.mode.compute
@@ -147,3 +193,12 @@ class Sender(Generic[Mode]):
 
     def _path(self, tail: str) -> str:
         return f"/datasets/{self._info.name}/uploads/{tail}"
+
+
+def _stays(upload: StoredUpload, replaces: str | None) -> bool:
+    return not (upload.withdrawn or upload.fault or upload.id == replaces)
+
+
+def _holds(upload: StoredUpload, encoded: Encoded, history: History) -> bool:
+    tried = history.content(upload.id)
+    return upload.rows == encoded.rows and tried == encoded.content.in_any_order()
