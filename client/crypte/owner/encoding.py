@@ -25,10 +25,10 @@ _SECOND_HEADER = "If this row is part of the header, say how many rows that has 
 def check(source: Source, schema: SchemaSource, **options: Unpack[GivenOptions]) -> Report:
     """Read a table as an upload would, with no server, and list its bad cells."""
     reading = ReadOptions.given(options)
-    report, encoded = encode(
-        TableReader(source, reading), load_schema(schema), reading, lambda _: None
-    )
+    table = TableReader(source, reading)
+    report, encoded = encode(table, load_schema(schema), reading, lambda _: None)
     with encoded:
+        report.sheet, report.columns = table.sheet, encoded.summaries() if report.ok else {}
         return report
 
 
