@@ -205,7 +205,7 @@ class Dataset(Rows[Mode]):
 
     @operation
     async def check(self, source: Source, **options: Unpack[GivenOptions]) -> Report:
-        """Read a table as `upload` would, and list its bad cells or its content. Nothing is sent."""
+        """Read a table as `upload` would, and show its bad cells or content. Nothing is sent."""
         schema = (await self._session.dataset_info(self.name)).definition
         return await self._mode.compute(lambda: check(source, schema, **options))
 

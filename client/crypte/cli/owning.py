@@ -158,6 +158,11 @@ def schema(
         options = _options(context)
         found, left_out = draft_schema(file, **options)
         remarks = [*WARNING, *(f"Left out {json.dumps(n)}: {why}." for n, why in left_out.items())]
+        if found.person:
+            remarks.append(
+                f"{json.dumps(found.person.id)} repeats, so it is taken for a person's id. If it "
+                "is not, delete `person`. Rows beyond max_rows are left out."
+            )
         print("".join(f"# {remark}\n" for remark in remarks) + "\n" + schema_as_toml(found), end="")
         note(" ".join(WARNING))
     for rows in (1, 1000, 1_000_000):
