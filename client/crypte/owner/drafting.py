@@ -62,8 +62,8 @@ def draft_schema(
         return schema, left_out
     # Under a cap, no cell settles how another is read, so the sample could be refused.
     capped = load_schema({"columns": columns, "person": person})
-    refused = {cell.column for cell in check(sample, capped, **options).bad_cells}
-    if refused.isdisjoint(columns) or not check(sample, schema, **options).ok:
+    refused = [{c.column for c in check(sample, s, **options).bad_cells} for s in (capped, schema)]
+    if (refused[0] - refused[1]).isdisjoint(columns):
         return capped, left_out
     left_out[person["id"]] = (
         "its ids repeat. If they are people's, give --decimal and --dates, here and in uploads, "
