@@ -95,7 +95,7 @@ class World:
 
     def _upload(self, upload_id, rows):
         with mock.patch("crypte_common.encoding.masked_rows._PART_ROWS", _PART_ROWS):
-            self.dataset.upload(rows, upload_id=upload_id)
+            self.dataset.upload(rows, upload_id=upload_id, again=True)
         self._uploads[upload_id] = rows
 
     def _upload_and_check(self, upload_id, rows):
