@@ -25,3 +25,6 @@ class Batch:
     bad_rows: list[BadCell] = field(default_factory=list)
     gaps: list[int] = field(default_factory=list)  # empty rows that might be rows with a NULL
     lone_cells: Sequence[int] = ()  # titles that might be rows of NULLs
+    guessed_encoding: bool = False  # letters beyond ASCII may have been decoded wrongly
+    # For a column whose cells are value labels: the label of each code, and each cell's code.
+    labelled: dict[str, tuple[Mapping[object, str], Sequence[object]]] = field(default_factory=dict)

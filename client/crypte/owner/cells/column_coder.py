@@ -6,7 +6,7 @@ cells to rule a convention out: one row must never decide how the others are rea
 would move them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from itertools import combinations
@@ -23,10 +23,15 @@ from crypte.owner.cells.spellings import plain_cell, text_of, without_times
 from crypte.owner.options import ReadOptions
 from crypte.owner.report import KEPT_FAULTS, BadCell, Report, quoted
 from crypte_common.accounting.budget import plain
+from crypte_common.errors import InvalidInput
 from crypte_common.schema.columns import BinnedColumn, Column, WideColumn, fold
 
 _REMEMBERED_CELLS = 2**16
 _SAFE_KEYS = {str, int, float, date, type(None)}  # True equals 1, and a list has no hash
+_GARBLED = (
+    "fits no declared value, and the file's encoding is a guess. Name it: --encoding cp1252 if "
+    "this text looks right, or another, such as cp1250"
+)
 _ADVICE = {
     False: "Say which is the decimal mark: --decimal . or --decimal ,",
     True: "Say the order of day, month and year: --dates dmy, mdy or ymd",
@@ -59,6 +64,8 @@ class ColumnCoder(dict[object, int]):
 
     def codes(self, batch: Batch) -> Codes:
         cells, column = batch.cells[self._name], self._column
+        if self._name in batch.labelled:
+            cells = self._labels_or_codes(cells, *batch.labelled[self._name])
         if self._reader.reads_dates:
             codes = self._one_by_one(without_times(cells))
         elif isinstance(column, WideColumn | BinnedColumn) and not self._reader.reads_percent:
@@ -72,6 +79,8 @@ class ColumnCoder(dict[object, int]):
         else:
             codes = self._one_by_one(cells)
         if codes.max(initial=0) > CODE_BITS:
+            if batch.guessed_encoding:
+                self._refuse_garbled(codes, cells, batch.numbers)
             self._take_notes(codes, cells, batch.numbers)
         return codes & CODE_BITS
 
@@ -125,6 +134,32 @@ class ColumnCoder(dict[object, int]):
         guess = next((each for each in fitting if each in self._standing), fitting[0])
         self._guessed.add(guess)
         return codes[guess] | UNSURE
+
+    def _labels_or_codes(
+        self, cells: Sequence[object], labels: Mapping[object, str], codes: Sequence[object]
+    ) -> Sequence[object]:
+        """Whichever the schema declares. Both may be numbers, so they are never mixed."""
+        unknown = [code for code, label in labels.items() if self[label] & (BAD | OTHER)]
+        if len(unknown) == len(labels):
+            return codes
+        for code in unknown:
+            if self[labels[code]] & OTHER and not self[code] & (BAD | OTHER):
+                raise InvalidInput(
+                    f"Column {self._name!r} declares some of the file's labels, but the code "
+                    f"{quoted(code)} in place of {quoted(labels[code])}. Export the codes as CSV."
+                )
+        return cells
+
+    def _refuse_garbled(self, codes: Codes, cells: Sequence[object], rows: Sequence[int]) -> None:
+        """Text that matches no value might match one in its true encoding."""
+        unmatched = np.flatnonzero(codes & (OTHER | BAD)).tolist()
+        garbled = [index for index in unmatched if not text_of(cells[index]).isascii()]
+        codes[garbled] = 0
+        faults = [
+            BadCell(rows[i], self._name, f"{quoted(cells[i])} {_GARBLED}")
+            for i in garbled[:KEPT_FAULTS]
+        ]
+        self._report.add(faults, len(garbled))
 
     def _take_notes(self, codes: Codes, cells: Sequence[object], rows: Sequence[int]) -> None:
         report = self._report
