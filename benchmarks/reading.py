@@ -7,6 +7,7 @@ times the reading of other columns and formats.
 """
 
 import argparse
+import gzip
 import resource
 import sys
 import tempfile
@@ -93,6 +94,8 @@ def time_kinds(folder: Path, rows: int) -> None:
     staff.write_csv(staff_csv := folder / "staff.csv")
     frame.write_parquet(folder / "table.parquet")
     frame.write_ndjson(folder / "table.jsonl")
+    frame.write_json(folder / "table.json")
+    (folder / "table.csv.gz").write_bytes(gzip.compress(frame.write_csv().encode()))
     frame[: rows // 10].to_pandas().to_excel(folder / "table.xlsx", index=False)
     cap = {"columns": {"age": {"range": [0, 99]}}, "person": {"id": "id", "max_rows": 2}}
     kinds: dict[str, tuple[Any, Any]] = {
@@ -101,6 +104,8 @@ def time_kinds(folder: Path, rows: int) -> None:
         "CSV, a cap per person": (staff_csv, cap),
         "Parquet": (folder / "table.parquet", SCHEMA),
         "JSON Lines": (folder / "table.jsonl", SCHEMA),
+        "JSON array": (folder / "table.json", SCHEMA),
+        "CSV, gzip": (folder / "table.csv.gz", SCHEMA),
         "Excel": (folder / "table.xlsx", SCHEMA),
         "pandas": (frame.to_pandas(), SCHEMA),
         "polars": (frame, SCHEMA),

@@ -1,18 +1,22 @@
-"""Tables that come record by record: dicts and JSON Lines."""
+"""Tables that come record by record: dicts, JSON Lines and JSON arrays."""
 
+import io
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from types import SimpleNamespace
 
 from crypte.owner.batches import BATCH_ROWS, Batch
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers.headers import Wanted, absent_columns, found_in, locate
-from crypte.owner.readers.text_files import open_text
+from crypte.owner.readers.text_files import noting_guess, open_text
 from crypte_common.errors import InvalidInput
 
-_ONE_A_LINE = "JSON Lines has one whole object a line, with no commas or array around them."
+_ONE_A_LINE = "Give an array of objects, or one whole object a line."
+_CHUNK = 2**16
 
 
 def read_dicts(
@@ -42,18 +46,40 @@ def read_dicts(
         raise absent_columns([name for name in wanted if name in unseen], known_keys)
 
 
-def read_json_lines(path: Path, wanted: Wanted, options: ReadOptions) -> Iterator[Batch]:
+def read_json(path: Path, wanted: Wanted, options: ReadOptions) -> Iterator[Batch]:
     with open_text(path, options) as (text, done):
-        yield from read_dicts(_json_records(text), wanted, done)
+        yield from noting_guess(read_dicts(_json_records(text), wanted, done), text, options)
 
 
-def json_lines_names(path: Path, options: ReadOptions) -> list[object]:
+def json_names(path: Path, options: ReadOptions) -> list[object]:
     with open_text(path, options) as (text, _):
         records = (record for _, record in islice(_json_records(text), BATCH_ROWS))
         return list(dict.fromkeys(key for record in records for key in record))
 
 
-def _json_records(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, object]]]:
+def _json_records(text: io.TextIOWrapper) -> Iterator[tuple[int, dict[str, object]]]:
+    start = text.read(_CHUNK)
+    if start.lstrip().startswith("["):
+        return _array_records(chain([start], iter(lambda: text.read(_CHUNK), "")))
+    return _line_records(chain(io.StringIO(start + text.readline(), newline=""), text))
+
+
+def _array_records(chunks: Iterator[str]) -> Iterator[tuple[int, dict[str, object]]]:
+    import ijson
+
+    utf_8 = SimpleNamespace(read=lambda size: next(chunks, "").encode() if size else b"")
+    number = 0
+    try:
+        for number, record in enumerate(ijson.items(utf_8, "item"), 1):
+            if not isinstance(record, dict):
+                raise InvalidInput(f"Item {number} is not an object. {_ONE_A_LINE}")
+            # The library's own option for floats refuses whole numbers beyond 64 bits.
+            yield number, {k: float(v) if type(v) is Decimal else v for k, v in record.items()}
+    except ijson.JSONError:
+        raise InvalidInput(f"The JSON is not valid after item {number}. {_ONE_A_LINE}") from None
+
+
+def _line_records(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, object]]]:
     decode = json.JSONDecoder().decode
     for number, line in enumerate(lines, 1):
         if line.isspace():

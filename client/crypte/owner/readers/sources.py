@@ -4,18 +4,23 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from crypte.files import FilePath, using_file
 from crypte.owner.batches import Batch
 from crypte.owner.options import ReadOptions
-from crypte.owner.readers import frames, records, text_files
+from crypte.owner.readers import frames, records, statistics_files, streams, text_files
 from crypte.owner.readers.headers import Wanted
+from crypte.owner.readers.signatures import WORKBOOK_STARTS
 from crypte_common.errors import InvalidInput
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_JSON_LINES = (".jsonl", ".ndjson", ".json")
-_PARQUET = (".parquet", ".pq")
+_Kind = Literal["text", "workbook", "json", "parquet", "statistics"]
+_KINDS: dict[str, _Kind] = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys(statistics_files.READERS, "statistics"),
+}
 
 
 class Frame(Protocol):
@@ -32,9 +37,7 @@ class TableReader:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self._source, self._options = source, options
         self.can_reread = not isinstance(source, Iterator)
-        self.is_grid = isinstance(source, str | PathLike) and (
-            Path(source).suffix.lower() not in _JSON_LINES + _PARQUET
-        )
+        self.is_grid = False  # set once reading has begun, as `sheet` is
         self.sheet: str | None = None
         self.file_digest: str | None = None  # set once a file has been read; it stays local
 
@@ -52,40 +55,58 @@ class TableReader:
             raise InvalidInput("Upload a path, a data frame, a dict, or an iterable of dicts.")
 
     def _from_file(self, path: Path, wanted: Wanted) -> Iterator[Batch]:
-        suffix, content = _suffix(path), hashlib.sha256()
-        if suffix in _WORKBOOKS:
-            from crypte.owner.readers.workbooks import read_workbook
+        kind, options, content = _kind(path), self._options, hashlib.sha256()
+        self.is_grid = kind in ("text", "workbook")
+        if kind == "workbook":
+            from crypte.owner.readers.workbooks import Workbook
 
-            yield from read_workbook(path, wanted, self._options, content)
-        elif suffix in _JSON_LINES + _PARQUET:
-            if suffix in _PARQUET:
-                yield from frames.read_parquet(path, wanted)
-            else:
-                yield from records.read_json_lines(path, wanted, self._options)
-            with path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha256")
+            book = Workbook(path, wanted, options)
+            self.sheet = book.sheet_name
+            yield from book.batches(wanted, content)
+        elif kind == "text":
+            yield from text_files.read_delimited(path, wanted, options, content)
+        elif kind == "json":
+            yield from records.read_json(path, wanted, options)
+        elif kind == "parquet":
+            yield from frames.read_parquet(path, wanted)
         else:
-            yield from text_files.read_delimited(path, wanted, self._options, content)
+            yield from statistics_files.read_statistics(path, wanted, options)
+        if not self.is_grid:
+            with streams.open_bytes(path) as (file, _):
+                while chunk := file.read(2**20):
+                    content.update(chunk)
         self.file_digest = content.hexdigest()
 
 
 def column_names(path: Path, options: ReadOptions) -> Sequence[object]:
     """The headers of a file for which there is no schema yet."""
     with using_file(path):
-        if (suffix := _suffix(path)) in _WORKBOOKS:
-            from crypte.owner.readers.workbooks import workbook_names
+        if (kind := _kind(path)) == "workbook":
+            from crypte.owner.readers.workbooks import Workbook
 
-            return workbook_names(path, options)
-        if suffix in _PARQUET:
+            return Workbook(path, None, options).names()
+        if kind == "parquet":
             return frames.parquet_names(path)
-        if suffix in _JSON_LINES:
-            return records.json_lines_names(path, options)
+        if kind == "json":
+            return records.json_names(path, options)
+        if kind == "statistics":
+            return statistics_files.statistics_names(path, options)
         return text_files.delimited_names(path, options)
 
 
-def _suffix(path: Path) -> str:
+def _kind(path: Path) -> _Kind:
     if not path.is_file():
         raise InvalidInput(f"{path} does not exist, or is not a regular file.")
     if not path.stat().st_size:
         raise InvalidInput(f"{path} is empty.")
-    return path.suffix.lower()
+    suffix = streams.inner_suffix(path)
+    if suffix == ".xls":  # many programs export text under this name, for Excel to open
+        with streams.open_bytes(path) as (file, _):
+            if file.read(4) not in WORKBOOK_STARTS:
+                return "text"
+    kind = _KINDS.get(suffix, "text")
+    if streams.is_compressed(path) and kind not in ("text", "json"):
+        raise InvalidInput(
+            f"{path} holds a {suffix} file. Unpack it: only text is read compressed."
+        )
+    return kind

@@ -1,0 +1,1 @@
+"""Each format of workbook, as the sheets that its owner sees."""
