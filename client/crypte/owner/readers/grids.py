@@ -8,7 +8,7 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
-from crypte.owner.batches import BATCH_ROWS, Batch
+from crypte.owner.batches import BATCH_ROWS, Batch, RowMarks
 from crypte.owner.cells.problems import TOTALS_ROW
 from crypte.owner.cells.spellings import is_total, number_readings, text_of
 from crypte.owner.options import ReadOptions
@@ -21,6 +21,7 @@ Row = Sequence[Any]
 HEAD_ROWS = 200  # the header must be among these
 _NO_HEADER_HINT = "If the file has no header row, give the names of its columns (--names)."
 _DATA_ABOVE = "it looks like data, but the row that names the schema's columns is further down"
+_NO_MARKS, _NO_OPTIONS = RowMarks(), ReadOptions()
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,11 @@ class Grid:
         wanted: Wanted,
         content: "hashlib._Hash",
         all_text: bool,
+        *,
+        marks: RowMarks = _NO_MARKS,
+        options: ReadOptions = _NO_OPTIONS,
     ) -> None:
+        self._marks, self._options = marks, options
         self._places = locate(header.names, wanted, _NO_HEADER_HINT)
         self._rows, self._header, self._content = rows, header, content
         self._all_text = all_text
