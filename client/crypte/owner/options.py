@@ -56,6 +56,12 @@ class ReadOptions(Model):
             raise ValueError("a file without a header needs the names of its columns (--names)")
         return self
 
+    @model_validator(mode="after")
+    def _check_rows(self) -> Self:
+        if both := self.skip_rows & self.keep_rows:
+            raise ValueError(f"row {min(both)} cannot be both skipped and kept")
+        return self
+
     @classmethod
     def given(cls, options: GivenOptions) -> Self:
         with validating("option"):

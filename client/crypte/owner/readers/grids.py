@@ -2,15 +2,17 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
-from crypte.owner.batches import BATCH_ROWS, Batch, RowMarks
-from crypte.owner.cells.problems import TOTALS_ROW
-from crypte.owner.cells.spellings import is_total, number_readings, text_of
+from crypte.owner.batches import BATCH_ROWS, Batch, RowMarks, WholeRows
+from crypte.owner.cells.spellings import number_readings, text_of
+from crypte.owner.doubts.finder import NOTE, TOTALS
+from crypte.owner.doubts.sieve import sift
+from crypte.owner.doubts.wording import is_bare_total
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers.headers import Wanted, found_in, locate
 from crypte.owner.report import BadCell
@@ -95,25 +97,25 @@ class Grid:
         self._gap: list[int] = []  # empty rows of a one-column table, until data follows them
 
     def batches(self, done: Callable[[], float]) -> Iterator[Batch]:
+        return sift(self._batches(done), self._options, self._marks)
+
+    def _batches(self, done: Callable[[], float]) -> Iterator[Batch]:
         header, nothing = self._header, dict.fromkeys(self._places, ())
         number = sum(1 for _ in islice(self._rows, header.first_data))
         doubts = [header.doubt] if header.doubt else []
         yield Batch(
             [], nothing, skipped_rows=header.titles, bad_rows=doubts, lone_cells=header.lone_cells
         )
-        last: tuple[int, Row] = 0, []
         while rows := list(islice(self._rows, BATCH_ROWS)):
             batch = Batch(range(number + 1, number + len(rows) + 1), {}, done())
             number += len(rows)
-            if rows := self._data(rows, batch):
-                last = batch.numbers[-1], rows[-1]
+            rows = self._data(rows, batch)
             cells = chain.from_iterable(rows)
             text = "\0".join(chain(cells if self._all_text else map(text_of, cells), [""]))
             self._content.update(text.encode(errors="replace"))
             batch.cells = {n: list(map(itemgetter(i), rows)) for n, i in self._places.items()}
+            batch.whole = self._whole(rows, batch.cells)
             yield batch
-        if self._is_totals(last[1]):
-            yield Batch([], nothing, 1, bad_rows=[BadCell(last[0], None, TOTALS_ROW)])
 
     def _data(self, rows: list[Row], batch: Batch) -> list[Row]:
         """The rows that hold data. `batch` is told of the others."""
@@ -122,7 +124,8 @@ class Grid:
             fitting = (len(row) for row in rows if len(row) >= len(self._names) and _width(row))
             self._length = min(fitting, default=0)
         # Only a row whose key cell is empty or a name can be an empty row or another header.
-        keys = {row[self._key] for row in rows if len(row) > self._key}
+        keyed = rows if min(lengths) > self._key else (r for r in rows if len(r) > self._key)
+        keys = set(map(itemgetter(self._key), keyed))
         suspects = {key for key in keys if fold(text_of(key)) in ("", self._names[self._key])}
         usual = self._length if 0 < self._length <= len(self._header.names) else None
         if lengths == {usual} and not suspects and not self._gap:
@@ -133,7 +136,7 @@ class Grid:
             if plain or self._is_data(row, number, batch):
                 batch.gaps += self._gap
                 self._gap.clear()
-                kept[number] = row
+                kept[number] = row if plain else [*row, *[""] * (len(self._names) - len(row))]
         batch.numbers = list(kept)
         return list(kept.values())
 
@@ -141,23 +144,40 @@ class Grid:
         width, named = _width(row), len(self._header.names)
         # CSV writers put `""` for an empty cell that is alone in its row.
         if not width and not (self._all_text and named == 1 and row == [""]):
-            if sum(map(bool, self._names)) == 1:
+            if sum(map(bool, self._names)) == 1 and number not in self._options.skip_rows:
                 self._gap.append(number)
+        elif number in self._options.skip_rows and (len(row) != self._length or width > named):
+            pass  # the sieve skips the others, after it has seen whether a total includes them
+        elif len(row) < len(self._names) and (doubt := _short_row_doubt(row)):
+            batch.doubts[number] = doubt
+            return True
         elif len(row) not in (self._length, named) or width > named:
             problem = f"it has {len(row)} cells, but the table has {len(self._names)} columns"
-            batch.bad_rows.append(BadCell(number, None, problem))
+            advice = f"If it is no record, say --skip-row {number}"
+            batch.bad_rows.append(BadCell(number, None, f"{problem}. {advice}"))
             return False
         elif any(fold(text_of(c)) != name for c, name in zip(row, self._names, strict=False)):
             return True
         batch.skipped_rows += 1
         return False
 
-    def _is_totals(self, row: Row) -> bool:
-        """`Total` in a column that is not read, and then nothing but numbers."""
-        filled = {i: text for i, cell in enumerate(row) if (text := fold(text_of(cell)))}
-        if not filled or (label := min(filled)) in self._places.values():
-            return False
-        return is_total(filled.pop(label)) and all(map(number_readings, filled.values()))
+    def _whole(self, rows: list[Row], cells: Mapping[str, Sequence[object]]) -> WholeRows:
+        columns = {index: cells[name] for name, index in self._places.items()}
+
+        def column(index: int) -> Sequence[object]:
+            if index not in columns:
+                columns[index] = list(map(itemgetter(index), rows))
+            return columns[index]
+
+        return WholeRows(self._names, column, all(map(all, rows)))
+
+
+def _short_row_doubt(row: Row) -> str | None:
+    """Any other short row may be a record that was cut off, which no blanket choice may skip."""
+    first = fold(text_of(row[0]))
+    if _width(row) == 1 and not number_readings(first):
+        return NOTE
+    return TOTALS if is_bare_total(first) else None
 
 
 def _filled(row: Row) -> int:
