@@ -73,19 +73,13 @@ def draft_schema(
 
 
 def _read(sample: FilePath, headers: list[str], options: ReadOptions) -> dict[str, ColumnSample]:
-    """Without the rows that the reader doubts. It may doubt one only after it has given it out."""
-    doubted: set[int] = set()
-    while True:
-        seen, used = {header: ColumnSample(header, options) for header in headers}, set[int]()
-        table = TableReader(sample, options)
-        for batch in table.batches({header: [header] for header in headers}) if headers else ():
-            doubted.update(cell.row for cell in batch.bad_rows)
-            kept = [index for index, row in enumerate(batch.numbers) if row not in doubted]
-            used.update(batch.numbers[index] for index in kept)
-            for header, cells in batch.cells.items():
-                seen[header].add(cells[index] for index in kept)
-        if used.isdisjoint(doubted):
-            return seen
+    """The reader leaves out the rows that it doubts."""
+    seen = {header: ColumnSample(header, options) for header in headers}
+    wanted = {header: [header] for header in headers}
+    for batch in TableReader(sample, options).batches(wanted) if headers else ():
+        for header, cells in batch.cells.items():
+            seen[header].add(cells)
+    return seen
 
 
 def _person(ids: Mapping[str, Counter[str]]) -> dict[str, Any] | None:

@@ -69,7 +69,7 @@ class Report:
 
     def notes(self) -> list[str]:
         """Every way in which the upload differs from the table."""
-        notes = [f"Titles, repeated headers and empty rows skipped: {self.skipped_rows:,}."]
+        notes = [f"Rows skipped as no records: {self.skipped_rows:,}."]
         notes = notes if self.skipped_rows else []
         if self.people is not None:
             notes.append(f"People: {self.people:,}. Rows left out by the cap: {self.cut_rows:,}.")

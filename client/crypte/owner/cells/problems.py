@@ -24,7 +24,7 @@ from crypte_common.schema.columns import (
     fold,
 )
 
-TOTALS_ROW = "it looks like a row of totals, which is no person: delete it"
+TOTALS_ROW = "it looks like a row of totals, which is no person: leave it out (--skip-row)"
 _VALUES_SHOWN = 8
 _SERIAL_DATE = re.compile(r"\d{5}([.,]\d+)?")
 

@@ -75,6 +75,10 @@ def _settled(batch: Batch, doubts: dict[int, str], options: ReadOptions, marks: 
         batch,
         numbers=list(compress(batch.numbers, kept)),
         cells={name: list(compress(cells, kept)) for name, cells in batch.cells.items()},
+        labelled={
+            name: (labels, list(compress(codes, kept)))
+            for name, (labels, codes) in batch.labelled.items()
+        },
         skipped_rows=skipped,
         bad_rows=bad_rows,
         whole=None,

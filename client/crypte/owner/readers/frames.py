@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from crypte.owner.batches import Batch
+from crypte.owner.doubts.whole_rows import whole_frame
 from crypte.owner.readers.headers import Wanted, locate
 from crypte_common.errors import InvalidInput
 
@@ -28,7 +29,9 @@ def read_frame(native: Any, wanted: Wanted) -> Iterator[Batch]:
         rows = frame[start : start + _FRAME_ROWS]
         cells = {name: _cells(rows.get_column(frame.columns[i])) for name, i in places.items()}
         stop = start + len(rows)
-        yield Batch(range(start + 1, stop + 1), cells, stop / len(frame))
+        yield Batch(
+            range(start + 1, stop + 1), cells, stop / len(frame), whole=whole_frame(rows, _cells)
+        )
 
 
 def _cells(series: Any) -> list[object]:
@@ -67,7 +70,9 @@ def read_parquet(path: Path, wanted: Wanted) -> Iterator[Batch]:
             frame = narwhals.from_native(pyarrow.table(rows), eager_only=True)
             cells = {name: _cells(frame.get_column(header)) for name, header in names.items()}
             numbers = range(start + 1, (start := start + rows.num_rows) + 1)
-            yield Batch(numbers, cells, start / file.metadata.num_rows)
+            yield Batch(
+                numbers, cells, start / file.metadata.num_rows, whole=whole_frame(frame, _cells)
+            )
 
 
 def parquet_names(path: Path) -> list[object]:

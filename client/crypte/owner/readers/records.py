@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from crypte.owner.batches import BATCH_ROWS, Batch
+from crypte.owner.doubts.whole_rows import whole_records
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers.headers import Wanted, absent_columns, found_in, locate
 from crypte.owner.readers.text_files import noting_guess, open_text
@@ -41,7 +42,7 @@ def read_dicts(
             keys = keys_for(tuple(record))
             for name, column in cells.items():
                 column.append(record[keys[name]] if name in keys else None)
-        yield Batch(list(chunk), cells, done())
+        yield Batch(list(chunk), cells, done(), whole=whole_records(list(chunk.values())))
     if unseen and keys_for.cache_info().misses:
         raise absent_columns([name for name in wanted if name in unseen], known_keys)
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 from crypte.files import FilePath, using_file
 from crypte.owner.batches import Batch
+from crypte.owner.doubts.sieve import sift
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers import frames, records, statistics_files, streams, text_files
 from crypte.owner.readers.headers import Wanted
@@ -47,10 +48,10 @@ class TableReader:
             with using_file(source):
                 yield from self._from_file(Path(source), wanted)
         elif hasattr(type(source), "columns"):
-            yield from frames.read_frame(source, wanted)
+            yield from sift(frames.read_frame(source, wanted), self._options)
         elif isinstance(source, Iterable):
             rows = [source] if isinstance(source, Mapping) else source
-            yield from records.read_dicts(enumerate(rows, 1), wanted)
+            yield from sift(records.read_dicts(enumerate(rows, 1), wanted), self._options)
         else:
             raise InvalidInput("Upload a path, a data frame, a dict, or an iterable of dicts.")
 
@@ -66,11 +67,11 @@ class TableReader:
         elif kind == "text":
             yield from text_files.read_delimited(path, wanted, options, content)
         elif kind == "json":
-            yield from records.read_json(path, wanted, options)
+            yield from sift(records.read_json(path, wanted, options), options)
         elif kind == "parquet":
-            yield from frames.read_parquet(path, wanted)
+            yield from sift(frames.read_parquet(path, wanted), options)
         else:
-            yield from statistics_files.read_statistics(path, wanted, options)
+            yield from sift(statistics_files.read_statistics(path, wanted, options), options)
         if not self.is_grid:
             with streams.open_bytes(path) as (file, _):
                 while chunk := file.read(2**20):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from crypte.owner.batches import Batch
+from crypte.owner.batches import Batch, WholeRows
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers.headers import Wanted, locate
 from crypte_common.errors import InvalidInput
@@ -34,7 +34,7 @@ def read_statistics(path: Path, wanted: Wanted, options: ReadOptions) -> Iterato
             if named := labels.get(header):
                 cells[name] = [named.get(code, code) for code in codes]
                 batch.labelled[name] = named, codes
-        batch.cells = cells
+        batch.cells, batch.whole = cells, WholeRows(list(cells), list(cells.values()).__getitem__)
         yield batch
         if count < _ROWS or start == about.number_rows:
             return
