@@ -7,7 +7,7 @@ import pytest
 
 import crypte
 
-PAY = {"columns": {"pay": {"bounds": [0, 1000], "nullable": True}}}
+PAY = {"columns": {"pay": {"bounds": [0, 1000], "missing": [""]}}}
 SHARE = {"columns": {"share": {"bounds": [0, 100], "step": 0.001, "unit": "%"}}}
 
 
