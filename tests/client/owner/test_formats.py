@@ -132,7 +132,7 @@ def test_a_long_cell_in_a_column_that_is_not_read(saved):
 @pytest.mark.parametrize("between", ["", "2,plain,Bern\n"])
 def test_stray_quotes_that_pair_up(saved, between):
     path = saved(f'age,note,town\n1,"tall,Bern\n{between}3,6 feet 2",Bern\n')
-    with pytest.raises(crypte.InvalidInput, match=r"Row 2 .*--keep-rows 2"):
+    with pytest.raises(crypte.InvalidInput, match=r"Row 2 .*--keep-row 2"):
         faults(path, COLUMNS)
     assert read(path, COLUMNS, keep_rows=[2]) == [(1, "Bern")]
 

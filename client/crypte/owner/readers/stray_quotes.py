@@ -27,7 +27,7 @@ def _chunks(rows: "_csv.Reader", number: int, kept: frozenset[int]) -> Iterator[
                 if at not in kept and _swallows_records(row, separator):
                     raise InvalidInput(
                         f"Row {at} has a cell in quotes whose lines look like rows of their own. "
-                        f"Remove the stray quotes, or say that it is one row (--keep-rows {at})."
+                        f"Remove the stray quotes, or say that it is one row (--keep-row {at})."
                     )
         line, number = rows.line_num, number + len(chunk)
         yield chunk
