@@ -49,6 +49,7 @@ def test_rows_in_the_database_and_in_the_store_are_scanned_together(servers):
 
 
 def test_each_server_keeps_its_own_half_of_an_index_and_erases_it(servers):
+    servers.new_dataset(PEOPLE, people(1)).delete()  # sweeps up what earlier tests have dropped
     client, before = servers.client, list(map(objects, servers.folders))
     dataset = client.create_dataset("own", PEOPLE, budget=AMPLE_BUDGET, delta="0.01", key_bits=2048)
     receipt = dataset.upload(people(700))

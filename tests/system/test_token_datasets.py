@@ -71,7 +71,7 @@ def test_a_dataset_that_is_added_while_the_csp_is_being_told_is_told_too(tmp_pat
         issued = tokens.issue(NewToken(name="cy", role="owner", datasets=["a"]), {"a": "1"})
         [on_its_way] = passes.readers(published=False)
         tokens.add_dataset(issued.id, "b", "2")
-        passes.mark_published(on_its_way, Scope(dataset_ids={"a": "1"}))
+        passes.mark_published(on_its_way, Scope(dataset_ids={"a": "1"}, revoked=False))
         [waiting] = passes.readers(published=False)
     assert waiting.dataset_ids == {"a": "1", "b": "2"}
 
