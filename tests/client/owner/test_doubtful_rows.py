@@ -27,6 +27,9 @@ TABLES = {
     "no label": "name,job,pay\nA,x,100\nB,y,200\n!,,300",
     "an unknown word": "name,pay\nA,100\nB,200\n!Kokku,300",
     "subtotals": "name,pay\nA,100\n!Subtotal,100\nB,200\n!Subtotal,200\nC,50",
+    "unknown subtotals": "name,pay\nA,100\n!Delsumma,100\nB,200\n!Delsumma,200\nC,50",
+    "unknown subtotals of two": "name,pay\nA,1\nB,4\n!Vahesumma,5\nC,2\nD,7\n!Vahesumma,9\nE,3",
+    "a mean with no label": "name,job,pay\nA,x,100\nB,y,200\n!,,150",
     "nested": "team,name,pay\nx,A,10\nx,B,25\n!x,,35\ny,C,7\ny,D,11\n!y,,18\n!,,53",
     "nested words": "name,pay\nA,1\nB,2\n!Summe Ost,3\nC,4\nD,4\n!Summe West,8\n!Gesamt,11",
     "on top": f"name,pay\n!Kokku,{STAFF_PAY}\n{STAFF}",
@@ -185,3 +188,18 @@ def test_a_wide_survey_raises_no_alarm():
 def test_clean_tables_raise_no_alarm():
     found = {seed: alarms(random_table(random.Random(seed))) for seed in range(1000)}
     assert {seed: cells for seed, cells in found.items() if cells} == {}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("IT", "F", 100), ("HR", "M", 200), ("Sales", "M", 300)],
+        [("IT", "F", 10), ("HR", "M", 30), (None, None, 20), ("IT", "M", 70)],
+        [("IT", "F", 2), ("HR", "M", 4), ("IT", "M", 3), (None, None, 3)],
+        [("IT", "F", 10), ("HR", "M", 30), ("Media", "M", 20), ("IT", "F", 70)],
+        [("IT", "F", 20), ("HR", "M", 20), ("Sales", "F", 50), ("HR", "F", 50)],
+    ],
+)
+def test_records_of_a_small_table_that_add_up_by_chance(rows):
+    dicts = [dict(zip(("team", "sex", "pay"), row, strict=True)) for row in rows]
+    assert read(dicts, PAY) == read(pd.DataFrame(dicts), PAY) == [(row[2],) for row in rows]

@@ -46,6 +46,7 @@ class Finder:
             else:
                 found |= _labelled_totals(window, column, rows, known | found.keys())
         found |= _edge_totals(window, known | found.keys())
+        found |= _recurring_totals(window, known | found.keys())
         for key, rows in signs.items():
             self._innocent[key] += sum(row in window.own and row not in found for row in rows)
         return found
@@ -139,6 +140,19 @@ def _labelled_totals(
                 if alone or len(set(map(shown, cells))) > window.size / 2:
                     found[row] = TOTALS
     return found
+
+
+def _recurring_totals(window: Window, known: set[int]) -> dict[int, str]:
+    """Subtotals in any language: the one text that recurs among names, and always adds up."""
+    if not (window.starts_table and window.ends_table and window.usual.labels):
+        return {}
+    texts = list(map(shown, window.column(window.usual.labels[0])))
+    recurring = [text for text, count in Counter(texts).items() if text and count > 1]
+    rows = [row for row, text in enumerate(texts) if [text] == recurring]
+    if not 0 < len(rows) < len(set(texts) - {""}) - 1 or any(row + 1 in rows for row in rows):
+        return {}
+    found = _totals(window, rows, Sign(word=True), known)
+    return found if len(found) == len(rows) else {}
 
 
 def _edge_totals(window: Window, known: set[int]) -> dict[int, str]:

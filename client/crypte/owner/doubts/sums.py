@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crypte.owner.doubts.window import REACH, Indices, Window
+from crypte.owner.doubts.window import REACH, Indices, Window, is_wording, shown
+from crypte.owner.doubts.wording import has_sure_word, total_words
 
 _SHORT_TABLE = 20  # rows; fewer cannot show what is usual
 _BITS, _BITS_WITH_WORD = 16, 12  # chance explains a match about once in 2^bits
@@ -68,6 +69,7 @@ def _match(window: Window, row: int, step: int, apart: np.ndarray, sign: Sign) -
     )
     breaks = (np.diff(terms) != step) | window.after_gap[np.maximum(terms[:-1], terms[1:])]
     ends = np.flatnonzero(np.append(breaks, whole or terms[-1] != span[-1]))
+    closes = whole and step < 0 and bool(apart[row:].all())
     bits, summed, averaged = np.zeros((3, len(ends)))
     filled, plausible = 0, np.zeros(len(ends), bool)
     for column in window.usual.figures:
@@ -86,7 +88,8 @@ def _match(window: Window, row: int, step: int, apart: np.ndarray, sign: Sign) -
             plausible |= (as_sum >= 0) & (
                 sign.word | (large & (sign.empty_label | enough) & (count >= 2))
             )
-            plausible |= (as_mean >= 0) & (sign.word or (sign.empty_label and whole and step < 0))
+            fine = abs(value) >= 10 or own[2 + mark] < 1  # one digit is often the mean by chance
+            plausible |= (as_mean >= 0) & (sign.word or (sign.empty_label and closes and fine))
         bits += best.max(axis=0).clip(0)
         summed += best[0] >= 0
         averaged += best[1] >= 0
@@ -98,12 +101,26 @@ def _match(window: Window, row: int, step: int, apart: np.ndarray, sign: Sign) -
     bits -= 2 * unexplained  # among many columns, a few always match
     bits[(ends == 0) & (unexplained > 0)] = -np.inf  # the total of one row is its copy
     most = sign.word | (2 * (summed + averaged) >= filled + (not sign.empty_label))
-    match = Match(max(bits.max(), 0), bool((plausible & most).any()))
+    blocks = (terms[: end + 1] for end in ends[plausible & most])
+    match = Match(max(bits.max(), 0), any(_could_label(window, row, each) for each in blocks))
     return (
         match
         if bits.max() >= 0 or (match.plausible and window.size < _SHORT_TABLE) or sign.telling
         else None
     )
+
+
+def _could_label(window: Window, row: int, block: Indices) -> bool:
+    """A total names its block's group, or has words of its own. A record has others' values."""
+    texts = window.row(row)
+    if any(map(has_sure_word, texts)):
+        return True
+    for column in window.usual.labels:
+        if is_wording(text := texts[column]) and not total_words(text):
+            within = {shown(window.column(column)[each]) for each in block.tolist()}
+            if text in within and within - {text, ""}:
+                return False
+    return True
 
 
 def _outweighs(value: float, values: np.ndarray) -> bool:

@@ -32,6 +32,10 @@ def total_words(text: str) -> frozenset[str]:
     return _WORDS.intersection(text.casefold().translate(_PUNCTUATION).split())
 
 
+def has_sure_word(text: str) -> bool:
+    return not _SURE_WORDS.isdisjoint(total_words(text))
+
+
 def is_bare_total(text: str) -> bool:
     """`Total` or `Grand total:`, but not `Total knee replacement`."""
     words = text.translate(_PUNCTUATION).split()
