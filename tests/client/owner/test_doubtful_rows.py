@@ -203,3 +203,10 @@ def test_clean_tables_raise_no_alarm():
 def test_records_of_a_small_table_that_add_up_by_chance(rows):
     dicts = [dict(zip(("team", "sex", "pay"), row, strict=True)) for row in rows]
     assert read(dicts, PAY) == read(pd.DataFrame(dicts), PAY) == [(row[2],) for row in rows]
+
+
+@pytest.mark.parametrize("options", [{}, {"doubtful_rows": "skip"}, {"skip_rows": [4]}])
+def test_a_header_that_comes_again_in_another_order_is_never_skipped(saved, options):
+    path = saved("age,pay\n30,100\n52,250\nPay,Age\n200,41\n")
+    (fault,) = faults(path, PAY, **options)
+    assert fault.startswith("row 4: it repeats the header in another order")

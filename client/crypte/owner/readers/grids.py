@@ -23,6 +23,10 @@ Row = Sequence[Any]
 HEAD_ROWS = 200  # the header must be among these
 _NO_HEADER_HINT = "If the file has no header row, give the names of its columns (--names)."
 _DATA_ABOVE = "it looks like data, but the row that names the schema's columns is further down"
+_REORDERED = (
+    "it repeats the header in another order, so the rows below it would be misread. "
+    "Give all rows one order, or say --keep-row {} if it is a record"
+)
 _NO_MARKS, _NO_OPTIONS = RowMarks(), ReadOptions()
 
 
@@ -126,7 +130,7 @@ class Grid:
         # Only a row whose key cell is empty or a name can be an empty row or another header.
         keyed = rows if min(lengths) > self._key else (r for r in rows if len(r) > self._key)
         keys = set(map(itemgetter(self._key), keyed))
-        suspects = {key for key in keys if fold(text_of(key)) in ("", self._names[self._key])}
+        suspects = {key for key in keys if fold(text_of(key)) in ("", *self._names)}
         usual = self._length if 0 < self._length <= len(self._header.names) else None
         if lengths == {usual} and not suspects and not self._gap:
             return rows
@@ -156,8 +160,11 @@ class Grid:
             advice = f"If it is no record, say --skip-row {number}"
             batch.bad_rows.append(BadCell(number, None, f"{problem}. {advice}"))
             return False
-        elif any(fold(text_of(c)) != name for c, name in zip(row, self._names, strict=False)):
-            return True
+        elif (texts := [fold(text_of(cell)) for cell in row[: len(self._names)]]) != self._names:
+            if number in self._options.keep_rows or sorted(texts) != sorted(self._names):
+                return True
+            batch.bad_rows.append(BadCell(number, None, _REORDERED.format(number)))
+            return False
         batch.skipped_rows += 1
         return False
 
