@@ -53,3 +53,10 @@ def test_codes_stay_with_their_rows_when_a_labelled_row_is_skipped(tmp_path, new
     dataset.upload(path, skip_rows=[1])
     found = client.sql(f"SELECT job, SUM(pay) FROM {dataset.name} GROUP BY job", epsilon=10**8)
     assert [tuple(row) for row in found.rows] == [(1, 0), (2, 65)]
+
+
+def test_a_name_that_recurs_beside_a_chance_mean_is_a_record():
+    rows = [(10, "Ann", 266), (11, "Bo", 2.5), (10, "Cy", 44.5), (9, "Di", 143.5), (8, "Bo", 173.5)]
+    table = [{"grade": grade, "name": name, "flag": 1, "pay": pay} for grade, name, pay in rows]
+    report = crypte.check(table, {"columns": {"grade": {"range": [0, 20]}}})
+    assert (report.ok, report.rows) == (True, 5)

@@ -151,7 +151,7 @@ def _recurring_totals(window: Window, known: set[int]) -> dict[int, str]:
     rows = [row for row, text in enumerate(texts) if [text] == recurring]
     if not 0 < len(rows) < len(set(texts) - {""}) - 1 or any(row + 1 in rows for row in rows):
         return {}
-    found = _totals(window, rows, Sign(word=True), known)
+    found = _totals(window, rows, Sign(word=True, guessed=True), known)
     return found if len(found) == len(rows) else {}
 
 

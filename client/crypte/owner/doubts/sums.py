@@ -22,6 +22,7 @@ class Sign(NamedTuple):
 
     word: bool = False
     empty_label: bool = False
+    guessed: bool = False  # the word only recurs, so it vouches for sums in most columns alone
     telling: bool = False  # so much that any match will do
 
 
@@ -101,6 +102,8 @@ def _match(window: Window, row: int, step: int, apart: np.ndarray, sign: Sign) -
     bits -= 2 * unexplained  # among many columns, a few always match
     bits[(ends == 0) & (unexplained > 0)] = -np.inf  # the total of one row is its copy
     most = sign.word | (2 * (summed + averaged) >= filled + (not sign.empty_label))
+    if sign.guessed:
+        most = 2 * summed >= filled
     blocks = (terms[: end + 1] for end in ends[plausible & most])
     match = Match(max(bits.max(), 0), any(_could_label(window, row, each) for each in blocks))
     return (
