@@ -63,19 +63,17 @@ class Finder:
                     i for i, c in enumerate(cells) if type(c) is str and c in odd
                 ]
         for column in () if whole.is_full else range(len(whole.names))[:_LEADING_COLUMNS]:
-            if self._innocent["empty", column] > _PATIENCE or _is_full(whole.column(column)):
-                continue
-            if any(map(_is_empty, whole.column(column))):
+            if self._innocent["empty", column] <= _PATIENCE and _has_empty(whole.column(column)):
                 cells = window.column(column)
                 signs["empty", column] = [i for i, cell in enumerate(cells) if _is_empty(cell)]
         return signs
 
 
-def _is_full(cells: Sequence[object]) -> bool:
+def _has_empty(cells: Sequence[object]) -> bool:
     try:
-        return all(cells)
+        return not all(cells) and (None in cells or "" in cells)
     except (TypeError, ValueError):  # arrays and pandas' NA have no truth value
-        return False
+        return any(map(_is_empty, cells))
 
 
 def _is_empty(cell: object) -> bool:
