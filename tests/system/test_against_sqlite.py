@@ -75,7 +75,9 @@ def test_many_small_uploads_and_withdrawals(client, new_dataset):
         for rows in compress(tables, kept):
             add_rows(database, "t", world.columns, rows)
         scan = "SELECT c0, c3, COUNT(*) FROM {} GROUP BY c0, c3"
-        assert check(client, dataset, database, scan, 2) in ("scan", "cache")[: batch + 1]
+        check(client, dataset, database, scan, 2)  # right from the pieces that are left
+        dataset.clear_cache()
+        assert check(client, dataset, database, scan, 2) == "scan", batch
         assert (
             check(client, dataset, database, "SELECT c0, COUNT(*) FROM {} GROUP BY c0", 1)
             == "totals"

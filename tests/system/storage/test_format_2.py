@@ -161,7 +161,9 @@ def assert_tokens_keep_their_rights(servers):
     for owner, upload in [("olga", "first"), ("omar", "replacement")]:
         servers.connect(TOKENS[owner]).dataset("staff").withdraw(upload)
     left = rows_of("staff", without=["first", "replacement"]) + NEW_ROWS["staff"]
-    assert exact_source(servers.client, "staff", left, IN_PERU, 1) in ("scan", "cache")
+    exact_source(servers.client, "staff", left, IN_PERU, 1)  # right from the pieces that are left
+    servers.client.dataset("staff").clear_cache()
+    assert exact_source(servers.client, "staff", left, IN_PERU, 1) == "scan"
 
     revoked = servers.connect(TOKENS["revoked"])
     for at_either_server in (revoked.history, revoked.dataset("staff").info):
