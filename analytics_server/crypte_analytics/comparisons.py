@@ -13,6 +13,7 @@ from crypte_analytics.csp import Csp
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.journal import JournalStore
 from crypte_analytics.store.ledger_mirror import Mirror
+from crypte_analytics.store.snapshots import Snapshots
 from crypte_common.accounting.chain import PAGE_ENTRIES, Entry, Head, Witness, both_rolled_back
 from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
 from crypte_common.wire.datasets import DatasetInfo
@@ -27,11 +28,12 @@ class Comparisons:
     def __init__(
         self,
         store: JournalStore,
+        snapshots: Snapshots,
         mirror: Mirror,
         csp: Csp,
         after_withdrawals: Callable[[DatasetInfo], Awaitable[None]],
     ) -> None:
-        self._store, self._mirror, self._csp = store, mirror, csp
+        self._store, self._snapshots, self._mirror, self._csp = store, snapshots, mirror, csp
         self._after_withdrawals = after_withdrawals
         self._compared: set[str] = set()
         self._whole_since: dict[str, int] = {}  # the first generation that may answer
@@ -51,7 +53,7 @@ class Comparisons:
         await self.compare(info)
         if lost := await self._lost(info.id):
             raise Conflict(_stopped(info.name, lost) + " Nothing was charged.")
-        generation = await asyncio.to_thread(self._store.generation, info.id)
+        generation = await asyncio.to_thread(self._snapshots.generation, info.id)
         if generation < self._whole_since.get(info.id, math.inf):  # repaired or erased since
             self._compared.discard(info.id)
             await self.compare(info)
@@ -138,7 +140,7 @@ class Comparisons:
         head = await self._catch_up(info)
         if lost := await self._lost(info.id):
             _log.error("%s", _stopped(info.name, lost))
-        generation = await asyncio.to_thread(self._store.generation, info.id)
+        generation = await asyncio.to_thread(self._snapshots.generation, info.id)
         await self._csp.conclude(info, Comparison(head=head, lacks_uploads=bool(lost)))
         self._compared.add(info.id)
         if lost:

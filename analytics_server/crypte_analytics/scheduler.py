@@ -123,10 +123,8 @@ class _Lane:
 class Scheduler:
     def __init__(self) -> None:
         self._shares, self._threads = _Shares(), ThreadPoolExecutor(_THREADS, "compute")
-        self._computing, self._calls = (
-            _Lane(_THREADS, limits.AT_WORK_PER_TOKEN),
-            WeakValueDictionary[str, asyncio.Semaphore](),
-        )
+        self._calls = WeakValueDictionary[str, asyncio.Semaphore]()
+        self._computing = _Lane(_THREADS, limits.AT_WORK_PER_TOKEN)
         self._short = _Lane(2 * limits.AT_WORK, 2 * limits.AT_WORK_PER_TOKEN)
         self._long = _Lane(limits.AT_WORK, limits.AT_WORK_PER_TOKEN)
 

@@ -58,7 +58,7 @@ class Services:
         self.answers = AnswerStore(database, mirror, self.cancellations)
         self.indexes = IndexStore(database, rows, mirror)
         journal = JournalStore(database, rows, self.uploads, totals)
-        self.comparisons = Comparisons(journal, mirror, csp, self.note_withdrawal)
+        self.comparisons = Comparisons(journal, self.snapshots, mirror, csp, self.note_withdrawal)
         self.lulls = Lulls()
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 

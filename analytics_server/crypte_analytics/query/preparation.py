@@ -20,7 +20,7 @@ from crypte_common.estimation.tables import tabulate
 from crypte_common.model import validating
 from crypte_common.mpc.protocols.traffic import traffic
 from crypte_common.planner.binding import Binding
-from crypte_common.planner.demand import Comparisons, check_answer_size
+from crypte_common.planner.demand import ComparisonCount, check_answer_size
 from crypte_common.planner.gathers import Gather, ciphertexts_of
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan, Source, plan_tables
@@ -156,7 +156,7 @@ def _parse(question: Question) -> dict[str, Plan | Statement]:
 def _compile(
     question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo
 ) -> tuple[TableSet, dict[str, Binding]]:
-    tables, bound, comparisons = {}, {}, Comparisons(info.definition)
+    tables, bound, comparisons = {}, {}, ComparisonCount(info.definition)
     for name, table in question.each_table.items():
         with _in_table(question, name):
             form = forms[name]

@@ -33,7 +33,7 @@ class JournalStore:
     ) -> None:
         self._rows = rows
         self._database, self._store, self._totals = database, uploads, totals
-        self._datasets, self._uploads = database.tables["datasets"], database.tables["uploads"]
+        self._uploads = database.tables["uploads"]
         self._tags, columns = OwnerTags(database), self._uploads.c
         self._facts = select(*columns["id", "state", "rows", "owner", "replaced_by"])
         self._is_unreported = (columns.reported == false()) & (columns.state != "staging")
@@ -92,11 +92,6 @@ class JournalStore:
         found = select(dataset_id, func.count()).filter_by(state="lost").group_by(dataset_id)
         with self._database.reading() as connection:
             return {row[0]: row[1] for row in connection.execute(found)}
-
-    def generation(self, dataset_id: str) -> int:
-        found = select(self._datasets.c.generation).filter_by(id=dataset_id)
-        with self._database.reading() as connection:
-            return connection.scalar(found) or 0
 
     def _record(self, dataset_id: str, row: Row[Any]) -> Record:
         return Record(

@@ -15,7 +15,7 @@ from crypte_common.schema import Schema
 from crypte_common.schema.columns import WideColumn
 
 
-class Comparisons:
+class ComparisonCount:
     """Counts them table by table, so that a set is refused before the rest is compiled."""
 
     def __init__(self, schema: Schema) -> None:
