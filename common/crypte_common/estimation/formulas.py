@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation import statistics
+from crypte_common.estimation.aggregates import sole_measure, value_of
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.laws import Law
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.axes import ranks_of
 from crypte_common.planner.binding import Axes, Binding
-from crypte_common.planner.measures import BoundCountGroups, Tally
-from crypte_common.planner.summands import Summand
+from crypte_common.planner.measures import Tally
 from crypte_common.query.matching import Label, is_number
 from crypte_common.query.predicates import TRUE, Indices
 from crypte_common.query.terms import (
@@ -102,14 +102,7 @@ class Level:
         self, term: Term
     ) -> tuple[NDArray[np.int64], Law, Callable[[int], float]] | None:
         """Its steps, their noise, and the way from steps to units."""
-        measure: Tally | BoundCountGroups
-        if isinstance(term, CountGroups):
-            measure = self._binding.groups_within(term, self._axes)
-        elif isinstance(term, Count | Moment):
-            measure, *others = self._binding.tallies(term, self._axes)
-            if others:
-                return None
-        else:
+        if (measure := sole_measure(term, self._binding, self._axes)) is None:
             return None
         if (untouched := self._estimates.untouched(measure)) is None:
             return None
@@ -132,11 +125,8 @@ class Level:
     def _value(self, term: Term) -> Uncertain:
         checkpoint()
         match term:
-            case Count() | Share() | Moment() | Quantile():
-                return self._aggregate(term)
-            case CountGroups():
-                cells = self._estimates.cells(self._binding.groups_within(term, self._axes))
-                return self._count(cells)
+            case Count() | Share() | Moment() | Quantile() | CountGroups():
+                return value_of(term, self._binding, self._axes, self._estimates)
             case Key():
                 labels = self._key(term.name)[0]
                 if any(isinstance(label, str) for label in labels):
@@ -167,30 +157,6 @@ class Level:
                 raise AssertionError("a winner is not a number")
             case _:
                 assert_never(term)
-
-    def _aggregate(self, term: Count | Share | Moment | Quantile) -> Uncertain:
-        tallies = self._binding.tallies(term, self._axes)
-        cells, last = [self._estimates.cells(tally) for tally in tallies], tallies[-1]
-        match term:
-            case Count():
-                return self._count(cells[0])
-            case Share():
-                return statistics.share(cells[0], last.axes[-1])
-            case Quantile():
-                summand = Summand.of(term.column, self._binding.schema)
-                return statistics.quantile(term, cells[0], last.axes[-1], summand)
-            case Moment():
-                assert last.summand
-                return statistics.moment(
-                    term.statistic, cells, last.summand, self._estimates.confidence
-                )
-            case _:
-                assert_never(term)
-
-    def _count(self, cells: Cells) -> Uncertain:
-        return Uncertain.of(
-            cells.clip(min=0) if self._estimates.physical.plans.nonnegative else cells, True
-        )
 
     def _certain(self, values: Sequence[Label]) -> Uncertain:
         versions = (1 + self._estimates.simulations, len(self._groups))
