@@ -134,6 +134,7 @@ class Released(Model):
     dataset_rows: RowCount
     snapshot: str
     answered: datetime
+    notes: tuple[str, ...] = ()
     evidence: Evidence | None = Field(None, repr=False)
 
 
