@@ -28,12 +28,12 @@ INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
 def tabulate_all(estimates: Estimates, subtotals: bool = False) -> dict[str, Grid]:
     """With `subtotals`, each grouping of a rollup gets a last column: 1 where it is summed."""
     return {
-        name: tabulate(_flagging_subtotals(binding) if subtotals else binding, estimates)
+        name: tabulate(flagging_subtotals(binding) if subtotals else binding, estimates)
         for name, binding in estimates.physical.bindings.items()
     }
 
 
-def _flagging_subtotals(binding: Binding) -> Binding:
+def flagging_subtotals(binding: Binding) -> Binding:
     plan, outputs = binding.plan, list(binding.plan.outputs)
     for key in plan.key_names[len(plan.by) - plan.rollup :]:
         name = f"{key}_is_subtotal"
