@@ -42,10 +42,10 @@ def in_words(plan: Plan) -> str:
     lines = [
         plan.pick and _pick(plan.pick),
         *outputs,
-        plan.where != ALWAYS and f"among rows where {_condition(plan.where)}",
+        plan.where != ALWAYS and f"among rows where {condition_in_words(plan.where)}",
         plan.by and f"for each {', '.join(map(_grouping, plan.by))}",
         rolled and f"with subtotals over {', '.join(map(identifier, rolled))}",
-        plan.having != ALWAYS and f"shown only if {_condition(plan.having)}",
+        plan.having != ALWAYS and f"shown only if {condition_in_words(plan.having)}",
         order and f"ordered by {', '.join(order)}",
         plan.offset and f"skipping {plan.offset}",
         plan.limit is not None and f"the first {plan.limit}",
@@ -97,7 +97,7 @@ def _term(term: terms.Term) -> str:
             return f"the total of {_term(term.term)} over {within or 'all'}"
         case terms.Running():
             return f"the running total of {_term(term.term)}" + ", downwards" * term.descending
-    only = "" if term.only == ALWAYS else f" [where {_condition(term.only)}]"
+    only = "" if term.only == ALWAYS else f" [where {condition_in_words(term.only)}]"
     return _aggregate(term) + only
 
 
@@ -106,7 +106,7 @@ def _aggregate(term: terms.Aggregate) -> str:
         case terms.Count():
             return "the number of rows"
         case terms.Share():
-            return f"the share of rows where {_condition(term.test)}"
+            return f"the share of rows where {condition_in_words(term.test)}"
         case terms.Moment():
             return f"{term.statistic.upper()}({identifier(term.column)})"
         case terms.Quantile():
@@ -118,12 +118,12 @@ def _aggregate(term: terms.Aggregate) -> str:
     assert_never(term)
 
 
-def _condition(condition: Condition) -> str:
+def condition_in_words(condition: Condition) -> str:
     match condition:
         case Not():
-            return f"NOT ({_condition(condition.term)})"
+            return f"NOT ({condition_in_words(condition.term)})"
         case And() | Or():
-            joined = f" {condition.op.upper()} ".join(map(_condition, condition.terms))
+            joined = f" {condition.op.upper()} ".join(map(condition_in_words, condition.terms))
             return f"({joined})" if joined else literal(isinstance(condition, And))
         case IsNull():
             return f"{identifier(condition.column)} IS NULL"
@@ -143,6 +143,8 @@ def _grouping(grouping: Grouping) -> str:
     if isinstance(grouping, Place):
         how = f"stretches of {grouping.unit} steps of {identifier(grouping.column)}"
     else:
-        cases = [f"{literal(case.then)} if {_condition(case.when)}" for case in grouping.cases]
+        cases = [
+            f"{literal(case.then)} if {condition_in_words(case.when)}" for case in grouping.cases
+        ]
         how = ", else ".join([*cases, literal(grouping.otherwise)])
     return f"{identifier(grouping.name)} ({how})"
