@@ -1,16 +1,26 @@
-"""Answers as files for a spreadsheet, in which no text can run as a formula."""
+"""CSV in which no text can run as a formula, whichever separator a spreadsheet splits on."""
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import re
+from collections.abc import Sequence
+from decimal import Decimal
 from typing import TextIO
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Quotes do not protect a text: a reader that splits on semicolons sees them in mid-cell.
+_FORMULA_START = re.compile(r"""^(?=[ ]*[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+@-])""")
+_OTHER_SEPARATOR = re.compile("[;\t]")
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    csv.writer(file).writerows(map(_inert, row) for row in (columns, *rows))
+    plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_ALL)
+    for row in (columns, *rows):
+        cells, texts = list(map(_inert, row)), [cell for cell in row if isinstance(cell, str)]
+        # To such a reader, a line that starts with a negative number is one formula.
+        is_risky = (texts and str(cells[0]).startswith("-")) or _OTHER_SEPARATOR.search(
+            "".join(texts)
+        )
+        (quoting if is_risky else plain).writerow(cells)
 
 
 def csv_file(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> bytes:
@@ -19,20 +29,6 @@ def csv_file(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> bytes:
 
 
 def _inert(cell: object) -> object:
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-        else cell
-    )
-
-
-def write_workbook(path: Path, sheets: Mapping[str, Sequence[Sequence[object]]]) -> None:
-    import xlsxwriter
-
-    with path.open("wb") as file, xlsxwriter.Workbook(file) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-            for number, row in enumerate(rows):
-                sheet.write_row(number, 0, row)
-            sheet.autofit()
+    if isinstance(cell, Decimal):
+        return f"{cell:f}"
+    return _FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell

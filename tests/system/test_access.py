@@ -46,6 +46,7 @@ ALLOWED = {
         "GET /v1/queries": ANALYSTS,
         "GET /v1/queries/{query_id}": ANALYSTS,
         "GET /v1/queries/{query_id}/csv": ANALYSTS,
+        "GET /v1/queries/{query_id}/presentation": ANALYSTS,
         "DELETE /v1/queries/{query_id}": ANALYSTS,
         "GET /v1/tokens/own": USERS,
         "GET /v1/tokens": OPERATOR,

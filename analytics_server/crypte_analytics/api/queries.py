@@ -11,9 +11,12 @@ from fastapi import Query as Parameter
 from crypte_analytics.query.answering import Queries
 from crypte_analytics.query.jobs import Patience, Result
 from crypte_analytics.store.cancellations import QueryKey
-from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.errors import Conflict, InvalidInput, LimitExceeded
 from crypte_common.estimation.evidence import grids_of
 from crypte_common.model import DatasetName, Identifier, Name
+from crypte_common.presentation.flat import flattened
+from crypte_common.presentation.presenter import USUAL_CONFIDENCE, Presenter
+from crypte_common.presentation.shown import Presentation
 from crypte_common.query.plan import SINGLE
 from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
@@ -67,7 +70,17 @@ class _Columns:
     def tables_of(self, answer: SetAnswer) -> dict[str, Grid]:
         if not (self.confidence or self.subtotals):
             return answer.tables
-        return grids_of(answer, self.confidence, self.subtotals)
+        try:
+            return grids_of(answer, self.confidence, self.subtotals)
+        except LimitExceeded as limit:  # whoever has just paid may not know the id
+            raise LimitExceeded(
+                f"{limit} The answer is stored, and free to read: GET /v1/queries/{answer.id}"
+            ) from None
+
+    def csv_of(self, answer: SetAnswer, table: str) -> bytes:
+        presenter = Presenter(answer, self.confidence)
+        shown = presenter.table(table, charted=False, flagged=self.subtotals)
+        return csv_file(*flattened(shown, bool(self.confidence)))
 
 
 async def _columns(
@@ -128,6 +141,12 @@ def query_routes(queries: Queries) -> APIRouter:
     async def render(request: Request, work: Callable[[], bytes]) -> bytes:
         return await queries.render(request.state.principal, _patience(request, None), work)
 
+    async def stored(key: QueryKey, analyst: Principal, request: Request) -> SetAnswer:
+        answer = await queries.watch(key, analyst, _patience(request, 0))
+        if not isinstance(answer, SetAnswer):
+            raise Conflict(f"The query {key.id!r} has no answer yet.")
+        return answer
+
     @router.post("/explain", response_model=Explanation)
     async def explain(preview: Preview, analyst: Analyst, request: Request) -> Response:
         """What a query would cost, how it would run, and its expected error. Free."""
@@ -172,19 +191,24 @@ def query_routes(queries: Queries) -> APIRouter:
     async def download(
         key: Key, analyst: Analyst, columns: Columns, request: Request, table: Name = SINGLE
     ) -> Response:
-        """An answer, or one table of a set, as a file in which no text is a formula. Free."""
-        if not isinstance(
-            answer := await queries.watch(key, analyst, _patience(request, 0)), SetAnswer
-        ):
-            raise Conflict(f"The query {key.id!r} has no answer yet.")
+        """An answer, or one table of a set, labelled and rounded. No text is a formula. Free."""
+        answer = await stored(key, analyst, request)
         if table not in answer.tables:
             raise InvalidInput(f"Give `table`, one of: {', '.join(answer.tables)}.")
+        work = partial(columns.csv_of, answer, table)
+        return Response(await render(request, work), media_type="text/csv")
 
-        def as_csv() -> bytes:
-            grid = columns.tables_of(answer)[table]
-            return csv_file(grid.columns, grid.rows)
+    @router.get("/queries/{query_id}/presentation", response_model=Presentation)
+    async def presentation(
+        key: Key, analyst: Analyst, request: Request, confidence: Confidence = USUAL_CONFIDENCE
+    ) -> Response:
+        """An answer as it is shown: titles, labelled and rounded rows, notes and charts. Free."""
+        answer = await stored(key, analyst, request)
 
-        return Response(await render(request, as_csv), media_type="text/csv")
+        def as_json() -> bytes:
+            return Presenter(answer, confidence).whole().model_dump_json().encode()
+
+        return Response(await render(request, as_json), media_type="application/json")
 
     @router.get("/jobs")
     async def jobs(analyst: Analyst) -> list[RunningJob]:

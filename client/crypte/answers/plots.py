@@ -1,197 +1,156 @@
-"""Charts of an answer: bars with intervals, a CDF, or a heat map."""
+"""Draws a table's charts with matplotlib."""
 
-from itertools import compress
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
+from crypte.answers import colours
+from crypte.answers.destinations import check_plot_format
+from crypte.answers.text_tables import printable
 from crypte.files import FilePath, using_file
 from crypte_common.errors import InvalidInput
-from crypte_common.estimation.evidence import evidence_of, grids_of
-from crypte_common.query.plan import SINGLE, Plan
-from crypte_common.query.terms import Key, Running, is_noisy
-from crypte_common.wire.queries import Answer, Grid
+from crypte_common.presentation.shown import Chart, Scale, Table
 
-Rows = list[dict[str, Any]]
+_WIDTH, _TALLEST, _TEXT_LINE = 8, 250, 0.17  # in inches
+_LINE_LENGTH, _LABEL_LENGTH = 105, 36  # in characters
+_MOST_LABELS = 60  # along a heat map's side
+_MOST_PRINTED_COLUMNS = 10
+_STYLE: Any = {
+    "text.parse_math": False,  # a value such as $5-$9 is text
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e8ebee",
+}
 
-_MOST_LABELS = 40
-_MOST_BARS = 2000
-_MOST_PRINTED_CELLS = (25, 8)  # down and across a heat map
-_COLOUR, _SWAMPED, _SWAMPED_LINE = "#4f8fc0", "#d3dbe2", "#8793a0"
-_ALL = object()  # a rollup's key where it sums over the grouping, which is not the NULL group
 
-
-def plot(
-    answer: Answer,
-    table: str,
-    rows: Rows,
-    path: FilePath | None,
-    kind: str | None,
-    output: str | None,
-    confidence: float,
-) -> Figure:
-    plan = evidence_of(answer).plans.tables[table].plan
-    shown = [each for each in plan.outputs if not each.hidden]
-    keys = [each.name for each in shown if not is_noisy(each.term)]
-    numbers = [each for each in shown if is_noisy(each.term) and output in (None, each.name)]
-    if not numbers or not rows:
-        raise InvalidInput(
-            f"The answer has no noisy output {output or ''} to plot.".replace("  ", " ")
-        )
-    if plan.rollup:
-        _mark_subtotals(plan, rows, grids_of(answer, None, subtotals=True)[table])
-    style: Any = {
-        "text.parse_math": False,  # a value such as $5-$9 is text
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.axisbelow": True,
-        "grid.color": "#e8ebee",
-    }
-    with matplotlib.rc_context(style):
+def plot(table: Table, output: str | None, remarks: Sequence[str], path: FilePath | None) -> Figure:
+    charts = [chart for chart in table.charts if output in (None, chart.output)]
+    if output and not charts and table.rows:
+        raise InvalidInput(f"The answer has no noisy output {output!r} to plot.")
+    if path is not None:
+        check_plot_format(Path(path))
+    with matplotlib.rc_context(_STYLE):
         figure = Figure(layout="constrained")
-        height, has_intervals = 0.0, False
-        for axes, number in zip(
-            figure.subplots(len(numbers), squeeze=False)[:, 0], numbers, strict=True
-        ):
-            default = "heatmap" if len(keys) == 2 and len(rows) > _MOST_LABELS else "bars"
-            chosen = kind or ("cdf" if isinstance(number.term, Running) else default)
-            if chosen not in _KINDS:
-                raise InvalidInput(f"The kinds of plot are: {', '.join(_KINDS)}.")
-            height += _KINDS[chosen](axes, rows, keys, number.name)
-            has_intervals |= chosen != "heatmap"
-        figure.set_size_inches(8, height + 0.5)
-        source = answer.dataset if table == SINGLE else f"{table} of {answer.dataset}"
-        intervals = f", {confidence * 100:g}% intervals" * has_intervals
-        figure.suptitle(f"{source}, epsilon {answer.epsilon}{intervals}", size="medium")
+        grid, heights = figure.add_gridspec(len(charts) or 1), []
+        for place, chart in enumerate(charts):
+            axes = figure.add_subplot(grid[place])
+            heights.append(_KINDS[chart.kind](axes, chart))
+            caption = [chart.caption] * (chart.caption != table.title)
+            axes.set_title(_wrapped([*caption, chart.key], 68), loc="left", size="medium")
+        grid.set_height_ratios(heights or [1])
+        title = _wrapped([table.title], 75)
+        footer = _wrapped([*remarks, " ".join(table.notes)], _LINE_LENGTH)
+        figure.suptitle(title, size="large", weight="bold")
+        figure.supxlabel(footer, size="small", color=colours.FAINT)
+        texts = [title, footer, *(axes.get_title("left") for axes in figure.axes)]
+        around = 0.6 * len(charts) + _TEXT_LINE * sum(text.count("\n") + 1 for text in texts)
+        figure.set_size_inches(_WIDTH, min(sum(heights) + around + 0.3, _TALLEST))
         if path is not None:
-            check_format(path)
             with using_file(path):
                 figure.savefig(Path(path), dpi=120)
     return figure
 
 
-def check_format(path: FilePath) -> None:
-    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InvalidInput("A plot's file must end in .png, .svg or .pdf.")
-
-
-def _mark_subtotals(plan: Plan, rows: Rows, flagged: Grid) -> None:
-    rolled = plan.key_names[-plan.rollup :]
-    keys = {o.name: o.term.name for o in plan.outputs if isinstance(o.term, Key) and not o.hidden}
-    for row, cells in zip(rows, flagged.rows, strict=True):
-        summed = set(compress(rolled, cells[-plan.rollup :]))
-        row.update({name: _ALL for name, key in keys.items() if key in summed})
-
-
-def _bars(axes: Axes, rows: Rows, keys: list[str], name: str) -> float:
-    if len(rows) > _MOST_BARS:
-        raise InvalidInput(f"A bar chart holds at most {_MOST_BARS:,} rows.")
-    value, low, high = _columns(rows, name)
-    swamped = np.array([row[f"{name}_swamped"] for row in rows])
-    axes.barh(range(len(rows)), value, color=np.where(swamped, _SWAMPED, _COLOUR).tolist())
-    left, right = _span(np.array([value, low, high]), swamped)
-    axes.hlines(
-        range(len(rows)),
-        np.fmax(low, left),  # an open end runs to the edge
-        np.fmin(high, right),
-        colors=np.where(swamped, _SWAMPED_LINE, "black").tolist(),
-        linewidth=1.2 if len(rows) <= _MOST_LABELS else 0.6,
-    )
-    axes.axvline(0, color="black", linewidth=0.6)
-    axes.set_yticks(*_ticks([", ".join(_label(row[key]) for key in keys) for row in rows]))
-    axes.set(xlim=(left, right), ylim=(len(rows) - 0.4, -0.6), ylabel=", ".join(keys))
-    axes.set_xlabel(name + " (pale: swamped by noise)" * bool(swamped.any()))
-    axes.xaxis.set_major_formatter(FuncFormatter(_tick))
+def _bars(axes: Axes, chart: Chart) -> float:
+    [series], scale = chart.series, chart.scale
+    marks, places = series.marks, range(len(series.marks))
+    fills = list(map(colours.bar, marks))
+    axes.barh(places, [mark.value or 0 for mark in marks], color=fills, height=0.7)
+    lows, highs = np.array([(mark.low, mark.high) for mark in marks], float).T
+    inks = [colours.FAINT if mark.swamped else colours.TEXT for mark in marks]
+    axes.hlines(places, lows, highs, colors=inks, linewidth=1.1)
+    axes.axvline(0, color=colours.FAINT, linewidth=0.6)
+    labels = [_label(mark.label) for mark in marks]
+    axes.set_yticks(places, labels)
+    for place, mark, ink in zip(places, marks, inks, strict=True):
+        axes.text(
+            1.015, place, mark.text, transform=axes.get_yaxis_transform(), va="center", color=ink
+        )
+    axes.set_xticks(*_ticks(scale))
+    axes.set(xlim=(scale.low, scale.high), ylim=(len(marks) - 0.4, -0.6), xlabel=_label(scale.name))
+    axes.tick_params(axis="x", labeltop=len(marks) > _MOST_LABELS)
     axes.grid(axis="x")
-    return 1 + 0.22 * min(len(rows), _MOST_LABELS)
+    return 0.2 + len(marks) * (0.08 + _TEXT_LINE * max(text.count("\n") + 1 for text in labels))
 
 
-def _span(numbers: Any, swamped: Any) -> tuple[float, float]:
-    """The axis fits the sound rows. A swamped one may stretch it by a quarter each way, no more."""
-
-    def extent(chosen: Any) -> tuple[float, float]:
-        return np.nanmin(chosen, initial=0), np.nanmax(chosen, initial=0)
-
-    left, right = extent(numbers if swamped.all() else numbers[:, ~swamped])
-    width, (least, most) = right - left or 1, extent(numbers)
-    left = max(least - 0.02 * width * (least < 0), left - width / 4)
-    return left, min(most + 0.02 * width, right + width / 4)
-
-
-def _cdf(axes: Axes, rows: Rows, keys: list[str], name: str) -> float:
-    if len(keys) != 1:
-        raise InvalidInput("A CDF needs exactly one grouping in the answer.")
-    value, low, high = _columns(rows, name)
-    labels = [row[keys[0]] for row in rows]
-    numeric = all(type(label) in (int, float) for label in labels)
-    places = labels if numeric else range(len(rows))
-    axes.fill_between(places, low, high, step="post", color=_SWAMPED)
-    axes.step(places, value, where="post", color=_COLOUR)
-    if numeric:
-        axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    else:
-        axes.set_xticks(*_ticks(list(map(_label, labels)), most=10))
-    axes.set(xlabel=keys[0], ylabel=name)
-    axes.yaxis.set_major_formatter(FuncFormatter(_tick))
-    axes.grid()
-    return 4
+def _lines(axes: Axes, chart: Chart) -> float:
+    keys = []
+    for series, colour in zip(chart.series, colours.LINES, strict=False):
+        for stroke in series.strokes:
+            at, value, low, high = np.array(
+                [(m.at, m.value, m.low, m.high) for m in stroke], float
+            ).T
+            axes.fill_between(at, low, high, color=colour, alpha=0.22, linewidth=0)
+            axes.plot(at, value, color=colour, clip_on=False)
+        for swamped, face in ((True, "white"), (False, colour)):
+            alone = [(m.at, m.value, m.low, m.high) for m in series.marks if m.swamped == swamped]
+            at, value, low, high = np.array(alone, float).reshape(-1, 4).T
+            axes.vlines(at, low, high, color=colour, alpha=0.3, linewidth=1)
+            axes.scatter(at, value, 16, face, edgecolors=colour, clip_on=False, zorder=3)
+        keys += axes.plot([], color=colour)
+    if len(keys) > 1:
+        axes.legend(keys, [_label(series.name) for series in chart.series])
+    axes.set_xticks(*_ticks(chart.across))
+    axes.set_yticks(*_ticks(chart.scale))
+    axes.set(xlim=(chart.across.low, chart.across.high), xlabel=_label(chart.across.name))
+    axes.set(ylim=(chart.scale.low, chart.scale.high), ylabel=_label(chart.scale.name))
+    axes.grid(axis="y")
+    return 3
 
 
-def _heatmap(axes: Axes, rows: Rows, keys: list[str], name: str) -> float:
-    if len(keys) != 2:
-        raise InvalidInput("A heat map needs exactly two groupings in the answer.")
-    # Subtotals would take up the whole colour scale.
-    rows = [row for row in rows if all(row[key] is not _ALL for key in keys)] or rows
-    places = {k: {v: i for i, v in enumerate(dict.fromkeys(row[k] for row in rows))} for k in keys}
-    down, across = sorted(keys, key=lambda key: -len(places[key]))
-    grid = np.full((len(places[down]), len(places[across])), np.nan)
-    swamped = np.zeros(grid.shape, bool)
-    for row, value in zip(rows, _columns(rows, name)[0], strict=True):
-        cell = places[down][row[down]], places[across][row[across]]
-        grid[cell], swamped[cell] = value, row[f"{name}_swamped"]
-    image = axes.imshow(grid, aspect="auto", interpolation="nearest", cmap="YlGnBu")
-    label = name + " (dot: swamped by noise)" * bool(swamped.any())
-    axes.figure.colorbar(image, label=label, format=FuncFormatter(_tick))
-    if np.less_equal(grid.shape, _MOST_PRINTED_CELLS).all():
-        for y, x in np.argwhere(~np.isnan(grid)):
-            text = _cell(grid[y, x]) + " \N{BULLET}" * bool(swamped[y, x])
-            colour = "white" if float(np.asarray(image.norm(grid[y, x]))) > 0.55 else "black"
-            axes.text(x, y, text, ha="center", va="center", color=colour, size="small")
-    else:
-        ys, xs = np.nonzero(swamped)
-        axes.scatter(xs, ys, s=2, color=_SWAMPED_LINE)
-    axes.set_yticks(*_ticks(list(map(_label, places[down]))))
-    ticks, labels = _ticks(list(map(_label, places[across])))
-    crowded = len(labels) * max(map(len, labels)) > 60
-    axes.set_xticks(ticks, labels, rotation=30 * crowded, ha="right" if crowded else "center")
-    axes.set(ylabel=down, xlabel=across)
-    return 2 + 0.18 * min(len(grid), _MOST_LABELS)
+def _heatmap(axes: Axes, chart: Chart) -> float:
+    shape = len(chart.series), len(chart.across.ticks)
+    values, swamped = np.full(shape, np.nan), np.full(shape, np.nan)
+    is_printed = shape[0] <= _MOST_LABELS and shape[1] <= _MOST_PRINTED_COLUMNS
+    for row, series in enumerate(chart.series):
+        for mark in series.marks:
+            (swamped if mark.swamped else values)[row, int(mark.at)] = mark.value
+            if is_printed:
+                axes.text(mark.at, row, mark.text, ha="center", va="center", size="small")
+    tiles: Any = {"aspect": "auto", "interpolation": "nearest"}
+    heat = LinearSegmentedColormap.from_list("heat", colours.HEAT)
+    image = axes.imshow(values, heat, vmin=chart.scale.low, vmax=chart.scale.high, **tiles)
+    axes.imshow(swamped, ListedColormap([colours.SWAMPED]), **tiles)
+    legend = axes.figure.colorbar(image, label=_label(chart.scale.name), aspect=40)
+    places, texts = _ticks(chart.scale)
+    legend.set_ticks(places, labels=texts)
+    axes.set_yticks(range(shape[0]), labels := [_label(series.name) for series in chart.series])
+    step = 1 + 2 * shape[1] // _MOST_LABELS
+    places, texts = _ticks(chart.across)
+    places, texts = places[::step], texts[::step]
+    is_crowded = len(texts) * max(map(len, texts)) > _MOST_LABELS
+    axes.set_xticks(places, texts, rotation=90 * is_crowded)
+    return 1 + shape[0] * _TEXT_LINE * max(text.count("\n") + 1 for text in labels)
 
 
-def _columns(rows: Rows, name: str) -> Any:
-    return np.array([[row[name + end] for row in rows] for end in ("", "_low", "_high")], float)
+def _ranks(axes: Axes, chart: Chart) -> float:
+    marks = chart.series[0].marks
+    for mark in marks:
+        axes.text(0, mark.at, f"{mark.at}.  {printable(mark.label)[:_LINE_LENGTH]}", va="center")
+    axes.set_ylim(len(marks) + 0.5, 0.5)
+    axes.set_axis_off()
+    return 0.25 * len(marks)
 
 
-def _ticks(labels: list[str], most: int = _MOST_LABELS) -> tuple[range, list[str]]:
-    step = -(-len(labels) // most)
-    return range(0, len(labels), step), labels[::step]
+def _ticks(scale: Scale) -> tuple[list[float], list[str]]:
+    return [tick.at for tick in scale.ticks], [_label(tick.text) for tick in scale.ticks]
 
 
-def _label(value: object) -> str:
-    return "All" if value is _ALL else "NULL" if value is None else str(value)[:40]
+def _label(text: str) -> str:
+    return textwrap.fill(printable(text), _LABEL_LENGTH, max_lines=3, placeholder=" …")
 
 
-def _tick(value: float, _: object) -> str:
-    return f"{value:,.12g}"
+def _wrapped(paragraphs: Sequence[str], length: int) -> str:
+    return "\n".join(textwrap.fill(printable(text), length) for text in paragraphs if text)
 
 
-def _cell(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-_KINDS = {"bars": _bars, "cdf": _cdf, "heatmap": _heatmap}
+_KINDS = {"bars": _bars, "line": _lines, "cdf": _lines, "heatmap": _heatmap, "ranks": _ranks}

@@ -1,24 +1,23 @@
 """A noisy answer: its rows, their intervals, and the forms that it can take."""
 
-import html
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import TypeAdapter
 
-from crypte.answers.text_tables import text_table
+from crypte.answers.page import notebook_html
+from crypte.answers.text_tables import printable, shown_text
 from crypte.files import FilePath
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.estimation.tables import tabulate
 from crypte_common.model import validating
+from crypte_common.presentation.presenter import Presenter
 from crypte_common.query.plan import SINGLE, Plan
 from crypte_common.wire.queries import Answer, Confidence, Grid
 
-PlotKind = Literal["bars", "cdf", "heatmap"]
-
-_SHOWN_ROWS = 50
+PlotKind = Literal["bars", "line", "cdf", "heatmap"]
 
 
 class Result(Answer):
@@ -74,30 +73,25 @@ class Result(Answer):
         kind: PlotKind | None = None,
         output: str | None = None,
         confidence: float = 0.95,
+        title: str | None = None,
+        hide_below: int | None = None,
     ) -> Any:
         """A matplotlib figure of the noisy outputs, or of one; saved too if given a `path`."""
         optional_library("matplotlib")
         from crypte.answers.plots import plot
 
-        return plot(self, self.table, self.to_dicts(confidence), path, kind, output, confidence)
+        presenter = Presenter(self, checked_confidence(confidence), hide_below)
+        table = presenter.table(self.table, title, kind=kind)
+        return plot(table, output, [presenter.about(), *self.notes], path)
 
     def __str__(self) -> str:
-        return text_table(self.columns, self.rows)
+        table = Presenter(self).table(self.table, charted=False)
+        return "\n".join([shown_text(table), *map(printable, self.notes)])
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: tuple[object, ...]) -> str:
-            texts = (html.escape(f"{c:.6g}" if type(c) is float else str(c)) for c in cells)
-            return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
-
-        grid = self.grid(0.95)
-        body = "".join(row("td", cells) for cells in grid.rows[:_SHOWN_ROWS])
-        more = f" The first {_SHOWN_ROWS} of {len(grid.rows):,} rows." * (
-            len(grid.rows) > _SHOWN_ROWS
-        )
-        return (
-            f'<table class="dataframe"><caption>Epsilon {self.epsilon}, with 95% intervals.{more}'
-            f"</caption><thead>{row('th', grid.columns)}</thead><tbody>{body}</tbody></table>"
-        )
+        presenter = Presenter(self)
+        table = presenter.table(self.table, charted=False)
+        return notebook_html([table], presenter.about(), presenter.level, self.notes)
 
 
 def checked_confidence(confidence: float) -> float:

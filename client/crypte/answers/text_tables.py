@@ -1,6 +1,11 @@
 """Rows as aligned text, in which no value can steer a terminal."""
 
 from collections.abc import Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from crypte_common.presentation.shown import Table
 
 
 def printable(text: str) -> str:
@@ -13,7 +18,9 @@ def text_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
     texts = [list(map(_text, row)) for row in (columns, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
-    numeric = [any(type(row[i]) in (int, float) for row in rows) for i in range(len(columns))]
+    numeric = [
+        any(type(row[i]) in (int, float, Decimal) for row in rows) for i in range(len(columns))
+    ]
     texts.insert(1, ["-" * width for width in widths])
     lines = []
     for row in texts:
@@ -23,7 +30,15 @@ def text_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
+def shown_text(table: "Table") -> str:
+    from crypte_common.presentation.flat import flattened
+
+    return text_table(*flattened(table, intervals=False))
+
+
 def _text(cell: object) -> str:
+    if isinstance(cell, Decimal):
+        return f"{cell:f}"
     if isinstance(cell, float):
         return f"{cell:.2f}" if abs(cell) >= 1000 else f"{cell:z.6g}"
     return "NULL" if cell is None else printable(str(cell))

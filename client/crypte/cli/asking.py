@@ -10,6 +10,7 @@ import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
 
 if TYPE_CHECKING:
+    from crypte.answers.tables_file import Layout
     from crypte.connection.modes import Blocking
     from crypte_common.wire.queries import Explanation
 
@@ -28,7 +29,12 @@ Rho = Annotated[
 QueryId = Annotated[str | None, typer.Option("--id", help="A repeat under the same id is free.")]
 Rehearse = Annotated[bool, typer.Option("--rehearse", help="Run on made-up rows, free.")]
 Plot = Annotated[Path | None, typer.Option(help="Also draw it, to a .png, .svg or .pdf file.")]
-Out = Annotated[Path | None, typer.Option(help="An .xlsx file, or a folder for CSV files.")]
+Out = Annotated[
+    Path | None, typer.Option(help="An .html or .xlsx file, or a folder for CSV files.")
+]
+HideBelow = Annotated[
+    int | None, typer.Option(min=1, help="Hide the values of groups with a lower noisy count.")
+]
 
 
 def query(
@@ -44,12 +50,19 @@ def query(
     rehearse: Rehearse = False,
 ) -> None:
     """Spend budget on a noisy answer. Ctrl-C cancels a scan, which then costs nothing."""
-    _check_plot(plot)
+    _check_options(confidence, plot)
     with (
         crypte.connect() as real,
         _stage(real, sql, rehearse) as client,
         progress_bar("Scanning") as bar,
     ):
+        _check_showing(
+            client,
+            sql,
+            {"epsilon": epsilon, "rho": rho, "noise": noise, "nonnegative": nonnegative},
+            confidence,
+            None,
+        )
         result = client.sql(
             sql,
             epsilon=epsilon,
@@ -59,7 +72,7 @@ def query(
             query_id=query_id,
             progress=bar,
         )
-    _show_result(result, confidence, plot, form)
+    _show_result(result, confidence, plot, form, None)
 
 
 def explain(
@@ -84,20 +97,26 @@ def release(
     out: Out = None,
     preview: Annotated[bool, typer.Option("--preview", help="Only explain it, free.")] = False,
     confidence: Confidence = 0.95,
+    hide_below: HideBelow = None,
     form: FormatOption = Format.table,
     query_id: QueryId = None,
     rehearse: Rehearse = False,
 ) -> None:
     """Release weighted tables under one epsilon, all or nothing, with margins that add up."""
-    from crypte.files import read_toml
-    from crypte_common.model import validating
-    from crypte_common.wire.queries import Query
+    from crypte.answers.destinations import check_destination
+    from crypte.answers.tables_file import read_tables_file
 
-    with validating(f"table set {file}"):
-        asked = Query.model_validate({"tables": {}, **read_toml(file)})
+    asked, layout = read_tables_file(file)
+    layout = layout.model_copy(update={"hide_below": hide_below or layout.hide_below})
+    _check_options(confidence, None)
+    if out:
+        check_destination(out, asked.each_table)
+    elif not preview:
+        _check_hiding(layout.hide_below, form)
     tables = {n: (t.plan or t.sql or "", t.weight) for n, t in asked.each_table.items()}
     options: dict[str, Any] = asked.model_dump(include={"epsilon", "rho", "noise", "nonnegative"})
     with crypte.connect() as real:
+        _check_showing(real, tables, options, confidence, layout.hide_below)
         if preview:
             _show_explanation(real.explain(tables, **options), form)
             return
@@ -107,7 +126,7 @@ def release(
             )
     if not rehearse:
         note(f"Epsilon {released.epsilon}. To read it again, free: crypte answers {released.id}")
-    _show_release(released, confidence, out, form)
+    _show_release(released, confidence, out, form, layout)
 
 
 def answers(
@@ -115,11 +134,16 @@ def answers(
     confidence: Confidence = None,
     plot: Plot = None,
     out: Out = None,
+    hide_below: HideBelow = None,
     analyst: Annotated[str | None, typer.Option(help="For an operator: whose id it is.")] = None,
     form: FormatOption = Format.table,
 ) -> None:
     """List your past queries, or read an answer again. Free."""
-    _check_plot(plot)
+    from crypte.answers.tables_file import Layout
+
+    _check_options(confidence, plot)
+    if not out:
+        _check_hiding(hide_below, form)
     with crypte.connect() as client:
         if query_id is None:
             rows = [
@@ -137,9 +161,9 @@ def answers(
             return
         found = client.answer(query_id, analyst=analyst)
     if isinstance(found, crypte.Result) and not out:
-        _show_result(found, confidence, plot, form)
+        _show_result(found, confidence, plot, form, hide_below)
     elif isinstance(found, crypte.TableRelease) and not plot:
-        _show_release(found, confidence, out, form)
+        _show_release(found, confidence, out, form, Layout(hide_below=hide_below))
     else:
         raise typer.BadParameter("--plot is for a single query, and --out for a table set.")
 
@@ -163,42 +187,88 @@ def _stage(
     return real.rehearsal(real.explain(asked, epsilon=1).plans.dataset)
 
 
-def _check_plot(path: Path | None) -> None:
-    """Before the charge."""
-    if path:
-        from crypte.answers.result import optional_library
+def _check_options(confidence: float | None, plot: Path | None) -> None:
+    """These are used after the charge, so they are checked before it."""
+    from crypte.answers.destinations import check_plot_format, check_writable
+    from crypte.answers.result import checked_confidence, optional_library
 
+    if confidence is not None:
+        checked_confidence(confidence)
+    if plot:
         optional_library("matplotlib")
-        from crypte.answers.plots import check_format
+        check_plot_format(plot)
+        check_writable(plot)
 
-        check_format(path)
+
+def _check_hiding(hide_below: int | None, form: Format) -> None:
+    if hide_below and form is Format.json:
+        raise typer.BadParameter("JSON holds the raw values, and hides none. Use another --format.")
+
+
+def _check_showing(
+    client: "crypte.Client[Blocking]",
+    asked: Any,
+    options: dict[str, Any],
+    confidence: float | None,
+    hide_below: int | None,
+) -> None:
+    """Whether these two can be had depends on the plan. The usual confidence always can."""
+    from crypte_common.presentation.dry_run import dry_run
+    from crypte_common.presentation.presenter import USUAL_CONFIDENCE
+
+    if hide_below or (confidence or 0) > USUAL_CONFIDENCE:
+        explanation = client.explain(asked, **options)
+        schema = client.dataset(explanation.plans.dataset).info().definition
+        dry_run(explanation, schema, confidence, hide_below)
 
 
 def _show_result(
-    result: "crypte.Result", confidence: float | None, plot: Path | None, form: Format
+    result: "crypte.Result",
+    confidence: float | None,
+    plot: Path | None,
+    form: Format,
+    hide_below: int | None,
 ) -> None:
-    grid = result.grid(confidence)
-    show(grid.columns, grid.rows, form)
-    note(
-        f"Epsilon {result.epsilon}, {result.noise} noise, from the {result.source}. Id {result.id}."
-    )
+    from crypte_common.presentation.flat import flattened
+    from crypte_common.presentation.presenter import Presenter
+
+    try:
+        if form is Format.json:
+            print(json.dumps(result.to_dicts(confidence)))
+        else:
+            table = Presenter(result, confidence, hide_below).table(result.table, charted=False)
+            show(*flattened(table, bool(confidence)), form)
+    finally:  # the id is the way back to an answer that was paid for
+        price = f"Epsilon {result.epsilon}, {result.noise} noise"
+        note(f"{price}, from the {result.source}. Id {result.id}.")
+    for text in result.notes:
+        note(text)
     if plot:
-        result.plot(plot, confidence=confidence or 0.95)
+        result.plot(plot, confidence=confidence or 0.95, hide_below=hide_below)
 
 
 def _show_release(
-    released: "crypte.TableRelease", confidence: float | None, out: Path | None, form: Format
+    released: "crypte.TableRelease",
+    confidence: float | None,
+    out: Path | None,
+    form: Format,
+    layout: "Layout",
 ) -> None:
+    from crypte_common.presentation.flat import flattened
+    from crypte_common.presentation.presenter import Presenter
+
     if out:
-        released.save(out, confidence or 0.95)
+        released.save(out, confidence or 0.95, **dict(layout))
     elif form is Format.json:
         print(json.dumps({name: table.to_dicts(confidence) for name, table in released.items()}))
     else:
-        for name, table in released.items():
+        presenter = Presenter(released.answer, confidence, layout.hide_below)
+        for name in released:
             show([name], [], form)
-            grid = table.grid(confidence)
-            show(grid.columns, grid.rows, form)
+            show(*flattened(presenter.table(name, charted=False), bool(confidence)), form)
             print()
+    for text in released.answer.notes:
+        note(text)
 
 
 def _show_explanation(explanation: "Explanation", form: Format) -> None:
