@@ -304,11 +304,12 @@ def test_a_table_set_with_subtotals_and_a_sum_past_2_to_the_53(console, servers,
     assert [row[0] for row in counts] == [*KINDS, "NULL", "All"]
     assert counts[-1][1] == "4,501"
     expect(console.page.locator("#tables")).to_contain_text('number of rows [where "age" < 30]')
-    assert total[0] == f"{release['toString'].value:,}"
+    rounded = round(release["toString"].value, -4)  # its interval is about a million wide
+    assert total[0] == f"{rounded:,}"
     assert release["toString"].value > 2**53
     with console.page.expect_download() as download:
         console.button("Download CSV").nth(1).click()
-    assert str(release["toString"].value) in download.value.path().read_text()
+    assert str(rounded) in download.value.path().read_text()
     whole = servers.analytics.request("GET", f"/v1/queries/{release.id}/csv", token=console.token)
     assert "one of" in problem_of(whole, 422)["detail"]
 
@@ -328,7 +329,7 @@ def test_an_answer_from_the_sdk_says_what_it_is(console, servers, dataset):
             'the share of rows where (NOT ("age" IS NULL) AND "age" > 30)',
             'near the 0.5 quantile of "age"',
             """'<30' if "age" < 30""",
-            'stretches of 1 steps of "age"',
+            "Number of rows by range of age",
             'the running total of the number of rows\namong rows where ("age" IN (20, 21) OR',
         ]
     ):

@@ -70,7 +70,7 @@ def test_the_study_counts_everyone_once_and_spends_epsilon_1(study):
     assert f"from {sum(HEADCOUNTS.values()):,} uploaded rows" in methods
     assert "with epsilon 1," in methods
     *cells, everyone = published(study, "staff")
-    assert sum(row["staff"] for row in cells if row["sex"]) == everyone["staff"]
+    assert sum(row["staff"] for row in cells if row["sex"] != "All") == everyone["staff"]
     assert (folder / "published" / "mean_gap.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -78,18 +78,19 @@ def test_the_study_counts_everyone_once_and_spends_epsilon_1(study):
 def test_the_published_pay_is_near_the_truth(study, sheet, statistic):
     staff = [employee for employer in HEADCOUNTS for employee in staff_of(employer)]
     rows = {row["job"]: row for row in published(study, sheet)}
-    assert list(rows) == [*JOBS, None]
+    assert list(rows) == [*JOBS, "All"]
     del rows["Legal"]  # so small that any value is possible
     for job, row in rows.items():
         for output, sex in (("women", "Female"), ("men", "Male")):
-            truth = statistic(e.pay for e in staff if e.sex == sex and job in (e.job, None))
+            truth = statistic(e.pay for e in staff if e.sex == sex and job in (e.job, "All"))
             width = row[f"{output}_high"] - row[f"{output}_low"]
-            assert job or width < truth / 5
+            assert job != "All" or width < truth / 5
             # Six half-widths of a 95% interval: Laplace noise exceeds that once in 10^8 draws.
             assert abs(row[output] - truth) < 3 * width
-        assert row["gap_percent"] == pytest.approx(100 * (1 - row["women"] / row["men"]), abs=0.06)
-    assert rows[None]["gap_percent_low"] > 15
-    assert not rows[None]["gap_percent_swamped"]
+        gap = 100 * (1 - row["women"] / row["men"])
+        assert row["gap_percent_low"] <= gap <= row["gap_percent_high"]
+    assert rows["All"]["gap_percent_low"] > 15
+    assert not rows["All"]["gap_percent_swamped"]
 
 
 def test_the_command_line_takes_the_studys_schema_and_tables(client):

@@ -72,7 +72,7 @@ def test_publishing_keeps_text_as_text(client, staff, frame, tmp_path):
     released.save(tmp_path / "out.xlsx")
     released.save(tmp_path / "out")
     book = openpyxl.load_workbook(tmp_path / "out.xlsx")
-    assert book.sheetnames == ["___by job", "Methods_3", "methods"]
+    assert book.sheetnames == ["___by job", "Methods_3", "methods", "(chart data)"]
     sheet = book["___by job"]
     assert [cell.value for cell in sheet[1]] == ["job", "pay", "pay_low", "pay_high", "pay_swamped"]
     assert (sheet["A3"].value, sheet["A3"].data_type) == ("=cmd()", "s")
