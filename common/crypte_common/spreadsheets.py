@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import TextIO
 
+from crypte_common.checkpoints import checkpoint
+
 # Quotes do not protect a text: a reader that splits on semicolons sees them in mid-cell.
 _FORMULA_START = re.compile(r"""^(?=[ ]*[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[ "]*[=+@-])""")
 _OTHER_SEPARATOR = re.compile("[;\t]")
@@ -15,6 +17,7 @@ _OTHER_SEPARATOR = re.compile("[;\t]")
 def write_csv(file: TextIO, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_ALL)
     for row in (columns, *rows):
+        checkpoint()
         cells, texts = list(map(_inert, row)), [cell for cell in row if isinstance(cell, str)]
         # To such a reader, a line that starts with a negative number is one formula.
         is_risky = (texts and str(cells[0]).startswith("-")) or _OTHER_SEPARATOR.search(

@@ -19,6 +19,7 @@ import crypte
 HERE = Path(__file__).parent
 TABLE_SET = tomllib.loads((HERE / "tables.toml").read_text())
 TABLES = {name: (table["sql"], table["weight"]) for name, table in TABLE_SET["tables"].items()}
+TITLES = {name: table["title"] for name, table in TABLE_SET["tables"].items()}
 OPTIONS = {"epsilon": TABLE_SET["epsilon"], "nonnegative": TABLE_SET["nonnegative"]}
 
 
@@ -56,27 +57,12 @@ def publish(analyst: crypte.Client, folder: Path) -> crypte.TableRelease:
     # Under a fixed id, running this again reads the stored answer and spends nothing.
     release = analyst.release(TABLES, query_id="pay-gap", **OPTIONS)
     folder.mkdir(exist_ok=True)
-    release.save(folder / "pay_gap.xlsx")
+    for name in ("pay_gap.html", "pay_gap.xlsx"):
+        release.save(folder / name, title=TABLE_SET["title"], titles=TITLES)
     if find_spec("matplotlib"):
-        release["mean_pay"].plot(folder / "mean_gap.png", output="gap_percent")
+        title = "The gap in mean pay, in percent"
+        release["mean_pay"].plot(folder / "mean_gap.png", output="gap_percent", title=title)
     return release
-
-
-def show(release: crypte.TableRelease) -> None:
-    def cell(row: dict, name: str) -> str:
-        value, low, high = (
-            "?" if row[name + end] is None else f"{row[name + end]:,}"
-            for end in ("", "_low", "_high")
-        )
-        return f"{value} ({low} to {high}){'*' if row[f'{name}_swamped'] else ''}"
-
-    outputs = ("women", "men", "gap_percent")
-    for table in ("mean_pay", "median_pay"):
-        print(f"\n{table:<13}" + "".join(f"{name:<31}" for name in outputs).rstrip())
-        for row in release[table].to_dicts(confidence=0.95):
-            cells = "".join(f"{cell(row, name):<31}" for name in outputs)
-            print(f"{row['job'] or 'All jobs':<13}{cells}".rstrip())
-    print("\nIn brackets: 95% intervals. *: swamped by noise.")
 
 
 def main() -> None:
@@ -92,7 +78,7 @@ def main() -> None:
             with analyst.rehearsal("payroll", rows=2000) as stage:
                 publish(stage, folder / "rehearsal")
             print(f"\nRehearsed on made-up rows. Epsilon spent: {payroll.budget().spent}.")
-            show(publish(analyst, folder / "published"))
+            print(publish(analyst, folder / "published"), end="\n\n")
         print(f"Published in {folder / 'published'}. Epsilon spent: {payroll.budget().spent}.")
 
 

@@ -32,10 +32,17 @@ _STYLE: Any = {
 }
 
 
-def plot(table: Table, output: str | None, remarks: Sequence[str], path: FilePath | None) -> Figure:
+def plot(
+    table: Table,
+    output: str | None,
+    title: str | None,
+    remarks: Sequence[str],
+    path: FilePath | None,
+) -> Figure:
     charts = [chart for chart in table.charts if output in (None, chart.output)]
     if output and not charts and table.rows:
         raise InvalidInput(f"The answer has no noisy output {output!r} to plot.")
+    title = title or (charts[0].caption if output and charts else table.title)
     if path is not None:
         check_plot_format(Path(path))
     with matplotlib.rc_context(_STYLE):
@@ -44,10 +51,10 @@ def plot(table: Table, output: str | None, remarks: Sequence[str], path: FilePat
         for place, chart in enumerate(charts):
             axes = figure.add_subplot(grid[place])
             heights.append(_KINDS[chart.kind](axes, chart))
-            caption = [chart.caption] * (chart.caption != table.title)
+            caption = [chart.caption] * (chart.caption != title)
             axes.set_title(_wrapped([*caption, chart.key], 68), loc="left", size="medium")
         grid.set_height_ratios(heights or [1])
-        title = _wrapped([table.title], 75)
+        title = _wrapped([title], 75)
         footer = _wrapped([*remarks, " ".join(table.notes)], _LINE_LENGTH)
         figure.suptitle(title, size="large", weight="bold")
         figure.supxlabel(footer, size="small", color=colours.FAINT)
@@ -128,6 +135,7 @@ def _heatmap(axes: Axes, chart: Chart) -> float:
     places, texts = _ticks(chart.across)
     places, texts = places[::step], texts[::step]
     is_crowded = len(texts) * max(map(len, texts)) > _MOST_LABELS
+    axes.tick_params(axis="x", labeltop=shape[0] > _MOST_LABELS)
     axes.set_xticks(places, texts, rotation=90 * is_crowded)
     return 1 + shape[0] * _TEXT_LINE * max(text.count("\n") + 1 for text in labels)
 

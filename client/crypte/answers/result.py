@@ -81,8 +81,8 @@ class Result(Answer):
         from crypte.answers.plots import plot
 
         presenter = Presenter(self, checked_confidence(confidence), hide_below)
-        table = presenter.table(self.table, title, kind=kind)
-        return plot(table, output, [presenter.about(), *self.notes], path)
+        table = presenter.table(self.table, kind=kind)
+        return plot(table, output, title, [presenter.about(), *self.notes], path)
 
     def __str__(self) -> str:
         table = Presenter(self).table(self.table, charted=False)

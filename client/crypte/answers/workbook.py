@@ -1,5 +1,5 @@
 """A release as a workbook. A sheet's cells are its table alone, with the header in the first row,
-so that a program can read it. The title, notes and charts float beside it."""
+so that a program can read it. The title, notes and charts float below or beside it."""
 
 import io
 import textwrap
@@ -17,6 +17,7 @@ from crypte_common.presentation.shown import Chart, Mark, Presentation, Scale, T
 
 _DATA, _MAPS = "(chart data)", "(heat maps)"  # no table's sheet has brackets
 _WIDTH, _ROW = 680, 20  # in pixels
+_SHORT_TABLE = 24  # rows; what is below a longer one is off the first screen
 _LINE_LENGTH, _WIDEST_COLUMN = 90, 50  # in characters
 
 
@@ -41,7 +42,6 @@ class _Writer:
     def sheet(self, name: str) -> Any:
         sheet = self._book.add_worksheet(name)
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-        sheet.set_landscape()
         sheet.fit_to_pages(1, 0)
         return sheet
 
@@ -54,22 +54,33 @@ class _Writer:
         self._data = self.sheet(_DATA)
         self._data.hide()
         for sheet, table in zip(sheets, shown.tables, strict=True):
-            beside = self._table(sheet, table) + 1
-            row = _text_box(sheet, 0, beside, [table.title], bold=True, size=13)
-            row = _text_box(sheet, row, beside, [shown.about, *shown.notes, *table.notes])
+            width = self._table(sheet, table)
+            is_short = len(table.rows) <= _SHORT_TABLE
+            row, column = (len(table.rows) + 2, 0) if is_short else (0, width + 1)
+            row = _text_box(sheet, row, column, [table.title], bold=True, size=13)
+            row = _text_box(sheet, row, column, [shown.about, *shown.notes, *table.notes])
             for chart in table.charts:
                 caption = [chart.caption] * (chart.caption != table.title)
-                row = _text_box(sheet, row + 1, beside, [*caption, chart.key])
-                row = self._chart(sheet, row, beside, chart)
+                row = _text_box(sheet, row, column, [*caption, chart.key])
+                row = self._chart(sheet, row, column, chart)
 
     def _table(self, sheet: Any, table: Table) -> int:
         names, rows = flattened(table, intervals=True, null="NULL")
-        sheet.write_row(0, 0, names, self.style(bold=True, bottom=1))
+        sides = [
+            side
+            for each in table.headings
+            for side in ["right" if each.is_number else "left"] * (1 + len(each.interval_names))
+        ]
+        for place, name in enumerate(names):
+            sheet.write(0, place, name, self.style(bold=True, bottom=1, align=sides[place]))
         for number, (row, cells) in enumerate(zip(rows, table.rows, strict=True), 1):
             is_total = any(cell.role == "total" for cell in cells)
             for place, value in enumerate(row):
                 sheet.write(
-                    number, place, value, self.style(bold=is_total, num_format=_format(value))
+                    number,
+                    place,
+                    value,
+                    self.style(bold=is_total, num_format=_format(value), align=sides[place]),
                 )
         for place, column in enumerate(zip(names, *rows, strict=True)):
             texts = (f"{each:,f}" if isinstance(each, Decimal) else str(each) for each in column)
@@ -87,7 +98,7 @@ class _Writer:
             self._heatmap(chart)
             return _text_box(sheet, row, column, [f"It is drawn on the sheet {_MAPS}."])
         if chart.kind == "bars":
-            drawn, rows = self._bars(chart), len(chart.series[0].marks) * 5 // 4 + 4
+            drawn, rows = self._bars(chart), len(chart.series[0].marks) * 7 // 4 + 3
         else:
             drawn, rows = self._lines(chart), 16
         drawn.set_title({"none": True})
@@ -150,6 +161,7 @@ class _Writer:
                         y_error_bars=self._whiskers(marks, colour),
                     )
         across = chart.across
+        axis_name = across.name.replace("!", "!\N{WORD JOINER}")  # or A!B1 would name a cell
         for tick in across.ticks:  # an axis of numbers cannot show the names of bins
             place = {"categories": self._range([tick.at]), "values": self._range([chart.scale.low])}
             label = {"series_name": True, "position": "below"}
@@ -158,8 +170,9 @@ class _Writer:
             {
                 "min": across.low,
                 "max": across.high,
-                "name": self._range([across.name])[:3],
+                "name": axis_name,
                 "num_format": ";;;",
+                "crossing": "min",
             }
         )
         drawn.set_y_axis(_value_axis(chart.scale))
@@ -211,6 +224,8 @@ def _value_axis(scale: Scale) -> dict[str, object]:
 
 
 def _format(value: object) -> str:
+    if isinstance(value, bool):
+        return '"TRUE";"TRUE";"FALSE"'  # with General, LibreOffice may show 1 and 0
     if not isinstance(value, Decimal):
         return "General"
     return "#,##0" + ("." + "0" * len(f"{value:f}".partition(".")[2])).rstrip(".")

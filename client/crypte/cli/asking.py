@@ -50,7 +50,7 @@ def query(
     rehearse: Rehearse = False,
 ) -> None:
     """Spend budget on a noisy answer. Ctrl-C cancels a scan, which then costs nothing."""
-    _check_options(confidence, plot)
+    _check_plot(plot)
     with (
         crypte.connect() as real,
         _stage(real, sql, rehearse) as client,
@@ -108,7 +108,6 @@ def release(
 
     asked, layout = read_tables_file(file)
     layout = layout.model_copy(update={"hide_below": hide_below or layout.hide_below})
-    _check_options(confidence, None)
     if out:
         check_destination(out, asked.each_table)
     elif not preview:
@@ -141,7 +140,7 @@ def answers(
     """List your past queries, or read an answer again. Free."""
     from crypte.answers.tables_file import Layout
 
-    _check_options(confidence, plot)
+    _check_plot(plot)
     if not out:
         _check_hiding(hide_below, form)
     with crypte.connect() as client:
@@ -187,17 +186,15 @@ def _stage(
     return real.rehearsal(real.explain(asked, epsilon=1).plans.dataset)
 
 
-def _check_options(confidence: float | None, plot: Path | None) -> None:
-    """These are used after the charge, so they are checked before it."""
-    from crypte.answers.destinations import check_plot_format, check_writable
-    from crypte.answers.result import checked_confidence, optional_library
+def _check_plot(path: Path | None) -> None:
+    """Like the next two checks, before the charge."""
+    if path:
+        from crypte.answers.destinations import check_plot_format, check_writable
+        from crypte.answers.result import optional_library
 
-    if confidence is not None:
-        checked_confidence(confidence)
-    if plot:
         optional_library("matplotlib")
-        check_plot_format(plot)
-        check_writable(plot)
+        check_plot_format(path)
+        check_writable(path)
 
 
 def _check_hiding(hide_below: int | None, form: Format) -> None:

@@ -21,7 +21,7 @@ _MOST_LINES = 2  # the bands of more cannot be told apart
 _FEWEST_TILES = 41  # of a heat map
 _MOST_TILES = 8192
 _MOST_BARS = 500
-_LABELLED_STEPS = 4
+_AXIS_LENGTH = 28  # the characters that fit below a narrow chart
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,12 +152,20 @@ class Charts:
         name, placed = self._keys[0].heading.name, _placed(points, 0) or list(points)
         if len(placed) > 1 and all(_is_number(point.keys[0]) for point in placed):
             places = [point.keys[0].rank or 0 for point in placed]
+            places.append(2 * places[-1] - places[-2])
             across = number_scale(places[0], places[-1], name)
         else:
-            places, step = list(range(len(placed))), -(-len(placed) // _LABELLED_STEPS)
-            ticks = tuple(Tick(at, placed[at].keys[0].text) for at in range(0, len(placed), step))
-            across = Scale(-0.5, len(placed) - 0.5, ticks, name)
-        marks = [point.mark(at, scale) for at, point in zip(places, placed, strict=True)]
+            places = [place - 0.5 for place in range(len(placed) + 1)]
+            longest = max(len(point.keys[0].text) for point in placed)
+            step = -(-len(placed) // max(2, _AXIS_LENGTH // (longest + 1)))
+            ticks = tuple(
+                Tick(at, placed[at].keys[0].text)
+                for at in range((step - 1) // 2, len(placed), step)
+            )
+            across = Scale(places[0], places[-1], ticks, name)
+        # Both ends of each step, so that whatever draws a line draws the steps.
+        spans = zip(placed, pairwise(places), strict=True)
+        marks = [point.mark(at, scale) for point, span in spans for at in span]
         running = [each for each in sources_of(column.term) if isinstance(each, Running)]
         remarks = [
             f"Each step counts the rows at or {'above' if each.descending else 'below'} its value."
@@ -166,8 +174,7 @@ class Charts:
         remarks.append(f"The band is the {self._level} interval.")
         remarks += ["NULL is in the table only."] * (len(placed) < len(points))
         series = _series("", marks, [mark.value is not None for mark in marks])
-        strokes = tuple(_stepped(stroke) for stroke in series.strokes)
-        return replace(chart, series=(replace(series, strokes=strokes),), across=across), remarks
+        return replace(chart, series=(series,), across=across), remarks
 
     def _lines(
         self, chart: Chart, scale: Scale, points: Sequence[_Point], along: int
@@ -183,7 +190,7 @@ class Charts:
             first = placed[0].keys[along].text
             remarks.append(f"Each point is a range, drawn at its start. The first is {first}.")
         if any(mark.swamped for line in series for mark in line.marks):
-            remarks.append("Hollow points are swamped by noise.")
+            remarks.append("Hollow points are swamped by noise, and may lie off the scale.")
         remarks += ["NULL is in the table only."] * (len(placed) < len(points))
         across = number_scale(low, high, self._keys[along].heading.name)
         return replace(chart, series=tuple(series), across=across), remarks
@@ -258,11 +265,3 @@ def _series(name: str, marks: Sequence[Mark], joinable: Sequence[bool]) -> Serie
         else:
             alone += [mark for mark in run if mark.value is not None]
     return Series(name, tuple(alone), tuple(strokes))
-
-
-def _stepped(marks: Sequence[Mark]) -> tuple[Mark, ...]:
-    """With the corners, so that whatever draws a line draws the steps."""
-    corners = (
-        each for mark, after in pairwise(marks) for each in (mark, replace(mark, at=after.at))
-    )
-    return (*corners, marks[-1])

@@ -1,17 +1,19 @@
 """From a stored answer to all that is shown of it."""
 
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
 
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of, evidence_of
-from crypte_common.estimation.tables import flagging_subtotals
+from crypte_common.estimation.tables import flagging_subtotals, tabulate
 from crypte_common.presentation.charts import Charts
 from crypte_common.presentation.hiding import SmallGroups
 from crypte_common.presentation.rows import Rows, rows_of
 from crypte_common.presentation.shown import ChartKind, Presentation, Table
 from crypte_common.presentation.titles import Titles
-from crypte_common.query.plan import SINGLE
-from crypte_common.query.wording import in_words
+from crypte_common.query.conditions import ALWAYS
+from crypte_common.query.plan import SINGLE, Plan
+from crypte_common.query.wording import condition_in_words, in_words
 from crypte_common.wire.queries import Released
 
 USUAL_CONFIDENCE = 0.95
@@ -24,6 +26,7 @@ class Presenter:
         self._answer, self._evidence = answer, evidence_of(answer)
         self._estimates = estimates_of(answer, confidence := confidence or USUAL_CONFIDENCE)
         self.level, self._small = f"{confidence * 100:g}%", None
+        self._simulated: set[str] = set()
         if hide_below is not None:
             self._small = SmallGroups(estimates_of(answer, None), hide_below)
 
@@ -65,7 +68,14 @@ class Presenter:
         flagged: bool = False,
     ) -> Table:
         """If `flagged`, each grouping of a rollup gets a last column: 1 where it is summed."""
-        binding = self._estimates.physical.bindings[name]
+        bindings = self._estimates.physical.bindings
+        # Intervals depend on the order of their simulation, and must agree wherever they are shown.
+        for earlier in takewhile(name.__ne__, bindings):
+            if earlier not in self._simulated:
+                tabulate(bindings[earlier], self._estimates)
+            self._simulated.add(earlier)
+        self._simulated.add(name)
+        binding = bindings[name]
         binding = flagging_subtotals(binding) if flagged else binding
         plan = binding.plan
         titles = Titles(plan, self._evidence.definition)
@@ -73,16 +83,19 @@ class Presenter:
         return Table(
             name=name,
             title=title or titles.title(),
-            asked=self._evidence.sql.get(name) or in_words(binding.plan),
+            asked=self._evidence.sql.get(name)
+            or (titles.title() if rows.are_ranges else in_words(plan)),
             headings=tuple(column.heading for column in rows.columns),
             rows=tuple(zip(*(column.cells for column in rows.columns), strict=True)),
             total=rows.depths.index(0) if plan.by and 0 in rows.depths else None,
-            notes=tuple(self._notes(rows)),
+            notes=tuple(self._notes(rows, plan)),
             charts=Charts(rows, plan, titles, self.level).all(kind) if charted else (),
         )
 
-    def _notes(self, rows: Rows) -> Iterator[str]:
+    def _notes(self, rows: Rows, plan: Plan) -> Iterator[str]:
         cells = [cell for column in rows.columns for cell in column.cells]
+        if plan.having != ALWAYS:
+            yield f"A row is shown only if, with noise, {condition_in_words(plan.having)}."
         if not cells:
             yield "The answer has no rows."
         elif not any(column.heading.interval_names for column in rows.columns):

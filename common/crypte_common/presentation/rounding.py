@@ -1,6 +1,5 @@
 """Noisy numbers with no more digits than their intervals support."""
 
-import math
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal
 
 from crypte_common.presentation.shown import Cell
@@ -43,13 +42,13 @@ def _places(value: Number, low: Number, high: Number) -> int:
     elif low == high:
         places = max(_EXACT_DIGITS, _places_for(value or 1, _EXACT_DIGITS))
     else:
-        places = _places_for((high - low) / 2, _ERROR_DIGITS)
+        places = _places_for((Decimal(repr(high)) - Decimal(repr(low))) / 2, _ERROR_DIGITS)
     is_whole = all(isinstance(each, int | None) for each in (value, low, high))
     return min(places, 0) if is_whole else places
 
 
-def _places_for(number: float, digits: int) -> int:
-    return digits - 1 - math.floor(math.log10(abs(number)))
+def _places_for(number: float | Decimal, digits: int) -> int:
+    return digits - 1 - Decimal(str(number)).adjusted()
 
 
 def _text(number: Decimal | None, absent: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from crypte_common.checkpoints import checkpoint
@@ -64,9 +65,10 @@ def _value_cells(term: Term, outputs: Sequence[Any]) -> list[Cell]:
     if not is_noisy(term):
         return [_plain(value, value if is_number(value) else None) for value, *_ in outputs]
     cells, places = [], fixed_places(term)
+    cell_of = cache(number_cell)  # a large table of counts has few different ones
     for value, *interval in outputs:
         checkpoint()
-        cells.append(number_cell(value, tuple(interval) or None, places))
+        cells.append(cell_of(value, tuple(interval) or None, places))
     return cells
 
 
