@@ -42,7 +42,7 @@ class Admission:
         if order.renyi_order not in (None, info.gaussian and info.gaussian.order):
             raise InvalidInput("The order's Gaussian terms are not the dataset's.")
         physical = order.planned(info.definition)
-        if (physical.epsilon, physical.delta) != (order.epsilon, order.delta):
+        if not physical.steps or (physical.epsilon, physical.delta) != (order.epsilon, order.delta):
             raise InvalidInput("The order's charge is not what its plan costs.")
         if question := order.plans.sparse_vector:
             self._require_session(order, question)

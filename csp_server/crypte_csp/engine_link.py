@@ -19,6 +19,7 @@ from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.ot.extension import OtExtension
 from crypte_common.mpc.protocols.cached_cells import Cached, Parts
 from crypte_common.mpc.protocols.dialogue import CspSide, converse
+from crypte_common.mpc.protocols.held_rows import HeldRows
 from crypte_common.mpc.protocols.index import IndexDesign, cover, index_blocks
 from crypte_common.mpc.protocols.precompute import add_to_stock
 from crypte_common.mpc.protocols.query import Program
@@ -28,6 +29,7 @@ from crypte_common.mpc.protocols.upload_check import check_uploads
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.gathers import ciphertexts_of
 from crypte_common.planner.measures import Tally
+from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.schema import Schema
 from crypte_common.wire.orders import (
     Accepted,
@@ -147,7 +149,7 @@ class EngineLink:
         for tally, route, start in zip(program.physical.scanned, order.routes, starts, strict=True):
             if not _fits(order, route, program.scanned_for(tally), start, schema):
                 raise InvalidInput(UNFIT)
-        passes = _Passes(order, dataset, self._shares, self._tasks)
+        passes = _Passes(order, program.physical, dataset, self._shares, self._tasks)
 
         async def compute(party: Party) -> Numbers | None:
             cells = {}
@@ -190,6 +192,7 @@ class EngineLink:
 @dataclass(frozen=True)
 class _Passes:
     order: Order
+    physical: PhysicalPlan
     dataset: Dataset
     shares: RowShares
     tasks: TaskShares
@@ -205,6 +208,10 @@ class _Passes:
             pieces = (self.shares.blocks(channel, self.dataset, seen) for _ in range(count))
             share = await scan(party, self.dataset.info.definition, tallies, pieces)
         return [()] * count, share
+
+    async def hold(self, party: Party) -> HeldRows:
+        blocks = self.shares.blocks(party.ot.channel, self.dataset)
+        return await HeldRows(self.physical, party.first).filled(party, blocks)
 
     async def are_whole(self, party: Party) -> bool:
         return (await party.ot.channel.hear(Scanned)).is_whole

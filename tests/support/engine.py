@@ -16,6 +16,7 @@ from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.ot.extension import OtExtension
 from crypte_common.mpc.ot.stock import Stock
+from crypte_common.mpc.protocols.held_rows import HeldRows
 from crypte_common.mpc.protocols.query import by_tally, measure
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
@@ -128,11 +129,14 @@ def answer(pair, query, schema, rows, epsilon, noise="joint"):
         for (planes, count), pad in zip(parts, pads, strict=True):
             yield Block(planes ^ pad if masked else pad, count)
 
-    async def run(party, cells, rows):
+    async def run(party, cells):
+        held = HeldRows(physical, party.first)
         if physical.scanned:
-            scanned = (await scan(party, schema, physical.scanned, [rows]))[:, 0]
+            scanned = (await scan(party, schema, physical.scanned, [blocks(party.first)]))[:, 0]
             cells |= by_tally(physical.scanned, scanned)
-        return await measure(party, physical, cells)
+        if physical.row_facts:
+            await held.filled(party, blocks(party.first))
+        return await measure(party, physical, cells, held=held)
 
-    a, b = pair.run(run, from_totals, (blocks(True), blocks(False)))
+    a, b = pair.run(run, from_totals)
     return (a + b).mine.view(np.int64)

@@ -8,6 +8,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
+import numpy as np
+
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.query.jobs import Job, Jobs, Patience, Result, Work
 from crypte_analytics.query.preparation import Prepared, explain, prepare
@@ -15,9 +17,9 @@ from crypte_analytics.query.query_attempt import QueryAttempt
 from crypte_analytics.query.speedups import build_index, cache_cells
 from crypte_analytics.restarts import History, Reason, Restart
 from crypte_analytics.services import Services
-from crypte_analytics.store.answers import StoredQuery, id_in_use
+from crypte_analytics.store.answers import Opened, StoredQuery, id_in_use
 from crypte_analytics.store.cancellations import QueryKey, cancelled
-from crypte_common.accounting.chain import Witness
+from crypte_common.accounting.chain import Head, Witness
 from crypte_common.errors import (
     BudgetExceeded,
     Conflict,
@@ -28,6 +30,7 @@ from crypte_common.errors import (
     Unavailable,
 )
 from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.notes import notes_of
 from crypte_common.estimation.tables import tabulate_all
 from crypte_common.planner.physical import plan_tables
 from crypte_common.query.picks import AboveThreshold
@@ -172,7 +175,10 @@ class Queries:
             return stored.answer
         fresh = Reason.STALE_FACTS in history.restarts
         try:
-            prepared = await prepare(query, analyst, self._services, history, fresh)
+            resumed = stored.planner if stored else None
+            prepared = await prepare(query, analyst, self._services, history, fresh, resumed)
+            if not prepared.physical.steps:
+                return await self._answer_publicly(prepared, job, fresh)
             release = await self._attempt(prepared, analyst, job, history)
         except (InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded):
             if fresh:
@@ -186,6 +192,23 @@ class Queries:
         if answer.evidence and answer.evidence.ledger:
             self._services.comparisons.note_issued(answer.evidence.ledger)
         return answer
+
+    async def _answer_publicly(self, prepared: Prepared, job: Job, fresh: bool) -> SetAnswer:
+        """From public facts alone, so the CSP has nothing to charge or release."""
+        if not fresh:  # no order will tell whether the dataset still exists
+            raise Restart(Reason.STALE_FACTS)
+        info, snapshot = prepared.info, prepared.snapshot
+        job.dataset, job.dataset_id = info.name, info.id
+        job.commits()
+
+        def finish() -> SetAnswer:
+            nothing = Opened(np.zeros(0, np.int64), snapshot.id, snapshot.rows, None, None)
+            answer = _worked_out(job.key, prepared, nothing, snapshot.head)
+            return self._services.answers.keep_public(
+                job.key, answer, info.id, job.request, job.started
+            )
+
+        return await self._services.scheduler.compute(finish)
 
     async def _find(self, key: QueryKey) -> StoredQuery | None:
         return await self._services.scheduler.compute(partial(self._services.answers.find, key))
@@ -245,41 +268,47 @@ class Queries:
         opened = self._services.answers.open(key, release)
         if isinstance(opened, SetAnswer):
             return opened
-        physical, noise = prepared.physical, prepared.question.noise
-        if opened.renyi_order != physical.renyi_order:  # Gaussian noise was opened in between
-            physical = plan_tables(
-                prepared.physical.plans,
-                physical.schema,
-                physical.epsilon,
-                noise,
-                opened.renyi_order,
-            )
-        physical = replace(physical, rows=opened.rows)
-        estimates, tables = Estimates(physical, opened.values, None), prepared.question.each_table
-        answer = SetAnswer(
-            id=key.id,
-            dataset=prepared.info.name,
-            epsilon=physical.epsilon,
-            delta=physical.delta,
-            rho=physical.rho,
-            noise=physical.noise,
-            source=prepared.source,
-            dataset_rows=opened.rows,
-            snapshot=opened.snapshot,
-            answered=datetime.now(UTC),
-            tables=tabulate_all(estimates),
-            evidence=Evidence(
-                definition=physical.schema,
-                plans=prepared.physical.plans,
-                sql={name: table.sql for name, table in tables.items() if table.sql},
-                renyi_order=physical.renyi_order,
-                threshold_id=opened.threshold_id,
-                ledger=Witness(
-                    dataset=prepared.info.name,
-                    dataset_id=prepared.info.id,
-                    head=release.entries[-1].head if release.entries else prepared.snapshot.head,
-                ),
-                measured=opened.values.astype("<i8").tobytes(),
-            ),
-        )
+        head = release.entries[-1].head if release.entries else prepared.snapshot.head
+        answer = _worked_out(key, prepared, opened, head)
         return self._services.answers.keep_answer(key, answer, prepared.info.id, release)
+
+
+def _worked_out(key: QueryKey, prepared: Prepared, opened: Opened, head: Head) -> SetAnswer:
+    physical, noise = prepared.physical, prepared.question.noise
+    if opened.renyi_order != physical.renyi_order:  # Gaussian noise was opened in between
+        physical = plan_tables(
+            prepared.physical.plans,
+            physical.schema,
+            physical.epsilon,
+            noise,
+            opened.renyi_order,
+        )
+    physical = replace(physical, rows=opened.rows)
+    estimates, tables = Estimates(physical, opened.values, None), prepared.question.each_table
+    return SetAnswer(
+        id=key.id,
+        dataset=prepared.info.name,
+        epsilon=physical.epsilon,
+        delta=physical.delta,
+        rho=physical.rho,
+        noise=physical.noise,
+        source=prepared.source,
+        dataset_rows=opened.rows,
+        snapshot=opened.snapshot,
+        answered=datetime.now(UTC),
+        notes=notes_of(physical),
+        tables=tabulate_all(estimates),
+        evidence=Evidence(
+            definition=physical.schema,
+            plans=prepared.physical.plans,
+            sql={name: table.sql for name, table in tables.items() if table.sql},
+            renyi_order=physical.renyi_order,
+            threshold_id=opened.threshold_id,
+            ledger=Witness(
+                dataset=prepared.info.name,
+                dataset_id=prepared.info.id,
+                head=head,
+            ),
+            measured=opened.values.astype("<i8").tobytes(),
+        ),
+    )

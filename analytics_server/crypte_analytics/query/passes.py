@@ -15,6 +15,7 @@ from crypte_analytics.store.stored_blocks import StoredBlock, announced, restart
 from crypte_common.mpc.channel import Channel
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.protocols.cached_cells import SPOILT, Parts
+from crypte_common.mpc.protocols.held_rows import HeldRows
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
 from crypte_common.mpc.shares import Numbers
@@ -58,6 +59,8 @@ class Passes:
         self._services, self._prepared = services, prepared
         self._advance, self._is_first = advance, is_first
         self._pieces = [self._pieces_of(n) for n in range(len(prepared.routing.passes))]
+        blocks = partial(services.snapshots.blocks, prepared.snapshot.blocks)
+        self._all_rows = _Piece((), blocks, services)
         self._from_cluster: dict[int, tuple[Runs, Numbers]] = {}
         self.counts, self.were_whole = tuple(map(len, self._pieces)), True
 
@@ -86,8 +89,13 @@ class Passes:
             raise Restart(Reason.DECLINED_TASK)
         return [piece.parts for piece in pieces], shares
 
+    async def hold(self, party: Party) -> HeldRows:
+        held = HeldRows(self._prepared.physical, party.first, self._advance)
+        return await held.filled(party, self._read(party.ot.channel, self._all_rows))
+
     async def are_whole(self, party: Party) -> bool:
-        self.were_whole = not any(SPOILT in piece.parts for piece in chain(*self._pieces))
+        pieces = chain(*self._pieces, [self._all_rows])
+        self.were_whole = not any(SPOILT in piece.parts for piece in pieces)
         if self.were_whole and self._is_first:
             now = await asyncio.to_thread(
                 self._services.snapshots.generation, self._prepared.info.id

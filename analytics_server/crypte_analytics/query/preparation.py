@@ -13,9 +13,10 @@ from crypte_analytics.services import Services
 from crypte_analytics.sql.statement import Statement
 from crypte_analytics.store.snapshots import Snapshot
 from crypte_common.errors import BudgetExceeded, CrypteError, InvalidInput
-from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.estimates import Estimates, law_of
 from crypte_common.estimation.evidence import costs_of
 from crypte_common.estimation.forecast import epsilon_for, expected_errors, typical_results
+from crypte_common.estimation.notes import notes_of
 from crypte_common.estimation.tables import tabulate
 from crypte_common.model import validating
 from crypte_common.mpc.protocols.traffic import traffic
@@ -24,7 +25,8 @@ from crypte_common.planner.demand import ComparisonCount, check_answer_size
 from crypte_common.planner.gathers import Gather, ciphertexts_of
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan, Source, plan_tables
-from crypte_common.query.plan import Plan, TableSet, Weighted
+from crypte_common.planner.zoom import Zoom
+from crypte_common.query.plan import PLANNER, Plan, Planner, TableSet, Weighted
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.queries import ExpectedError, Explanation, Preview, Query, Question
@@ -46,7 +48,14 @@ class Prepared:
 
     @property
     def source(self) -> Source:
-        return self.physical.source_of(self.physical.covering, self.routing.from_cache)
+        return self.physical.source_of(self.physical.steps, self.routing.from_cache)
+
+    @property
+    def rows_to_read(self) -> int:
+        measures = (step.measure for step in self.physical.steps)
+        looks = sum(len(m.later_digits) for m in measures if isinstance(m, Zoom) and m.row_facts)
+        held = (looks + bool(looks)) * self.snapshot.rows
+        return held + sum(each.rows for each in self.routing.passes)
 
     @property
     def effort(self) -> int:
@@ -61,9 +70,17 @@ class Prepared:
 
 
 async def prepare(
-    question: Query, analyst: Principal, services: Services, history: History, fresh: bool = True
+    question: Query,
+    analyst: Principal,
+    services: Services,
+    history: History,
+    fresh: bool = True,
+    resumed: Planner | None = None,
 ) -> Prepared:
-    """Unless `fresh`, it spares a request by trusting what the CSP last said of the dataset."""
+    """Unless `fresh`, it spares a request by trusting what the CSP last said of the dataset.
+
+    `resumed` is the planner of an earlier attempt, which the CSP may have charged.
+    """
     forms = await services.scheduler.compute(partial(_parse, question))
     dataset, *others = {form.dataset for form in forms.values()}
     if others:
@@ -77,7 +94,7 @@ async def prepare(
     )
 
     def plan() -> Prepared:
-        plans, bound = _compile(question, forms, info)
+        plans, bound = _compile(question, forms, info, resumed or PLANNER)
         physical = _priced(question, plans, bound, info)
         check_answer_size(physical)
         # A dry run: whatever post-processing could stumble on is refused before the charge.
@@ -88,6 +105,8 @@ async def prepare(
         snapshot = services.snapshots.take(info, with_rows=bool(physical.scanned))
         if plans.sparse_vector and not snapshot.secret:
             raise InvalidInput("A sparse vector needs a dataset that has had an upload.")
+        if not (snapshot.rows or resumed or any(each.pick for each in bound.values())):
+            physical = physical.of_no_rows()
         physical = replace(physical, rows=snapshot.rows, on_cluster=bool(services.cluster))
         current = info.id, snapshot.generation
         indexes = services.indexes.usable(*current) if physical.scanned and info.delta.total else []
@@ -97,7 +116,21 @@ async def prepare(
     prepared = await services.scheduler.compute(plan)
     await services.snapshots.note_generation(info.id, prepared.snapshot.generation)
     await services.require_checked(info, prepared.snapshot, history)
+    if not resumed:
+        _require_a_choice(prepared.physical)
     return prepared
+
+
+def _require_a_choice(physical: PhysicalPlan) -> None:
+    """A selection among no rows would buy noise alone. A sparse vector is paid for already."""
+    for binding in physical.bindings.values():
+        if (
+            binding.pick
+            and not physical.plans.sparse_vector
+            and (binding.is_void or not physical.rows)
+        ):
+            cause = "No row can meet the filter" if physical.rows else "The dataset has no rows"
+            raise InvalidInput(f"{cause}, so there is nothing to choose from. Nothing was charged.")
 
 
 async def explain(
@@ -113,7 +146,7 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
     info, routing, rows = prepared.info, prepared.routing, prepared.snapshot.rows
 
     physical = prepared.physical
-    if wanted_error:
+    if wanted_error and physical.steps:
         physical = physical.at(epsilon_for(wanted_error, physical))
         physical.check_rows()
     return Explanation(
@@ -133,6 +166,7 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
             ExpectedError(table=table, output=output, error=error if math.isfinite(error) else None)
             for (table, output), error in expected_errors(physical).items()
         ),
+        notes=notes_of(physical),
         plans=prepared.physical.plans,
     )
 
@@ -154,7 +188,7 @@ def _parse(question: Question) -> dict[str, Plan | Statement]:
 
 
 def _compile(
-    question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo
+    question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo, planner: Planner
 ) -> tuple[TableSet, dict[str, Binding]]:
     tables, bound, comparisons = {}, {}, ComparisonCount(info.definition)
     for name, table in question.each_table.items():
@@ -162,10 +196,11 @@ def _compile(
             form = forms[name]
             plan = form if isinstance(form, Plan) else form.compile(info.definition)
             comparisons.add(plan)
-            bound[name] = Binding(plan, info.definition)  # so that its faults name the table
+            # Here, so that its faults name the table.
+            bound[name] = Binding(plan, info.definition, planner, len(forms) == 1)
         tables[name] = Weighted(plan=plan, weight=table.weight)
     with validating("query"):
-        return TableSet(tables=tables, nonnegative=question.nonnegative), bound
+        return TableSet(tables=tables, nonnegative=question.nonnegative, planner=planner), bound
 
 
 @contextmanager
@@ -193,7 +228,7 @@ def _priced(
         raise InvalidInput("Every question of a sparse vector states its session's epsilon.")
     laplace = plan(epsilon, query.noise)
     selects = any(table.plan.pick for table in plans.tables.values())
-    if not (query.tables and query.epsilon and terms and terms.opened) or selects:
+    if not (query.tables and query.epsilon and terms and terms.opened and laplace.steps) or selects:
         return laplace
     return min(laplace, plan(epsilon, query.noise, terms.order), key=_error)
 
@@ -202,6 +237,7 @@ def _error(physical: PhysicalPlan) -> float:
     """The mean variance of a measured cell, with sums counted in units of their largest term."""
     total = 0.0
     for step in physical.steps:
-        scale = float(step.scale) / max(1, *map(abs, step.tallies[0].bounds))
-        total += step.results * physical.draws * scale**2 * (1 if step.renyi_order else 2)
+        law = law_of(step, physical)
+        scale = law.scale / max(1, *map(abs, step.tallies[0].bounds))
+        total += step.results * law.draws * scale**2 * (1 if law.gaussian else 2)
     return total / sum(step.results for step in physical.steps)

@@ -43,7 +43,7 @@ class QueryAttempt(Attempt):
     ) -> None:
         routing = prepared.routing
         super().__init__(job, services, prepared.info, prepared.snapshot)
-        advance = job.expecting(sum(each.rows for each in routing.passes))
+        advance = job.expecting(prepared.rows_to_read)
         is_first = Reason.WITHDRAWAL not in history.restarts
         self._prepared, self._passes = prepared, Passes(services, prepared, advance, is_first)
         if (question := prepared.physical.plans.sparse_vector) and not question.number:

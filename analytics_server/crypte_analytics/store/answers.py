@@ -13,6 +13,7 @@ from crypte_analytics.store.cancellations import Cancellations, QueryKey
 from crypte_analytics.store.ledger_mirror import Mirror
 from crypte_common.errors import Conflict
 from crypte_common.mpc.shares import Numbers
+from crypte_common.query.plan import Planner
 from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
 from crypte_common.wire.orders import Order, Release
@@ -25,6 +26,7 @@ class StoredQuery:
     dataset: str
     dataset_id: str
     answer: SetAnswer | None  # None while it is unknown whether the CSP has charged an attempt
+    planner: Planner | None  # of those attempts
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,12 @@ class AnswerStore:
 
     def find(self, key: QueryKey) -> StoredQuery | None:
         with self._database.reading() as connection:
-            row = self._query(connection, key)
-        if row is None:
-            return None
+            if (row := self._query(connection, key)) is None:
+                return None
+            own = select(self._attempts.c.planner).filter_by(query_id=key.id, analyst=key.analyst)
+            planner = None if row.answer else connection.scalar(own)
         answer = SetAnswer.model_validate_json(row.answer) if row.answer else None
-        return StoredQuery(row.request, row.dataset, row.dataset_id, answer)
+        return StoredQuery(row.request, row.dataset, row.dataset_id, answer, planner)
 
     def analysts_of(self, query_id: str) -> set[str]:
         with self._database.reading() as connection:
@@ -104,21 +107,8 @@ class AnswerStore:
         key = QueryKey(order.analyst, order.query_id)
         self._database.require_room()  # for the answer too
         with self._database.writing() as connection:
-            self._cancellations.require_none(connection, key, started)
-            if (row := self._query(connection, key)) is None:
-                query = insert(self._queries).values(
-                    id=order.query_id,
-                    dataset_id=order.dataset_id,
-                    dataset=order.dataset,
-                    analyst=order.analyst,
-                    asked=datetime.now(UTC).isoformat(),
-                    request=request,
-                )
-                connection.execute(query)
-            elif (row.request, row.dataset_id) != (request, order.dataset_id):
-                raise id_in_use(order.query_id)
-            elif row.answer:  # by another process, so this attempt can no longer be charged
-                return
+            if self._enter(connection, key, order.dataset, order.dataset_id, request, started):
+                return  # answered by another process, so this attempt can no longer be charged
             attempt = insert(self._attempts).values(
                 id=order.attempt,
                 query_id=order.query_id,
@@ -127,9 +117,19 @@ class AnswerStore:
                 snapshot=order.snapshot,
                 rows=order.rows,
                 renyi_order=order.renyi_order,
+                planner=order.plans.planner,
                 share=share.to_bytes(),
             )
             connection.execute(attempt)
+
+    def keep_public(
+        self, key: QueryKey, answer: SetAnswer, dataset_id: str, request: str, started: datetime
+    ) -> SetAnswer:
+        """An answer that needed no attempt. It is stored too, so that its id always gives it."""
+        self._database.require_room()
+        with self._database.writing() as connection:
+            self._enter(connection, key, answer.dataset, dataset_id, request, started)
+            return self._fill_in(connection, key, answer, dataset_id)
 
     def drop_share(self, order: Order) -> None:
         """Forget an attempt that the CSP has refused, and its id if it was the only one."""
@@ -160,17 +160,39 @@ class AnswerStore:
         self, key: QueryKey, answer: SetAnswer, dataset_id: str, release: Release
     ) -> SetAnswer:
         """Store it together with its ledger entry. Returns the first that any process stored."""
+        with self._database.writing() as connection:
+            self._mirror.extend(connection, dataset_id, release.entries)
+            return self._fill_in(connection, key, answer, dataset_id)
+
+    def _enter(
+        self,
+        writing: Connection,
+        key: QueryKey,
+        dataset: str,
+        dataset_id: str,
+        request: str,
+        started: datetime,
+    ) -> bool:
+        """Bind the id to the request. Returns whether it has its answer already."""
+        self._cancellations.require_none(writing, key, started)
+        if (row := self._query(writing, key)) is None:
+            own = {"dataset": dataset, "dataset_id": dataset_id, "request": request}
+            asked = datetime.now(UTC).isoformat()
+            writing.execute(insert(self._queries).values(**key._asdict(), **own, asked=asked))
+        elif (row.request, row.dataset_id) != (request, dataset_id):
+            raise id_in_use(key.id)
+        return bool(row and row.answer)
+
+    def _fill_in(
+        self, writing: Connection, key: QueryKey, answer: SetAnswer, dataset_id: str
+    ) -> SetAnswer:
         answered = update(self._queries).filter_by(
             **key._asdict(), dataset_id=dataset_id, answer=None
         )
-        with self._database.writing() as connection:
-            self._mirror.extend(connection, dataset_id, release.entries)
-            if connection.execute(answered.values(answer=answer.model_dump_json())).rowcount:
-                connection.execute(
-                    delete(self._attempts).filter_by(query_id=key.id, analyst=key.analyst)
-                )
-            elif (row := self._query(connection, key)) and row.dataset_id == dataset_id:
-                return SetAnswer.model_validate_json(row.answer)
+        if writing.execute(answered.values(answer=answer.model_dump_json())).rowcount:
+            writing.execute(delete(self._attempts).filter_by(query_id=key.id, analyst=key.analyst))
+        elif (row := self._query(writing, key)) and row.dataset_id == dataset_id:
+            return SetAnswer.model_validate_json(row.answer)
         return answer
 
     def _query(self, connection: Connection, key: QueryKey) -> Row[Any] | None:

@@ -14,7 +14,7 @@ import numpy as np
 from crypte.answers.result import checked_confidence
 from crypte.answers.table_release import TableRelease
 from crypte_common.errors import InvalidInput
-from crypte_common.estimation import statistics
+from crypte_common.estimation import quantiles, statistics
 from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.estimation.formulas import Series, series_of
 from crypte_common.estimation.reconcile import Cells
@@ -88,11 +88,13 @@ class RangeTree:
         with validating("quantile"):
             wanted = Quantile(column=self._number.column, fraction=fraction)
         bins = DigitAxis(tuple(range(self._leaves)), wanted.column, self._unit.bit_length() - 1)
-        found = statistics.quantile(wanted, self._cells(confidence), bins, self._number)
+        found = quantiles.quantile(
+            wanted, [quantiles.of_axis(self._cells(confidence), bins, self._number)], self._number
+        )
         return _rows("quantile", series_of(found, confidence))[0]
 
     def _edges(self) -> tuple[Cells, Cells]:
-        return statistics.bin_edges(self._number, self._unit, self._leaves)
+        return quantiles.bin_edges(self._number, self._unit, self._leaves)
 
     def _cells(self, confidence: float | None) -> Cells:
         if confidence not in self._versions:

@@ -105,16 +105,18 @@ class ColumnRef:
         """The square root of `var`."""
         return self._moment("stddev_samp" if sample else "stddev_pop")
 
-    def median(self, *, bins: int = 128) -> Quantile:
+    def median(self, *, bins: int | None = None) -> Quantile:
         """The `quantile` at 0.5."""
         return self.quantile(0.5, bins=bins)
 
-    def quantile(self, fraction: float, *, interpolated: bool = True, bins: int = 128) -> Quantile:
-        """The value at `fraction`. `bins` is for a wide number: more are finer, and noisier."""
+    def quantile(
+        self, fraction: float, *, interpolated: bool = True, bins: int | None = None
+    ) -> Quantile:
+        """The value at `fraction`. With `bins`, it is read from one histogram of at most so many
+        equal bins: coarser, but quicker, and all such quantiles of a column share its epsilon."""
+        how: dict[str, Any] = {} if bins is None else {"bins": bins, "histogram": True}
         with validating("quantile"):
-            return Quantile(
-                column=self._name, fraction=fraction, interpolated=interpolated, bins=bins
-            )
+            return Quantile(column=self._name, fraction=fraction, interpolated=interpolated, **how)
 
     def bands(self, *cuts: float, name: str | None = None) -> Cases:
         """A grouping that starts a new band at each cut: `<30`, `[30, 50)`, `>=50`."""

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from numpy.typing import NDArray
 
-from crypte_common.query.predicates import Digit
+from crypte_common.query.predicates import Digit, Predicate, join
 from crypte_common.schema import Schema
 
 Planes = NDArray[np.uint8]
@@ -62,3 +62,7 @@ def mask(planes: Planes, rows: int, label: bytes, sealing_key: bytes) -> tuple[b
     masked = planes ^ pad(seed, label, len(planes), rows)
     recipient = X25519PublicKey.from_public_bytes(sealing_key)
     return masked.tobytes(), SEALING.encrypt(seed, recipient, info=label)
+
+
+def without_blanks(predicate: Predicate, schema: Schema) -> Predicate:
+    return join(True, [predicate, REAL_ROW]) if schema.person else predicate

@@ -23,11 +23,21 @@ from crypte_common.estimation.reconcile import (
 )
 from crypte_common.planner.allocation import covers, same_family
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
-from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.planner.physical import PhysicalPlan, Step
+from crypte_common.planner.zoom import Zoom
 
 _MOST_SIMULATIONS = 4000
 _SIMULATED_CELLS = (2**21, 2**23)  # as a rule, and at the most
 _SIMULATED_VALUES = (2**26, 2**28)  # the same, for all that the formulas work out from them
+
+
+_NO_NOISE = Law(0, 1)
+
+
+def law_of(step: Step, physical: PhysicalPlan) -> Law:
+    if isinstance(step.measure, Zoom):
+        return Law(float(step.measure.counts_scale(step.scale)), 1)
+    return Law(float(step.scale), physical.draws, bool(step.renyi_order))
 
 
 class Estimates:
@@ -35,15 +45,17 @@ class Estimates:
         self, physical: PhysicalPlan, measured: NDArray[np.int64], confidence: float | None
     ) -> None:
         self.physical, self.confidence = physical, confidence
-        ends = np.cumsum([step.results for step in physical.steps])
         self.measured: dict[Measure, NDArray[np.int64]] = {}
-        self._laws: dict[Measure, Law] = {}
-        for step, values in zip(physical.steps, np.split(measured, ends[:-1]), strict=True):
+        self.laws: dict[Measure, Law] = {}
+        ends = np.cumsum([step.results for step in physical.steps], dtype=int)
+        for step, values in zip(physical.steps, np.split(measured, ends), strict=False):
             self.measured[step.measure] = values.reshape(step.measure.result_shape)
-            self._laws[step.measure] = Law(
-                float(step.scale), physical.draws, bool(step.renyi_order)
-            )
-        self._cells = len(measured)
+            self.laws[step.measure] = law_of(step, physical)
+        for measure in physical.public:
+            counts_all = isinstance(measure, Tally) and measure.counts_all
+            self.measured[measure] = np.full(measure.result_shape, physical.rows * counts_all)
+            self.laws[measure] = _NO_NOISE
+        self._cells = sum(values.size for values in self.measured.values())
         self._random = np.random.default_rng(0)  # the same answer always gets the same intervals
         self._families: dict[Measure, dict[Tally, NoisyTable]] = {}
         self._versions: dict[Measure, Cells] = {}
@@ -72,16 +84,18 @@ class Estimates:
 
     def untouched(self, measure: Tally | BoundCountGroups) -> tuple[NDArray[np.int64], Law] | None:
         """The measurement itself and its noise, if nothing else bears on it."""
-        if isinstance(measure, BoundCountGroups):
-            if self.physical.plans.nonnegative:
-                return None
-        elif self._relatives(measure) != [measure] or self._floors(measure):
-            return None
-        return self.measured[measure], self._laws[measure]
+        if measure in self.physical.public:
+            is_adjusted = False
+        elif isinstance(measure, BoundCountGroups):
+            is_adjusted = self.physical.plans.nonnegative
+        else:
+            is_alone = self._relatives(measure) == [measure]
+            is_adjusted = not is_alone or self._floors(measure) or self._meets_rows(measure)
+        return None if is_adjusted else (self.measured[measure], self.laws[measure])
 
-    def cells(self, measure: Tally | BoundCountGroups) -> Cells:
+    def cells(self, measure: Measure) -> Cells:
         """Along the first dimension: the estimate, and then each simulated truth."""
-        if isinstance(measure, BoundCountGroups):
+        if not isinstance(measure, Tally) or measure in self.physical.public:
             return self._with_simulations(measure)
         if measure not in self._margins:
             self._margins[measure] = self._margin(measure)
@@ -98,25 +112,38 @@ class Estimates:
         """Whether the tally is wanted non-negative, and truly is."""
         return self.physical.plans.nonnegative and tally.bounds[0] >= 0
 
+    def _meets_rows(self, tally: Tally) -> bool:
+        """Whether its cells are made to add up to the public number of rows."""
+        physical = self.physical
+        is_compared = len(physical.bindings) > 1 or any(
+            isinstance(each, Tally) and each.counts_all for each in physical.public
+        )
+        is_known = physical.plans.planner > 1 and physical.schema.has_public_count
+        return tally.counts_all and is_known and is_compared
+
     def _relatives(self, tally: Tally) -> list[Tally]:
-        return [t for t in self.measured if isinstance(t, Tally) and same_family(t, tally)]
+        noisy = (step.measure for step in self.physical.steps)
+        return [t for t in noisy if isinstance(t, Tally) and same_family(t, tally)]
 
     def _with_simulations(self, measure: Measure) -> Cells:
         checkpoint()
         if measure not in self._versions:
             values = self.measured[measure]
-            noise = self._laws[measure].simulate(self._random, (self.simulations, *values.shape))
+            noise = self.laws[measure].simulate(self._random, (self.simulations, *values.shape))
             self._versions[measure] = np.concatenate([values[None], values - noise])
         return self._versions[measure]
 
     def _fit(self, family: list[Tally]) -> dict[Tally, NoisyTable]:
         tables = {
             tally: NoisyTable(
-                tally.axes, self._with_simulations(tally), self._laws[tally].scale ** 2
+                tally.axes, self._with_simulations(tally), self.laws[tally].scale ** 2
             )
             for tally in family
         }
         reconcile(list(tables.values()))
+        if self._meets_rows(family[0]):
+            for table in tables.values():
+                table.spread((), self.physical.rows - table.margin(()))
         # The simulated truths stay linear in the noise, which keeps their intervals honest.
         best = {tally: replace(table, cells=table.cells[:1]) for tally, table in tables.items()}
         if self._floors(family[0]):

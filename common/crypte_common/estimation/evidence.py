@@ -40,7 +40,7 @@ def costs_of(physical: PhysicalPlan, cached: Container[Tally] = ()) -> tuple[Mea
         unit = float(summand.step**summand.power) if summand else 1
         cost = MeasureCost(
             measure=step.measure.describe(physical.schema),
-            source=physical.source_of(step.tallies, cached),
+            source=physical.source_of([step], cached),
             cells=step.measure.cells,
             sensitivity=(math.sqrt(step.sensitivity) if step.renyi_order else step.sensitivity)
             * unit,

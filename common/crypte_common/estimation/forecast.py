@@ -16,9 +16,11 @@ from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.quantiles import results_if_uniform
 from crypte_common.estimation.tables import levels_of
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
 from crypte_common.planner.physical import PhysicalPlan, Step
+from crypte_common.planner.zoom import Zoom
 from crypte_common.query.predicates import Digit, Junction, Leaf, Predicate
 from crypte_common.query.terms import Term, is_noisy
 from crypte_common.schema import Schema
@@ -34,9 +36,8 @@ _THREE_DIGITS = Context(prec=3, rounding=ROUND_UP)
 
 def typical_results(physical: PhysicalPlan) -> NDArray[np.int64]:
     shares: dict[Predicate, float] = {}
-    return np.concatenate(
-        [np.full(step.results, _typical(step, physical, shares)) for step in physical.steps]
-    )
+    each = (np.full(step.results, _typical(step, physical, shares)) for step in physical.steps)
+    return np.concatenate([np.zeros(0, np.int64), *each])
 
 
 def expected_errors(physical: PhysicalPlan) -> dict[tuple[str, str], float]:
@@ -137,9 +138,14 @@ def _epsilon_at(rung: int) -> Decimal:
     return _THREE_DIGITS.create_decimal(f"{_EPSILONS[0] * math.exp(rung * _RUNG):.12g}")
 
 
-def _typical(step: Step, physical: PhysicalPlan, shares: dict[Predicate, float]) -> int:
+def _typical(
+    step: Step, physical: PhysicalPlan, shares: dict[Predicate, float]
+) -> int | NDArray[np.int64]:
     if isinstance(measure := step.measure, BoundCountGroups):
         return measure.tally.cells // step.results
+    if isinstance(measure, Zoom):
+        share = _share_passing(measure.tally.predicate, physical.schema, shares)
+        return results_if_uniform(measure, physical.rows * share / measure.groups)
     if not isinstance(measure, Tally):  # a selection has no interval to forecast
         return 0
     share = _share_passing(measure.predicate, physical.schema, shares)

@@ -40,7 +40,7 @@ def _flagging_subtotals(binding: Binding) -> Binding:
         while any(name == output.name for output in outputs):
             name += "_"
         outputs.append(Output.model_construct(name=name, term=RolledUp(name=key)))
-    return Binding(plan.model_copy(update={"outputs": tuple(outputs)}), binding.schema)
+    return binding.showing(outputs)
 
 
 def tabulate(binding: Binding, estimates: Estimates) -> Grid:

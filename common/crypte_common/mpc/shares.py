@@ -93,6 +93,9 @@ class Numbers(_Share[np.uint64]):
     def plus(self, public: int) -> "Numbers":
         return Numbers(self.mine + np.uint64(public % 2**64 * self.first), self.first)
 
+    def times(self, public: int) -> "Numbers":
+        return Numbers(self.mine * np.uint64(public), self.first)
+
     def weighted(self, weights: Sequence[int]) -> "Numbers":
         """The sum along axis 0 of each number times its public weight."""
         factors = np.array([weight % 2**64 for weight in weights], np.uint64)

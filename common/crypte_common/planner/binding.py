@@ -2,49 +2,90 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
 
 from crypte_common import limits
 from crypte_common.checkpoints import cached_property, checkpoint
+from crypte_common.encoding.masked_rows import without_blanks
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.planner.axes import Axis, axis_of, inner_axis
+from crypte_common.planner.certainty import decided
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
 from crypte_common.planner.selections import Selection, bind
+from crypte_common.planner.spellings import as_count, as_share, quotients
 from crypte_common.planner.summands import Summand
+from crypte_common.planner.zoom import FINEST_FRACTION, Rounding, Zoom, digits_of_looks
 from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, each_test
-from crypte_common.query.plan import Case, Cases, Grouping, Place, Plan
-from crypte_common.query.predicates import Predicate, join
+from crypte_common.query.plan import PLANNER, Case, Cases, Grouping, Output, Place, Plan, Planner
+from crypte_common.query.predicates import FALSE, TRUE, Predicate, implies, join
 from crypte_common.query.terms import (
     Aggregate,
     Count,
     CountGroups,
     Moment,
     Quantile,
+    Running,
     Share,
     Term,
     each_term,
 )
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import WideColumn
+from crypte_common.schema.columns import RangeColumn, WideColumn
 
 Axes = tuple[Axis, ...]
 
 _VALUES_OF_A_SPREAD = 8
+_FEW_DIGITS = 7  # up to 128 values, one histogram does as well as a zoom
+_NOISELESS_EPSILON = 100
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A number for each group: a tally's cells, or their weighted sum along its last axis."""
+
+    tally: Tally
+    weights: tuple[int, ...] | None = None
 
 
 class Binding:
-    def __init__(self, plan: Plan, schema: Schema) -> None:
-        self.plan, self.schema = plan, schema
+    def __init__(
+        self, plan: Plan, schema: Schema, planner: Planner = PLANNER, is_alone: bool = True
+    ) -> None:
+        """Unless `is_alone`, the plan is one of a set, whose tables must stay reconcilable."""
+        self.plan, self.schema, self._planner, self._is_alone = plan, schema, planner, is_alone
         self._aggregates = list(dict.fromkeys(t for t in plan.terms() if isinstance(t, Aggregate)))
         self._check_size()
-        self._predicates: dict[Condition, Predicate] = {ALWAYS: schema.predicate(plan.where)}
+        self._where = schema.predicate(plan.where)
+        self._predicates: dict[Condition, Predicate] = {}
         self._inner_axes: dict[tuple[Grouping, Predicate], Axis] = {}
-        self._tallies: dict[tuple[Aggregate, Axes], list[Tally]] = {}
-        self.axes = tuple(axis_of(each, schema, self._predicate(ALWAYS)) for each in plan.by)
+        self._readings: dict[tuple[Aggregate, Axes], list[Reading]] = {}
+        where = TRUE if self.is_void else self._predicate(ALWAYS)
+        self.axes = tuple(axis_of(each, schema, where) for each in plan.by)
         if not all(axis.size for axis in self.axes):
             raise InvalidInput("The filter rules out every group, whatever the data.")
         if len(set(self.axes)) < len(self.axes):
             raise InvalidInput("Two of the groupings are the same.")
+
+    def showing(self, outputs: Sequence[Output]) -> "Binding":
+        """With other outputs, which must have the same aggregates."""
+        plan = self.plan.model_copy(update={"outputs": tuple(outputs)})
+        return Binding(plan, self.schema, self._planner, self._is_alone)
+
+    @property
+    def is_void(self) -> bool:
+        """No row can meet its filter."""
+        return self._predicate(ALWAYS) == FALSE
+
+    def is_public(self, measure: Measure) -> bool:
+        """It is of no rows at all, or it is the number of rows, checked and free of padding."""
+        if self._planner == 1 or isinstance(measure, Selection):
+            return False
+        if all(tally.predicate == FALSE for tally in measure.tallies):
+            return True
+        counts_all = isinstance(measure, Tally) and measure.counts_all and measure.cells == 1
+        return counts_all and self.schema.has_public_count
 
     @property
     def levels(self) -> list[Axes]:
@@ -74,38 +115,111 @@ class Binding:
 
         return bind(self.plan.pick, count, histogram, self.schema) if self.plan.pick else None
 
-    def measures(self) -> Iterator[Measure]:
+    def measures(self, epsilon: Decimal) -> Iterator[Measure]:
         if pick := self.pick:
             yield pick
         for axes in self.levels:
             for aggregate in self._aggregates:
                 if isinstance(aggregate, CountGroups):
                     yield self.groups_within(aggregate, axes)
+                elif isinstance(aggregate, Quantile) and (zooms := self.zooms(aggregate, axes)):
+                    # Both rows around a quantile are worth finding only if noise hides neither.
+                    yield from zooms[: 1 + (epsilon >= _NOISELESS_EPSILON)]
                 else:
                     yield from self.tallies(aggregate, axes)
 
-    def tallies(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Tally]:
-        """For a moment: the count, the centred sum and the centred squares, as far as needed."""
-        checkpoint()
-        if (key := (aggregate, axes)) not in self._tallies:
-            self._tallies[key] = self._needed_by(aggregate, axes)
-        return self._tallies[key]
+    def zooms(self, quantile: Quantile, axes: Axes) -> list[Zoom]:
+        """On the row before the quantile, and the one after. None if a histogram serves."""
+        column, groups = self.schema.column(quantile.column), math.prod(a.size for a in self.axes)
+        if self._planner == 1 or quantile.histogram or not self.schema.rows:
+            return []
+        is_wide = isinstance(column, WideColumn)
+        number = Summand.of(quantile.column, self.schema)
+        if not (is_wide or isinstance(column, RangeColumn)) or number.width <= _FEW_DIGITS:
+            return []
+        later = digits_of_looks(number.width, groups)
+        unit = 2 ** sum(later) if is_wide else 1
+        bins = (number.high - number.low) // unit + 1
+        first_look = Place(name="bin", column=quantile.column, unit=unit, base=bins)
+        tally = self._with_inner(_known(quantile), axes, [first_look])
+        fraction = Fraction(quantile.fraction).limit_denominator(FINEST_FRACTION)
+        roundings: list[Rounding] = ["down", "up"] if quantile.interpolated else ["discrete"]
+        counted = without_blanks(tally.predicate, self.schema)
+        zooms = [Zoom(tally, number, fraction, each, later, counted) for each in roundings]
+        return zooms if zooms[0].work // zooms[0].groups * self.rows <= limits.CELLS else []
 
-    def _needed_by(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Tally]:
-        if isinstance(aggregate, Count):
-            return [Tally(self._predicate(aggregate.only), axes)]
-        if isinstance(aggregate, Share):
-            passes = Cases(name="test", cases=(Case(when=aggregate.test, then=1),), otherwise=0)
-            return [self._with_inner(aggregate.only, axes, [passes])]
-        summand = Summand.of(aggregate.column, self.schema)
-        known = all_of(aggregate.only, ~IsNull(column=aggregate.column))
+    def readings(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Reading]:
+        """For a share, or a moment of a column of two values: the rows, and those that pass. For
+        another moment: the count, the centred sum and the centred squares, as far as needed."""
+        checkpoint()
+        if (key := (aggregate, axes)) not in self._readings:
+            self._readings[key] = self._needed_by(aggregate, axes)
+        return self._readings[key]
+
+    def tallies(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Tally]:
+        return [reading.tally for reading in self.readings(aggregate, axes)]
+
+    def _needed_by(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Reading]:
         if isinstance(aggregate, Quantile):
-            return [self._with_inner(known, axes, [self._histogram(aggregate)])]
-        count = Tally(self._predicate(known), axes)
-        if aggregate.statistic == "sum" and not self._has_mean(aggregate):
-            return [replace(count, summand=summand)]
+            return [
+                Reading(self._with_inner(_known(aggregate), axes, [self._histogram(aggregate)]))
+            ]
+        if isinstance(aggregate, Share):
+            return self._whole_and_part(aggregate, axes)
+        if isinstance(aggregate, Count):
+            return [self._count(aggregate.only, axes)]
+        summand = Summand.of(aggregate.column, self.schema)
+        count = Tally(self._predicate(_known(aggregate)), axes)
+        if self._planner > 1:
+            if counted := as_count(aggregate, self.schema):
+                return [self._count(counted.only, axes)]
+            if share := as_share(aggregate, self.schema):
+                return self._whole_and_part(share, axes)
+        if aggregate.statistic == "sum" and not self._is_centred(aggregate, summand):
+            return [Reading(replace(count, summand=summand))]
         powers = (1,) if aggregate.statistic in ("sum", "avg") else (1, 2)
-        return [count, *(replace(count, summand=summand.centred_power(p)) for p in powers)]
+        sums = (replace(count, summand=summand.centred_power(power)) for power in powers)
+        return list(map(Reading, (count, *sums)))
+
+    def _count(self, only: Condition, axes: Axes) -> Reading:
+        if of_share := self._counts_in_shares.get(predicate := self._predicate(only)):
+            share, which = of_share
+            return self._whole_and_part(share, axes)[which]
+        return Reading(Tally(predicate, axes))
+
+    @cached_property
+    def _counts_in_shares(self) -> dict[Predicate, tuple[Share, int]]:
+        """The counts that come with the plan's shares, however those are spelt."""
+        if self._planner == 1 or any(isinstance(term, Running) for term in self.plan.terms()):
+            return {}
+        shares = [found for each in self._aggregates if (found := as_share(each, self.schema))]
+        for dividend, whole in self._quotients:
+            if part := as_count(dividend, self.schema):
+                within, around = self._predicate(part.only), self._predicate(whole.only)
+                if within != around and implies(within, around):
+                    shares.append(Share(test=part.only, only=whole.only))
+        return {
+            predicate: (share, which)
+            for share in shares
+            for which, only in enumerate((share.only, all_of(share.only, share.test)))
+            if not self.is_public(Tally(predicate := self._predicate(only), self.axes))
+        }
+
+    @cached_property
+    def _quotients(self) -> list[tuple[Aggregate, Count]]:
+        return list(dict.fromkeys(quotients(self.plan, self.schema)))
+
+    def _whole_and_part(self, share: Share, axes: Axes) -> list[Reading]:
+        if self._has_public_divisor(share.only):
+            conditions = share.only, all_of(share.only, share.test)
+            return [Reading(Tally(self._predicate(only), axes)) for only in conditions]
+        passes = Cases(name="test", cases=(Case(when=share.test, then=1),), otherwise=0)
+        tally = self._with_inner(share.only, axes, [passes])
+        labels = tally.axes[-1].labels
+        return [Reading(tally, (1,) * len(labels)), Reading(tally, tuple(x == 1 for x in labels))]
+
+    def _has_public_divisor(self, only: Condition) -> bool:
+        return self._is_alone and self.is_public(Tally(self._predicate(only), self.axes))
 
     def groups_within(self, aggregate: CountGroups, axes: Axes) -> BoundCountGroups:
         tally = self._with_inner(aggregate.only, axes, list(dict.fromkeys(aggregate.of)))
@@ -113,17 +227,28 @@ class Binding:
 
     def _values_of(self, term: Term) -> int:
         if isinstance(term, Quantile):
+            if zooms := self.zooms(term, self.axes):
+                return zooms[0].counts
             return self.tallies(term, self.axes)[0].axes[-1].size
         is_spread = isinstance(term, Moment) and term.statistic not in ("sum", "avg")
         return _VALUES_OF_A_SPREAD if is_spread else 1
 
-    def _has_mean(self, moment: Moment) -> bool:
-        """If so, the sum follows from what is measured for that."""
-        return any(
+    def _is_centred(self, total: Moment, summand: Summand) -> bool:
+        """Whether a sum is best had from a count and a centred sum, as a mean is."""
+        if any(
             isinstance(other, Moment)
             and other.statistic != "sum"
-            and (other.column, other.only) == (moment.column, moment.only)
+            and (other.column, other.only) == (total.column, total.only)
             for other in self._aggregates
+        ):
+            return True
+        if self._planner == 1:
+            return False
+        if self._has_public_divisor(known := _known(total)):
+            return summand.low * summand.high > 0
+        return any(
+            dividend == total and self._predicate(divisor.only) == self._predicate(known)
+            for dividend, divisor in self._quotients
         )
 
     def _histogram(self, quantile: Quantile) -> str | Place:
@@ -141,8 +266,10 @@ class Binding:
 
     def _predicate(self, only: Condition) -> Predicate:
         if only not in self._predicates:
-            own = self.schema.predicate(only)
-            self._predicates[only] = join(True, [self._predicates[ALWAYS], own])
+            predicate = join(True, [self._where, self.schema.predicate(only)])
+            if self._planner > 1:
+                predicate = decided(predicate, all_of(self.plan.where, only), self.schema)
+            self._predicates[only] = predicate
         return self._predicates[only]
 
     def _check_size(self) -> None:
@@ -152,6 +279,10 @@ class Binding:
             or sum(1 for each in conditions for _ in each_test(each)) > limits.CONDITIONS
         ):
             raise LimitExceeded(f"A query may hold at most {limits.CONDITIONS:,} comparisons.")
+
+
+def _known(aggregate: Moment | Quantile) -> Condition:
+    return all_of(aggregate.only, ~IsNull(column=aggregate.column))
 
 
 def conditions_of(plan: Plan, aggregates: Sequence[Aggregate]) -> list[Condition]:

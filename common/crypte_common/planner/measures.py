@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from crypte_common.planner.axes import Axis
 from crypte_common.planner.summands import Summand
-from crypte_common.query.predicates import Among, Predicate, columns_of
+from crypte_common.query.predicates import TRUE, Among, Predicate, columns_of
 from crypte_common.schema import Schema
 
 
@@ -62,6 +62,11 @@ class Measure(ABC):
         """What it counts for in the limit on cells."""
         return self.cells
 
+    @property
+    def row_facts(self) -> list[Predicate]:
+        """What its mechanism must know of each row, if the tallies are not enough."""
+        return []
+
 
 @dataclass(frozen=True)
 class Tally(Measure):
@@ -95,6 +100,11 @@ class Tally(Measure):
     def columns(self) -> set[str]:
         summed = self.summand.columns if self.summand else ()
         return set(columns_of(self.predicate)).union(summed, *(axis.columns for axis in self.axes))
+
+    @property
+    def counts_all(self) -> bool:
+        """Its cells add up to the number of rows."""
+        return self.predicate == TRUE and not self.summand
 
     @property
     def bounds(self) -> tuple[int, int]:

@@ -6,7 +6,7 @@ sensitivity nor a noise scale on trust.
 
 import json
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
@@ -25,7 +25,7 @@ from crypte_common.query.plan import Noise, TableSet
 from crypte_common.query.predicates import Predicate, gates_of
 from crypte_common.schema import Histogram, Schema
 
-Source = Literal["totals", "scan", "cache"]
+Source = Literal["totals", "scan", "cache", "public"]
 
 NOISE_TAIL = 45
 """A draw exceeds this many times its scale with probability below 2^-64."""
@@ -72,6 +72,7 @@ class PhysicalPlan:
     steps: tuple[Step, ...]
     weights: tuple[Fraction, ...]  # of the steps
     epsilon: Decimal  # what it costs
+    public: tuple[Measure, ...] = ()  # known without a look at the data, so they have no step
     rows: int = 0
     on_cluster: bool = False
 
@@ -85,6 +86,10 @@ class PhysicalPlan:
         steps = tuple(replace(step, epsilon=share) for step, share in shares)
         return replace(self, steps=steps, epsilon=epsilon)
 
+    def of_no_rows(self) -> "PhysicalPlan":
+        """Of an empty dataset, everything is known."""
+        return plan_tables(self.plans, self.schema, Decimal(), self.noise, bound=self.bindings)
+
     def charge_to(self, analyst: str) -> Charge:
         return Charge(analyst, self.epsilon, self.delta, "needs" if self.renyi_order else None)
 
@@ -95,7 +100,7 @@ class PhysicalPlan:
 
     @property
     def renyi_order(self) -> int | None:
-        return self.steps[0].renyi_order
+        return self.steps[0].renyi_order if self.steps else None
 
     @property
     def rho(self) -> float | None:
@@ -110,12 +115,21 @@ class PhysicalPlan:
     def scanned(self) -> list[Tally]:
         return [tally for tally, table in self.covering.items() if table is None]
 
+    @cached_property
+    def row_facts(self) -> list[Predicate]:
+        """What the mechanisms must know of each row."""
+        return list(dict.fromkeys(fact for step in self.steps for fact in step.measure.row_facts))
+
     @property
     def source(self) -> Source:
-        return self.source_of(self.covering)
+        return self.source_of(self.steps)
 
-    def source_of(self, tallies: Iterable[Tally], cached: Container[Tally] = ()) -> Source:
-        uncovered = [tally for tally in tallies if not self.covering[tally]]
+    def source_of(self, steps: Sequence[Step], cached: Container[Tally] = ()) -> Source:
+        if not steps:
+            return "public"
+        if any(step.measure.row_facts for step in steps):
+            return "scan"
+        uncovered = [tally for step in steps for tally in step.tallies if not self.covering[tally]]
         if not uncovered:
             return "totals"
         return "cache" if all(tally in cached for tally in uncovered) else "scan"
@@ -152,22 +166,33 @@ def plan_tables(
     With a `renyi_order` the noise is Gaussian, and each server adds a full draw. `bound` has
     the tables' bindings, if the caller has made them.
     """
-    bindings = bound or {name: Binding(table.plan, schema) for name, table in tables.tables.items()}
+    bindings = bound or {
+        name: Binding(table.plan, schema, tables.planner, len(tables.tables) == 1)
+        for name, table in tables.tables.items()
+    }
     wanted: list[tuple[Measure, Fraction]] = []
+    public: list[Measure] = []
     for name, binding in bindings.items():
-        measures = dict.fromkeys(binding.measures())
+        measures: list[Measure] = []
+        for measure in dict.fromkeys(binding.measures(epsilon)):
+            (public if binding.is_public(measure) else measures).append(measure)
         wanted += [(m, Fraction(tables.tables[name].weight) / len(measures)) for m in measures]
-        if len(wanted) > limits.MEASURES:
+        if len(wanted) + len(public) > limits.MEASURES:
             raise LimitExceeded(f"A release may need at most {limits.MEASURES} measures.")
     weights, cost = allocate(wanted, gaussian=bool(renyi_order)), epsilon
     if question := tables.sparse_vector:
         epsilon, cost = question.epsilon, Decimal() if question.number else question.epsilon
+    if not (weights and epsilon):  # only an empty dataset's answer was stored with no epsilon
+        weights, cost, public = {}, Decimal(), [*public, *(measure for measure, _ in wanted)]
+    shares = split(epsilon, list(weights.values())) if weights else []
     steps = tuple(
         _step(measure, share, schema, noise, renyi_order)
-        for measure, share in zip(weights, split(epsilon, list(weights.values())), strict=True)
+        for measure, share in zip(weights, shares, strict=True)
     )
     noise = "independent" if renyi_order else noise
-    physical = PhysicalPlan(schema, noise, bindings, tables, steps, tuple(weights.values()), cost)
+    physical = PhysicalPlan(
+        schema, noise, bindings, tables, steps, tuple(weights.values()), cost, tuple(public)
+    )
     _check_size(physical)
     return physical
 
@@ -212,7 +237,10 @@ def _covering(tally: Tally, schema: Schema) -> Histogram | None:
 
 
 def _check_size(physical: PhysicalPlan) -> None:
-    if (cells := sum(step.measure.work for step in physical.steps)) > limits.CELLS:
+    cells = sum(step.measure.work for step in physical.steps)
+    if (
+        cells := cells + sum(each.work for each in physical.public if each.cells > 1)
+    ) > limits.CELLS:
         raise LimitExceeded(f"The query has {cells:,} cells; the limit is {limits.CELLS:,}.")
     if (
         gates_of(each for tally in physical.scanned for each in row_predicates(tally))

@@ -15,6 +15,7 @@ from crypte_common.errors import InvalidInput
 from crypte_common.planner.axes import DigitAxis
 from crypte_common.planner.measures import Measure, OfOneTally, Tally
 from crypte_common.planner.summands import Summand
+from crypte_common.planner.zoom import rank_sensitivity
 from crypte_common.query.conditions import ALWAYS, Condition
 from crypte_common.query.matching import Label
 from crypte_common.query.picks import (
@@ -194,10 +195,7 @@ class BoundNearQuantile(OfOneTally, Selection):
         return self.tally.outer_shape
 
     def sensitivity(self, checked: bool) -> int:
-        """Twice what a score can move. A row that stays in its group moves it by the denominator.
-        One that changes groups moves a score in each, by the numerator or by the rest."""
-        part, whole = self.fraction.as_integer_ratio()
-        return 2 * (2 * max(part, whole - part) if self.result_shape else whole)
+        return rank_sensitivity(self.fraction, bool(self.result_shape))
 
     def largest_term(self) -> int:
         return 4 * self.sensitivity(True)  # scores are shifted to be positive

@@ -25,6 +25,9 @@ from crypte_common.query.terms import (
 )
 
 Noise = Literal["joint", "independent"]
+Planner = Literal[1, 2]
+"""Which rules turn plans into measures. An answer keeps those under which it was measured."""
+PLANNER: Planner = 2
 
 
 class Case(Model):
@@ -147,10 +150,11 @@ class TableSet(Model):
 
     tables: dict[Name, Weighted] = Field(min_length=1, max_length=limits.TABLES)
     nonnegative: bool = False
+    planner: Planner = Field(1, exclude_if=lambda planner: planner == 1)
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
-        return cls(tables={SINGLE: Weighted(plan=plan)})
+        return cls(tables={SINGLE: Weighted(plan=plan)}, planner=PLANNER)
 
     @property
     def dataset(self) -> str:

@@ -1,6 +1,7 @@
 """The terms of a plan's outputs: keys, aggregates, and arithmetic on their noisy results."""
 
 import math
+import operator
 from collections.abc import Container, Iterator
 from typing import Annotated, Literal, Self, cast
 
@@ -84,13 +85,15 @@ class Moment(_Aggregate):
 
 
 class Quantile(_Aggregate):
-    """Read from a noisy histogram, in which a wide number has at most `bins` equal bins."""
+    """With `histogram` it is read from one noisy histogram, in which a wide number has at most
+    `bins` equal bins. Otherwise the planner chooses."""
 
     kind: Literal["quantile"] = "quantile"
     column: Name
     fraction: Annotated[float, Field(ge=0, le=1)] = 0.5
     interpolated: bool = True
     bins: Annotated[StrictInt, Field(ge=2, le=limits.VALUES_PER_COLUMN)] = 128
+    histogram: bool = Field(False, exclude_if=operator.not_)
 
 
 class CountGroups(_Aggregate):

@@ -70,6 +70,11 @@ class Schema(Model):
     def rows_per_person(self) -> int:
         return self.person.max_rows if self.person else 1
 
+    @property
+    def has_public_count(self) -> bool:
+        """Whether the sizes of the uploads are checked, and hold no padding."""
+        return self.rows and not self.person
+
     def column(self, name: str) -> Column:
         if name not in self.columns:
             raise InvalidInput(f"No column {name!r}. The columns are: {', '.join(self.columns)}.")

@@ -102,6 +102,7 @@ class Explanation(Model):
     traffic: int  # bytes between the servers, roughly
     measures: tuple[MeasureCost, ...]
     errors: tuple[ExpectedError, ...]
+    notes: tuple[str, ...] = ()
     plans: TableSet
 
     @property
@@ -134,6 +135,7 @@ class Released(Model):
     dataset_rows: RowCount
     snapshot: str
     answered: datetime
+    notes: tuple[str, ...] = ()
     evidence: Evidence | None = Field(None, repr=False)
 
 

@@ -29,7 +29,7 @@ class BestOfScores(Mechanism[BoundBestScore]):
     async def run(self, party: Party, cells: Numbers) -> Numbers:
         points = np.array(self.measure.points).astype(np.uint64)
         scores, reach = cells.map(lambda mine: mine @ points.T), self.rows * self.measure.reach
-        return await _permute_and_flip(party, scores, reach, self.step.scale)
+        return await from_bits(party, await permute_and_flip(party, scores, reach, self.step.scale))
 
     def traffic(self) -> float:
         return len(self.measure.points) * (self.draw_bytes + GATE_BYTES * (self.width * 13 + 130))
@@ -40,19 +40,20 @@ class NearestRank(Mechanism[BoundNearQuantile]):
         fraction = self.measure.fraction
         scores = await rank_scores(party, self.by_result(cells), fraction, self.rows)
         reach = self.rows * fraction.denominator
-        return (await _permute_and_flip(party, scores, reach, self.step.scale))[..., 0]
+        winners = await permute_and_flip(party, scores, reach, self.step.scale)
+        return await from_bits(party, winners[..., 0])
 
     def traffic(self) -> float:
         return self.measure.cells * (self.draw_bytes + GATE_BYTES * (self.width * 17 + 130))
 
 
-async def _permute_and_flip(party: Party, scores: Numbers, reach: int, scale: Fraction) -> Numbers:
+async def permute_and_flip(party: Party, scores: Numbers, reach: int, scale: Fraction) -> Bits:
     """The winner along the last axis, among scores from -reach to reach."""
     noise = await joint_geometric(party, scale, math.prod(scores.shape))
     width = (2 * reach + 2 * math.ceil(NOISE_TAIL * scale) + 1).bit_length()
     noisy = await to_bits(party, (scores + noise.reshape(*scores.shape)).plus(reach + 1), width)
     ties = Bits(random_bits(_TIE_BITS, *scores.shape), party.first)
-    return await from_bits(party, await largest(party, Bits.concatenate([ties, noisy]), 1))
+    return await largest(party, Bits.concatenate([ties, noisy]), 1)
 
 
 async def rank_scores(party: Party, histograms: Numbers, fraction: Fraction, rows: int) -> Numbers:

@@ -2,16 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.mechanisms.joint_noise import coin_biases, joint_laplace
 from crypte_common.mpc.mechanisms.own_noise import draw_for
-from crypte_common.mpc.shares import Numbers
+from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.planner.measures import Measure
 from crypte_common.planner.physical import Step
 from crypte_common.query.plan import Noise
+from crypte_common.query.predicates import Predicate
 
 M = TypeVar("M", bound=Measure)
 
@@ -22,6 +24,11 @@ TO_NUMBER_BYTES = OT_BYTES + 8
 _GATES_PER_COIN = 121
 
 
+class Rows(Protocol):
+    def chunks(self, row_bytes: int) -> Iterator[Mapping[Predicate, Bits]]:
+        """Shares of the measures' `row_facts`, for a caller that needs `row_bytes` for each row."""
+
+
 @dataclass(frozen=True)
 class Mechanism(ABC, Generic[M]):
     measure: M
@@ -30,6 +37,7 @@ class Mechanism(ABC, Generic[M]):
     rows: int
     rows_per_person: int
     seed: bytes = field(repr=False)  # this server's, for a sparse vector's session
+    held: Rows | None
 
     @abstractmethod
     async def run(self, party: Party, cells: Numbers) -> Numbers:
@@ -38,6 +46,11 @@ class Mechanism(ABC, Generic[M]):
     @abstractmethod
     def traffic(self) -> float:
         """Roughly, in bytes."""
+
+    @property
+    def bytes_per_row(self) -> float:
+        """The part of its traffic that grows with the rows."""
+        return 0
 
     async def noised(self, party: Party, values: Numbers) -> Numbers:
         count = math.prod(values.shape)

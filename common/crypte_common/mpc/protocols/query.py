@@ -12,6 +12,7 @@ from crypte_common.model import digest
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.mechanisms.table import mechanism_for
 from crypte_common.mpc.protocols.cached_cells import Cached, CellCache, Parts
+from crypte_common.mpc.protocols.held_rows import HeldRows
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.gathers import Gather, gathers_of
 from crypte_common.planner.halving import Halving, halving_of
@@ -29,6 +30,9 @@ class Passes(Protocol):
         self, party: Party, number: int, tallies: list[Tally]
     ) -> tuple[Sequence[Parts], Numbers]:
         """What each piece of a pass covers, and a column of cells for each."""
+
+    async def hold(self, party: Party) -> HeldRows:
+        """One more pass, over all rows."""
 
     async def are_whole(self, party: Party) -> bool:
         """False if a withdrawal has spoilt a piece. The AS tells the CSP."""
@@ -70,7 +74,8 @@ class Program:
         schema, routes = self.physical.schema, self._routes
         cached = {tally: start for tally, start in zip(routes, starts, strict=True) if start}
         added = await self._scan(party, order, cached, passes)
-        is_whole = not added or await passes.are_whole(party)
+        held = await passes.hold(party) if self.physical.row_facts else None
+        is_whole = not (added or held) or await passes.are_whole(party)
         snapshot, fresh, cells = order.snapshot if is_whole else None, {}, dict(from_totals)
         for tally, route in routes.items():
             entry = start = cached.get(tally)
@@ -93,7 +98,7 @@ class Program:
             cache[f"{order.attempt}.{index}"] = entry
         if order.kind == "cache" or not is_whole:
             return None
-        return await measure(party, self.physical, cells, _session_seed(secret, order))
+        return await measure(party, self.physical, cells, _session_seed(secret, order), held)
 
     async def _scan(
         self, party: Party, order: Order, cached: dict[Tally, Cached], passes: Passes
@@ -140,12 +145,18 @@ def fingerprint(tallies: Sequence[Tally]) -> str:
     return digest(repr(tallies))
 
 
-async def measure(party: Party, physical: PhysicalPlan, cells: Cells, seed: bytes = b"") -> Numbers:
+async def measure(
+    party: Party,
+    physical: PhysicalPlan,
+    cells: Cells,
+    seed: bytes = b"",
+    held: HeldRows | None = None,
+) -> Numbers:
     """This server's share of every step's noisy result, one after another."""
     results, cap = [], physical.schema.rows_per_person
     for step in physical.steps:
         exact = Numbers.concatenate([cells[tally] for tally in step.tallies])
-        mechanism = mechanism_for(step, physical.noise, physical.rows, cap, seed)
+        mechanism = mechanism_for(step, physical.noise, physical.rows, cap, seed, held)
         results.append(await mechanism.run(party, exact))
     return Numbers.concatenate(results)
 

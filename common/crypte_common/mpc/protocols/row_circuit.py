@@ -23,16 +23,18 @@ _CHUNK_BYTES = 2**23
 _CHUNK_ROWS = 2**15
 
 
+def chunk_rows(row_bytes: int) -> int:
+    """How many rows to take at once, if each needs `row_bytes`."""
+    return min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING)
+
+
 class Circuit:
     def __init__(self, predicates: Sequence[Predicate], schema: Schema) -> None:
         self._leaves, *self._layers = layers(predicates)
         self._columns = RowLayout(schema).columns
 
     def chunk_rows(self, row_bytes: int) -> int:
-        """How many rows to take at once, if the caller needs `row_bytes` for each."""
-        row_bytes += len(self._leaves) + sum(map(len, self._layers))
-        fitting = max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING
-        return min(_CHUNK_ROWS, fitting)
+        return chunk_rows(row_bytes + len(self._leaves) + sum(map(len, self._layers)))
 
     def leaves(self, block: Block, first: bool) -> NDArray[np.bool_]:
         """This server's share of each leaf, for each row."""

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from crypte_common.encoding.masked_rows import REAL_ROW
+from crypte_common.encoding.masked_rows import without_blanks
 from crypte_common.mpc.circuits.convert import weighted_sum
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.circuits.group_by import count_cells, sum_cells, times_bits, vector_bytes
@@ -15,7 +15,7 @@ from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.planner.axes import Axis
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.summands import Summand
-from crypte_common.query.predicates import Predicate, join
+from crypte_common.query.predicates import Predicate
 from crypte_common.schema import Schema
 
 _OT_BYTES = 32  # of keys, both ways
@@ -26,8 +26,7 @@ class Batch:
 
     def __init__(self, tallies: Sequence[Tally], schema: Schema) -> None:
         self.tallies = tallies
-        real = [REAL_ROW] if schema.person else []
-        self.filters = [join(True, [tally.predicate, *real]) for tally in tallies]
+        self.filters = [without_blanks(tally.predicate, schema) for tally in tallies]
         self.digits = {tally.summand: tally.summand.digits() for tally in tallies if tally.summand}
         # Powers of two first: they fill the lanes of a vector without padding.
         axes = tallies[0].axes

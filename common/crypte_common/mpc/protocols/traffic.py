@@ -23,22 +23,25 @@ def traffic(
         mechanism_for(step, physical.noise, physical.rows).traffic() for step in physical.steps
     )
     scanning = sum(rows * per_row(tallies, physical.schema) for tallies, rows in passes)
-    return int(ciphertext_bytes + scanning + measuring)
+    holding = physical.rows * GATE_BYTES * gates_of(physical.row_facts)
+    return int(ciphertext_bytes + scanning + holding + measuring)
 
 
 def check_size(physical: PhysicalPlan, scan_bytes: int | None, server: str) -> None:
     """The limits that depend on the rows. A cache or an index may go, so neither counts here."""
     physical.check_rows()
-    most = scan_bytes or (limits.CLUSTER_SCAN_BYTES if physical.on_cluster else limits.SCAN_BYTES)
-    if (
-        physical.scanned
-        and (size := physical.rows * per_row(physical.scanned, physical.schema)) > most
-    ):
-        raise LimitExceeded(
-            f"A scan of {physical.rows:,} rows would move {size:,.0f} bytes between the servers, "
-            f"past the limit of {most:,}. Group by fewer columns, or ask the operator to raise "
-            f"CRYPTE_{server.upper()}_SCAN_BYTES."
-        )
+    mechanisms = (mechanism_for(step, physical.noise, physical.rows) for step in physical.steps)
+    at_home = sum(mechanism.bytes_per_row for mechanism in mechanisms)  # never on a cluster
+    scanned = per_row(physical.scanned, physical.schema)
+    in_all = limits.CLUSTER_SCAN_BYTES if physical.on_cluster else limits.SCAN_BYTES
+    for each, default in ((at_home, limits.SCAN_BYTES), (at_home + scanned, in_all)):
+        if (size := physical.rows * each) > (most := scan_bytes or default):
+            cheaper = "Read a quantile from a histogram with `bins`, group" if at_home else "Group"
+            raise LimitExceeded(
+                f"A scan of {physical.rows:,} rows would move {size:,.0f} bytes between the "
+                f"servers, past the limit of {most:,}. {cheaper} by fewer columns, or ask the "
+                f"operator to raise CRYPTE_{server.upper()}_SCAN_BYTES."
+            )
 
 
 def per_row(tallies: Sequence[Tally], schema: Schema) -> float:

@@ -1,0 +1,45 @@
+"""What a reader of an answer should know about how it was had. All of it is public."""
+
+from collections.abc import Iterator
+
+from crypte_common.planner.binding import Binding
+from crypte_common.planner.measures import Tally
+from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.query.predicates import FALSE
+from crypte_common.query.terms import Quantile
+from crypte_common.schema.columns import WideColumn
+
+
+def notes_of(physical: PhysicalPlan) -> tuple[str, ...]:
+    notes = list(_on_what_is_public(physical))
+    for binding in physical.bindings.values():
+        notes += _on_histograms(binding)
+    return tuple(dict.fromkeys(notes))
+
+
+def _on_what_is_public(physical: PhysicalPlan) -> Iterator[str]:
+    price = "took none of the epsilon" if physical.steps else "cost nothing"
+    if not (physical.steps or physical.rows):
+        yield "The dataset has no rows, which is public. So the answer is exact, and cost nothing."
+        return
+    for measure in physical.public:
+        if isinstance(measure, Tally) and measure.counts_all:
+            yield f"The number of all rows is public. So it is exact, and {price}."
+        elif measure.tallies[0].predicate == FALSE:
+            yield (
+                "No row can meet a filter of this query, whatever the data. "
+                f"So its results are exact, and {price}. To allow any of several values, use IN."
+            )
+
+
+def _on_histograms(binding: Binding) -> Iterator[str]:
+    for term in binding.plan.terms():
+        if isinstance(term, Quantile) and not binding.zooms(term, binding.axes):
+            column = binding.schema.column(term.column)
+            if isinstance(column, WideColumn) and (unit := column.binned(term.bins)[0]) > 1:
+                yield (
+                    f"The quantile of {term.column} is read from bins that are "
+                    f"{unit * column.step:,} wide, and can be off by as much."
+                    + " Fewer groups would give a finer one."
+                    * (not term.histogram)
+                )

@@ -1,0 +1,83 @@
+"""Whether a filter holds of every row or of none, whatever the data."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crypte_common.checkpoints import checkpoint
+from crypte_common.query.conditions import Compare, Condition, In, Test, each_test
+from crypte_common.query.predicates import (
+    FALSE,
+    TRUE,
+    Among,
+    Digit,
+    Junction,
+    Mask,
+    Predicate,
+    columns_of,
+    join,
+    layers,
+    parts,
+)
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import WideColumn
+
+Codes = NDArray[np.int64]
+
+_MOST_ROWS = 4096  # that are tried at once
+
+
+def decided(predicate: Predicate, condition: Condition, schema: Schema) -> Predicate:
+    """TRUE or FALSE if trying every kind of row proves it, and otherwise `predicate` as it is."""
+    tests: dict[str, list[Test]] = defaultdict(list)
+    for test in each_test(condition):
+        tests[test.column].append(test)
+    if not isinstance(predicate, Junction) or all(len(own) == 1 for own in tests.values()):
+        return predicate
+    leaves = layers([predicate])[0]
+    kinds = {name: _kinds(name, tests[name], leaves, schema) for name in predicate.columns}
+    if math.prod(map(len, kinds.values())) <= _MOST_ROWS:
+        holds = _on_each_row(predicate, kinds)
+        return TRUE if holds.all() else predicate if holds.any() else FALSE
+    for name, codes in kinds.items():
+        own = join(True, [term for term in parts(predicate, True) if columns_of(term) == {name}])
+        if not _on_each_row(own, {name: codes}).any():
+            return FALSE
+    return predicate
+
+
+def _kinds(name: str, tests: Sequence[Test], leaves: Sequence[Predicate], schema: Schema) -> Codes:
+    """A code for each class of values that the tests cannot tell apart."""
+    if not isinstance(column := schema.column(name), WideColumn):
+        slots = np.array([x.slots for x in leaves if isinstance(x, Among) and x.column == name])
+        return np.array(list({own.tobytes(): n for n, own in enumerate(slots.T)}.values()))
+    constants = [test.value for test in tests if isinstance(test, Compare)]
+    constants += [value for test in tests if isinstance(test, In) for value in test.values]
+    low, high = column.span
+    cuts = (math.floor(Fraction(str(each)) / Fraction(column.step)) for each in constants)
+    steps = {low, *(min(max(cut + after, low), high) for cut in cuts for after in (0, 1))}
+    known = column.nullable << column.digits
+    return np.array([known + step - low for step in steps] + [0] * column.nullable)
+
+
+def _on_each_row(predicate: Predicate, kinds: Mapping[str, Codes]) -> Mask:
+    varied = [name for name, codes in kinds.items() if len(codes) > 1]
+    rows = {**kinds, **dict(zip(varied, np.ix_(*(kinds[name] for name in varied)), strict=True))}
+    truths: dict[Predicate, Mask] = {}
+    for layer in layers([predicate]):
+        checkpoint()
+        for each in layer:
+            if isinstance(each, Among):
+                truths[each] = each.slots[rows[each.column]]
+            elif isinstance(each, Digit):
+                truths[each] = rows[each.column] >> each.plane & 1 == each.value
+            else:
+                merge = np.logical_and if each.conjunctive else np.logical_or
+                terms = (truths[term] for term in each.terms)
+                truths[each] = reduce(merge, terms, np.array(each.conjunctive))
+    return truths[predicate]
