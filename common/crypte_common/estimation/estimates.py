@@ -56,6 +56,8 @@ class Estimates:
             self.measured[measure] = np.full(measure.result_shape, physical.rows * counts_all)
             self.laws[measure] = _NO_NOISE
         self._cells = sum(values.size for values in self.measured.values())
+        self._results = measured
+        self._seeds: dict[Measure, int] = {}
         self._random = np.random.default_rng(0)  # the same answer always gets the same intervals
         self._families: dict[Measure, dict[Tally, NoisyTable]] = {}
         self._versions: dict[Measure, Cells] = {}
@@ -72,6 +74,16 @@ class Estimates:
             raise LimitExceeded("For a formula over so many cells, ask for a lower confidence.")
         affordable = min(_SIMULATED_CELLS[0] // self._cells, _SIMULATED_VALUES[0] // values)
         return max(fewest, min(_MOST_SIMULATIONS, affordable))
+
+    def again(self, confidence: float) -> "Estimates":
+        """At another confidence. Its noise does not depend on the order in which it is drawn."""
+        other = Estimates(self.physical, self._results, confidence)
+        other._seeds = {measure: seed for seed, measure in enumerate(self.measured)}
+        return other
+
+    def stretch(self, factor: float) -> None:
+        """From now on, simulate noise of `factor` times the true scale."""
+        self.laws = {measure: replace(law, stretch=factor) for measure, law in self.laws.items()}
 
     @property
     def simulated(self) -> list[Measure]:
@@ -129,7 +141,8 @@ class Estimates:
         checkpoint()
         if measure not in self._versions:
             values = self.measured[measure]
-            noise = self.laws[measure].simulate(self._random, (self.simulations, *values.shape))
+            random = np.random.default_rng(self._seeds[measure]) if self._seeds else self._random
+            noise = self.laws[measure].simulate(random, (self.simulations, *values.shape))
             self._versions[measure] = np.concatenate([values[None], values - noise])
         return self._versions[measure]
 
