@@ -197,7 +197,7 @@ class Running(_Term):
     kind: Literal["running"] = "running"
     term: Count = Count()
     descending: bool = False
-    nulls_first: bool = True
+    nulls_first: bool | None = True  # None keeps NULL apart: its row counts only itself
 
 
 Aggregate = Count | Share | Moment | Quantile | CountGroups
