@@ -16,9 +16,11 @@ from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.laws import Law
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
+from crypte_common.estimation.widening import Widening
 from crypte_common.planner.axes import ranks_of
 from crypte_common.planner.binding import Axes, Binding
 from crypte_common.planner.measures import Tally
+from crypte_common.planner.summands import Summand
 from crypte_common.query.matching import Label, is_number
 from crypte_common.query.predicates import TRUE, Indices
 from crypte_common.query.terms import (
@@ -29,6 +31,7 @@ from crypte_common.query.terms import (
     Key,
     Moment,
     Number,
+    Operator,
     Quantile,
     RolledUp,
     Rounded,
@@ -37,7 +40,10 @@ from crypte_common.query.terms import (
     Term,
     Total,
     Winner,
+    is_noisy,
 )
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import WideColumn
 
 Interval = tuple[Label, Label, bool]
 """Low, high, and whether noise swamps the value. None is an open end."""
@@ -68,26 +74,60 @@ class Level:
         self._binding, self._estimates, self._axes, self._groups = binding, estimates, axes, groups
         self._shape = tuple(axis.size for axis in axes)
 
-    def series(self, term: Term) -> Series:
+    def series(self, term: Term, widening: Widening | None = None) -> Series:
         checkpoint()
         if isinstance(term, Key):
             return Series(*self._key(term.name), [])
-        if (direct := self._as_measured(term)) is not None:
+        if (direct := self._as_measured(term, widening)) is not None:
             return direct
         with np.errstate(all="ignore"):
-            return series_of(self._value(term), self._estimates.confidence)
+            level = self._under(widening)
+            found = series_of(level._value(term, opened=True), level._estimates.confidence)
+            if found.intervals and is_noisy(term) and (core := self._unscaled(term)) is not term:
+                flags = (swamped for *_, swamped in self.series(core, widening).intervals)
+                found.intervals = [
+                    (low, high, swamped or value is None)
+                    for value, (low, high, _), swamped in zip(
+                        found.values, found.intervals, flags, strict=True
+                    )
+                ]
+        return found
 
-    def widest_error(self, term: Term) -> float:
-        """Half the width of the widest interval of `series`, without listing its rows."""
-        confidence = self._estimates.confidence
+    def widest_error(self, term: Term, widening: Widening | None = None) -> float:
+        """Half the width of the widest interval of `series`, within the declared bounds."""
+        confidence = (widening or self._estimates).confidence
         assert confidence
         if alone := self._measured_alone(term):
             _, law, in_units = alone
             return float(in_units(law.half_width(confidence)))
         with np.errstate(all="ignore"):
-            found = self._value(term)
+            level = self._under(widening)
+            found, confidence = level._value(term, opened=False), level._estimates.confidence
+            assert confidence
             low, high = _ends(found, *found.interval(confidence))
             return float(np.where(np.isfinite(high - low), high - low, math.inf).max()) / 2
+
+    def _under(self, widening: Widening | None) -> "Level":
+        if widening is None:
+            return self
+        return Level(self._binding, widening.estimates, self._axes, self._groups)
+
+    def _unscaled(self, term: Term) -> Term:
+        """The term without its unit, sign and rounding, none of which bears on its flag."""
+        match term:
+            case Rounded() | Absolute():
+                return self._unscaled(term.term)
+            case Arithmetic() if self._only_scales(term.op, term.right):
+                return self._unscaled(term.left)
+            case Arithmetic() if term.op != "/" and self._only_scales(term.op, term.left):
+                return self._unscaled(term.right)
+        return term
+
+    def _only_scales(self, op: Operator, operand: Term) -> bool:
+        if is_noisy(operand):
+            return False
+        sizes = np.abs(self._value(operand, opened=False).point)
+        return bool((sizes == 0 if op in "+-" else sizes > 0).all())
 
     def _key(self, name: str) -> tuple[list[Label], list[Label]]:
         plan = self._binding.plan
@@ -109,12 +149,12 @@ class Level:
         summand = measure.summand if isinstance(measure, Tally) else None
         return *untouched, summand.in_units if summand else int
 
-    def _as_measured(self, term: Term) -> Series | None:
+    def _as_measured(self, term: Term, widening: Widening | None) -> Series | None:
         """A count or sum that was measured alone keeps every digit, and has an exact interval."""
         if (alone := self._measured_alone(term)) is None:
             return None
         measured, law, in_units = alone
-        steps, confidence = measured.ravel().tolist(), self._estimates.confidence
+        steps, confidence = measured.ravel().tolist(), (widening or self._estimates).confidence
         values: list[Label] = list(map(in_units, steps))
         if confidence is None:
             return Series(values, values, [])
@@ -122,9 +162,13 @@ class Level:
         ends = [(in_units(x - width), in_units(x + width), 0 < width >= abs(x)) for x in steps]
         return Series(values, values, list(ends))
 
-    def _value(self, term: Term) -> Uncertain:
+    def _value(self, term: Term, opened: bool) -> Uncertain:
+        """If `opened`, a quantile may lie beyond a bound that it reaches."""
         checkpoint()
         match term:
+            case Quantile() if opened:
+                found = self._value(term, opened=False)
+                return open_at_bounds(found, term.column, self._binding.schema)
             case Count() | Share() | Moment() | Quantile() | CountGroups():
                 return value_of(term, self._binding, self._axes, self._estimates)
             case Key():
@@ -139,14 +183,14 @@ class Level:
             case Number():
                 return self._certain([term.value])
             case Arithmetic():
-                left, right = self._value(term.left), self._value(term.right)
+                left, right = self._value(term.left, opened), self._value(term.right, opened)
                 checkpoint()
                 return left.combined(term.op, right, self._estimates.confidence)
             case Absolute():
-                return self._value(term.term).absolute(self._estimates.confidence)
+                return self._value(term.term, opened).absolute(self._estimates.confidence)
             case Rounded():
                 factor = 10.0**term.digits
-                return self._value(term.term).rising(
+                return self._value(term.term, opened).rising(
                     lambda x: np.trunc(x * factor + np.copysign(0.5, x)) / factor, term.digits <= 0
                 )
             case Total():
@@ -164,7 +208,7 @@ class Level:
         return Uncertain.of(np.broadcast_to(np.array(values, float), versions), whole)
 
     def _total(self, total: Total) -> Uncertain:
-        keys, part = self._binding.plan.key_names, self._value(total.term)
+        keys, part = self._binding.plan.key_names, self._value(total.term, opened=False)
         summed = tuple(1 + index for index, key in enumerate(keys) if key not in total.within)
 
         def over_groups(values: Cells) -> Cells:
@@ -180,22 +224,35 @@ class Level:
         ranks = self._key(name)[1]
         if not all(rank is None or is_number(rank) for rank in ranks):
             raise InvalidInput(f"A running total needs numbers, but {name!r} has no order.")
-        order = sorted_rows(range(len(ranks)), ranks, running.descending, running.nulls_first)
         [tally] = self._binding.tallies(running.term, self._axes)
         counts_all = tally.predicate == TRUE and physical.schema.rows_per_person == 1
-        counts = self._estimates.cells(tally)[:, order]
-        totals, back = (
-            statistics.running_total(counts, physical.rows, counts_all),
-            np.argsort(order),
-        )
-        return Uncertain(totals.point[back], totals.low[:, back], totals.high[:, back], whole=True)
+
+        def summed(nulls_first: bool) -> list[Cells]:
+            order = sorted_rows(range(len(ranks)), ranks, running.descending, nulls_first)
+            counts, back = self._estimates.cells(tally)[:, order], np.argsort(order)
+            totals = statistics.running_total(counts, physical.rows, counts_all)
+            return [each[..., back] for each in (totals.point, totals.low, totals.high)]
+
+        if running.nulls_first is None:  # NULL's own count, and the totals that leave it out
+            is_null = [rank is None for rank in ranks]
+            pairs = zip(summed(nulls_first=True), summed(nulls_first=False), strict=True)
+            point, low, high = (np.where(is_null, first, last) for first, last in pairs)
+        else:
+            point, low, high = summed(running.nulls_first)
+        return Uncertain(point, low, high, whole=True)
+
+
+def open_at_bounds(quantile: Uncertain, column: str, schema: Schema) -> Uncertain:
+    """Only a wide number was clamped. A bound of 0 counts too, since negatives became 0."""
+    if not isinstance(schema.column(column), WideColumn):
+        return quantile
+    number = Summand.of(column, schema)
+    return quantile.clamped_to(*statistics.in_units(np.array(number.bounds, float), number))
 
 
 def series_of(found: Uncertain, confidence: float | None) -> Series:
     values = _numbers(found.point, found.whole)
-    return Series(
-        values, values, _intervals(found, *found.interval(confidence)) if confidence else []
-    )
+    return Series(values, values, _intervals(found, confidence) if confidence else [])
 
 
 def _numbers(values: Cells, whole: bool) -> list[Label]:
@@ -207,11 +264,12 @@ def _numbers(values: Cells, whole: bool) -> list[Label]:
     ]
 
 
-def _intervals(found: Uncertain, low: Cells, high: Cells) -> list[Interval]:
+def _intervals(found: Uncertain, confidence: float) -> list[Interval]:
     """Swamped: the error is as large as the value, or the interval is half of what is possible."""
-    width, possible = high - low, found.limits[1] - found.limits[0]
+    low, high = found.interval(confidence)
+    width = high - low
     swamped = np.isnan(found.point) | (width > 0) & (
-        (width >= 2 * np.abs(found.point)) | (2 * width >= possible)
+        (width >= 2 * np.abs(found.point)) | found.is_vague(confidence)
     )
     lows, highs = (_numbers(end, found.whole) for end in _ends(found, low, high))
     return list(zip(lows, highs, swamped.tolist(), strict=True))

@@ -1,25 +1,22 @@
-"""A plan's rows: its outputs side by side, then HAVING, ORDER BY and LIMIT on the noisy values."""
+"""A plan's rows: its outputs side by side, arranged, with intervals that allow for that."""
 
+import itertools
 import math
+from collections.abc import Container, Mapping
 
 import numpy as np
 
 from crypte_common.checkpoints import checkpoint
-from crypte_common.errors import InvalidInput
+from crypte_common.estimation.arrangement import Contest, arrange
 from crypte_common.estimation.estimates import Estimates
-from crypte_common.estimation.formulas import Level, Series, sorted_rows
+from crypte_common.estimation.formulas import Level, Series
+from crypte_common.estimation.widening import Widening, sharing_noise
 from crypte_common.planner.binding import Binding
-from crypte_common.query.conditions import Test
 from crypte_common.query.matching import (
     Label,
-    labels_where,
-    require_numbers,
-    resolve_with,
-    values_where,
 )
 from crypte_common.query.plan import Output
-from crypte_common.query.predicates import Mask, Predicate, among, may_hold
-from crypte_common.query.terms import Key, RolledUp, Winner, is_noisy
+from crypte_common.query.terms import RolledUp, Term, Winner, is_noisy
 from crypte_common.wire.queries import Grid
 
 INTERVAL_SUFFIXES = ("_low", "_high", "_swamped")
@@ -46,7 +43,9 @@ def _flagging_subtotals(binding: Binding) -> Binding:
 def tabulate(binding: Binding, estimates: Estimates) -> Grid:
     """With a confidence, each noisy output is followed by its interval and its flag."""
     table = outputs_of(binding, estimates)
-    rows = _arrange(binding, table)
+    rows = arrange(binding, table)
+    if estimates.confidence and rows and (widenings := _widenings(binding, estimates, len(rows))):
+        table |= _outputs(binding, estimates, widenings, widenings)
     shown = [output for output in binding.plan.outputs if not output.hidden]
     columns: dict[str, list[Label]] = {}
     for output in shown:
@@ -83,44 +82,45 @@ def outputs_of(binding: Binding, estimates: Estimates) -> dict[str, Series]:
             else level.series(output.term)
             for output in plan.outputs
         }
-    table = {output.name: Series([], [], []) for output in plan.outputs}
-    for level in levels_of(binding, estimates):
-        for output in plan.outputs:
-            part, whole = level.series(output.term), table[output.name]
-            whole.values += part.values
-            whole.ranks += part.ranks
-            whole.intervals += part.intervals
+    return _outputs(binding, estimates, {output.name for output in plan.outputs})
+
+
+def widest_errors(
+    binding: Binding, estimates: Estimates, terms: Mapping[str, Term]
+) -> dict[str, float]:
+    """For each named output, half the width of the widest interval that `tabulate` could show."""
+    errors = dict.fromkeys(terms, 0.0)
+    widenings = _widenings(binding, estimates) if terms else {}
+    for level, name in itertools.product(levels_of(binding, estimates), terms):
+        errors[name] = max(errors[name], level.widest_error(terms[name], widenings.get(name)))
+    return errors
+
+
+def _outputs(
+    binding: Binding,
+    estimates: Estimates,
+    names: Container[str],
+    widenings: Mapping[str, Widening] = {},
+) -> dict[str, Series]:
+    outputs = [output for output in binding.plan.outputs if output.name in names]
+    table = {output.name: Series([], [], []) for output in outputs}
+    for level, output in itertools.product(levels_of(binding, estimates), outputs):
+        part, whole = level.series(output.term, widenings.get(output.name)), table[output.name]
+        whole.values += part.values
+        whole.ranks += part.ranks
+        whole.intervals += part.intervals
     return table
 
 
-def _arrange(binding: Binding, table: dict[str, Series]) -> list[int]:
-    def leaf(test: Test, truth: bool) -> Predicate:
-        if test.column not in table:
-            raise InvalidInput(f"No output {test.column!r}. The outputs are: {', '.join(table)}.")
-        return among(test.column, _rows_where(binding, test, table[test.column].values, truth))
-
-    plan, everything = binding.plan, np.arange(len(next(iter(table.values())).values))
-    kept = may_hold(resolve_with(plan.having, leaf), dict.fromkeys(table, everything))
-    rows: list[int] = everything[np.broadcast_to(kept, everything.shape)].tolist()
-    for order in reversed(plan.order_by):
-        rows = sorted_rows(rows, table[order.output].ranks, order.descending, order.nulls_first)
-    return rows[plan.offset :][: plan.limit]
-
-
-def _rows_where(binding: Binding, test: Test, values: list[Label], truth: bool) -> Mask:
-    """A test on a key is checked against all that the key could be, and not just what is shown."""
-    plan = binding.plan
-    term = next(output.term for output in plan.outputs if output.name == test.column)
-    if not isinstance(term, Key):
-        require_numbers(test)
-        return values_where(test, values, truth)
-    index = plan.key_names.index(term.name)
-    verdicts: dict[Label, bool]
-    if isinstance(grouping := plan.by[index], str):
-        column = binding.schema.slotted(grouping)
-        verdicts = dict(zip(column.labels, column.slots_where(test, truth), strict=True))
-    else:
-        labels = binding.axes[index].labels
-        verdicts = dict(zip(labels, labels_where(test, labels, truth), strict=True))
-    [on_null] = values_where(test, [None], truth)
-    return np.array([verdicts.get(value, on_null) for value in values])
+def _widenings(binding: Binding, estimates: Estimates, shown: int = 0) -> dict[str, Widening]:
+    """For each output whose noise helps to choose the rows. `shown` counts them, if known."""
+    contest = Contest(binding)
+    if not (exposed := sharing_noise(binding, contest.noisy_deciders)):
+        return {}
+    certain = _outputs(binding, estimates, contest.certain_deciders)
+    plans = estimates.physical.plans
+    # A number of rows that noise decided may be relied on only if each row has noise of its own.
+    if not shown or binding.plan.rollup or plans.nonnegative or len(plans.tables) > 1:
+        shown = contest.fewest_shown(certain)
+    entrants = contest.entrants(certain)
+    return dict.fromkeys(exposed, Widening(estimates, shown, entrants)) if shown < entrants else {}

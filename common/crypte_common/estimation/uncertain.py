@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from crypte_common.checkpoints import checkpoint
 from crypte_common.estimation.reconcile import Cells
+from crypte_common.query.predicates import Mask
 from crypte_common.query.terms import Operator
 
 _OPERATORS: dict[Operator, Callable[[Cells, Cells], Cells]] = {
@@ -19,6 +20,11 @@ _OPERATORS: dict[Operator, Callable[[Cells, Cells], Cells]] = {
     "*": operator.mul,
     "/": operator.truediv,
 }
+
+
+def outside_each_end(simulations: int, confidence: float) -> int:
+    """The place of an interval's end among the simulations, counted from outside."""
+    return max(1, math.floor((simulations + 1) * (1 - confidence) / 2))
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Uncertain:
     high: Cells
     whole: bool = False  # of a kind that is a whole number
     limits: tuple[float, float] = (-math.inf, math.inf)
+    of_vague: Mask = field(default_factory=lambda: np.array(False))  # made from a vague number
 
     @classmethod
     def of(cls, versions: Cells, whole: bool = False) -> "Uncertain":
@@ -50,13 +57,30 @@ class Uncertain:
         checkpoint()
         low, high = function(np.array(self.limits)).tolist()
         point, lows, highs = map(function, (self.point, self.low, self.high))
-        return Uncertain(point, lows, highs, whole, (low, high))
+        return Uncertain(point, lows, highs, whole, (low, high), self.of_vague)
+
+    def clamped_to(self, low: float, high: float) -> "Uncertain":
+        """A value at a bound stands for any beyond it, so an end that reaches one is open."""
+        checkpoint()
+        return replace(
+            self,
+            low=np.where((self.low <= low) | (self.point <= low), -np.inf, self.low),
+            high=np.where((self.high >= high) | (self.point >= high), np.inf, self.high),
+        )
+
+    def is_vague(self, confidence: float | None) -> Mask:
+        """Whether its interval is half of what is possible, or it rests on such a number."""
+        possible = self.limits[1] - self.limits[0]
+        if confidence is None or not 0 < possible < math.inf:
+            return self.of_vague
+        return self.of_vague | (2 * self._width(confidence) >= possible)
 
     def may_be_zero(self, confidence: float | None) -> NDArray[np.bool_]:
         if confidence is None:
             return np.zeros(len(self.point), np.bool_)
         # Whether `interval` holds zero, by counting, which is far quicker than ranking.
-        outside, unknown = self._outside(confidence), np.isnan(self.high).sum(axis=0)
+        outside = outside_each_end(len(self.low), confidence)
+        unknown = np.isnan(self.high).sum(axis=0)
         checkpoint()
         below = (self.low <= 0).sum(axis=0) >= outside
         above = (unknown < outside) & (unknown + (self.high >= 0).sum(axis=0) >= outside)
@@ -66,7 +90,8 @@ class Uncertain:
     def absolute(self, confidence: float | None) -> "Uncertain":
         """Noise folded at zero only ever adds, so a zero must be kept in reach by hand."""
         low = np.maximum(np.maximum(self.low, -self.high), 0) * ~self.may_be_zero(confidence)
-        return Uncertain(np.abs(self.point), low, np.maximum(-self.low, self.high), self.whole)
+        high, vague = np.maximum(-self.low, self.high), self.is_vague(confidence)
+        return Uncertain(np.abs(self.point), low, high, self.whole, of_vague=vague)
 
     def combined(self, op: Operator, other: "Uncertain", confidence: float | None) -> "Uncertain":
         apply = _OPERATORS[op]
@@ -88,18 +113,25 @@ class Uncertain:
             low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)
         point = apply(self.point, other.point)
         whole = self.whole and other.whole and op != "/"
-        return Uncertain(np.where(np.isfinite(point), point, np.nan), low, high, whole)
+        mine, theirs = self.is_vague(confidence), other.is_vague(confidence)
+        vague = mine | theirs
+        if confidence and op in "+-" and vague.any():  # a sum is as vague as its less certain part
+            wider = self._width(confidence) - other._width(confidence)
+            vague = mine & ~(wider < 0) | theirs & ~(wider > 0)
+        point = np.where(np.isfinite(point), point, np.nan)
+        return Uncertain(point, low, high, whole, of_vague=vague)
 
     @property
     def _ends(self) -> list[Cells]:
         return [self.low] if self.low is self.high else [self.low, self.high]
 
-    def _outside(self, confidence: float) -> int:
-        return max(1, math.floor((len(self.low) + 1) * (1 - confidence) / 2))
+    def _width(self, confidence: float) -> Cells:
+        low, high = self.interval(confidence)
+        return high - low
 
     def interval(self, confidence: float) -> tuple[Cells, Cells]:
         """The truth is as likely as any simulation to be among the outermost few."""
-        outside = self._outside(confidence)
+        outside = outside_each_end(len(self.low), confidence)
         checkpoint()
         low = np.partition(self.low, outside - 1, axis=0)[outside - 1]
         checkpoint()
