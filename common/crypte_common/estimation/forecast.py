@@ -17,7 +17,7 @@ from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.quantiles import results_if_uniform
-from crypte_common.estimation.tables import levels_of
+from crypte_common.estimation.tables import widest_errors
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
 from crypte_common.planner.physical import PhysicalPlan, Step
 from crypte_common.planner.zoom import Zoom
@@ -126,11 +126,11 @@ def _noisy_outputs(physical: PhysicalPlan) -> dict[tuple[str, str], Term]:
 def _errors(
     estimates: Estimates, outputs: dict[tuple[str, str], Term]
 ) -> dict[tuple[str, str], float]:
-    errors = dict.fromkeys(outputs, 0.0)
+    errors = {}
     for table, binding in estimates.physical.bindings.items():
-        own = [name for name in outputs if name[0] == table]
-        for level, name in itertools.product(levels_of(binding, estimates), own):
-            errors[name] = max(errors[name], level.widest_error(outputs[name]))
+        own = {name: term for (of, name), term in outputs.items() if of == table}
+        for name, error in widest_errors(binding, estimates, own).items():
+            errors[table, name] = error
     return errors
 
 
