@@ -16,7 +16,7 @@ from crypte.answers.table_release import TableRelease
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation import quantiles, statistics
 from crypte_common.estimation.evidence import estimates_of, evidence_of
-from crypte_common.estimation.formulas import Series, series_of
+from crypte_common.estimation.formulas import Series, open_at_bounds, series_of
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.tables import INTERVAL_SUFFIXES
 from crypte_common.estimation.uncertain import Uncertain
@@ -91,6 +91,7 @@ class RangeTree:
         found = quantiles.quantile(
             wanted, [quantiles.of_axis(self._cells(confidence), bins, self._number)], self._number
         )
+        found = open_at_bounds(found, wanted.column, evidence_of(self.release.answer).definition)
         return _rows("quantile", series_of(found, confidence))[0]
 
     def _edges(self) -> tuple[Cells, Cells]:
