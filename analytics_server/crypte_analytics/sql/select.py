@@ -71,7 +71,7 @@ class Select:
         self.having: Condition = ALWAYS
         if having := select.args.get("having"):
             self.having = condition(having.this, self._output, on_results=True)
-        self.order_by = tuple(map(self._ordering, orderings))
+        self.order_by = tuple(map(self._ordering, orderings)) or self._as_summed()
 
     def column(self, node: exp.Expr) -> str:
         if not isinstance(node := bare(node), exp.Column):
@@ -213,6 +213,14 @@ class Select:
         else:
             name = self._shown(node) or self._output(node)
         return Ordering(output=name, **_direction(ordered))
+
+    def _as_summed(self) -> tuple[Ordering, ...]:
+        """Without ORDER BY, rows come in the order of the first running total."""
+        for term in each_term(*(output.term for output in self.outputs)):
+            if isinstance(term, Running):
+                key, first = self._holding(Key(name=name_of(self.by[0]))), bool(term.nulls_first)
+                return (Ordering(output=key, descending=term.descending, nulls_first=first),)
+        return ()
 
     def _shown(self, node: exp.Expr) -> str | None:
         """The output of the select list that a bare name refers to."""
