@@ -122,10 +122,13 @@ class Rows(_Operator[Mode]):
 
     @operation
     async def cdf(self, column: str, *, epsilon: Number, **options: Unpack[AskOptions]) -> Result:
-        """For each value, the rows at or below it, from one noisy histogram. NULL comes last."""
-        plan = self._scope.plan(
-            self._scope.columns([column]), {"count": Running(nulls_first=False)}
-        )
+        """For each value, the rows at or below it, from one noisy histogram. NULL comes last,
+        with the count of NULLs alone."""
+        by = self._scope.columns([column])
+        schema = (await self._session.dataset_info(self._scope.dataset)).definition
+        # Without NULL the two mean the same, and a stored query id is bound to the second.
+        running = Running(nulls_first=None if schema.column(by[0]).nullable else False)
+        plan = self._scope.plan(by, {"count": running})
         return await self._session.result(plan, epsilon, options)
 
     @operation
@@ -233,7 +236,8 @@ class GroupCounts(Measurable[Mode]):
     async def noisy_max(
         self, k: int = 1, *, epsilon: Number, **options: Unpack[AskOptions]
     ) -> Result:
-        """The `k` groups with the largest noisy counts, largest first, without the counts."""
+        """The `k` groups with the largest noisy counts, largest first, without the counts.
+        The result's `notes` say how large a lead it can tell."""
         plan = self._scope.plan(self.plan.by, {}, pick={"kind": "top_groups", "k": k})
         return await self._session.result(plan, epsilon, options)
 
