@@ -1,6 +1,6 @@
 """Measure Crypte's error against a trusted curator and two baselines, and its intervals' coverage.
 
-    python benchmarks/accuracy.py adult.data [--size 1] [--parts curator cdf sets coverage]
+    python benchmarks/accuracy.py adult.data [--size 1] [--parts curator cdf sets coverage selected]
 
 Crypte's answers come through the SDK from two real servers, with joint noise. Neighbouring tables
 differ by replacing one row. Each figure is followed by its standard error, which falls with the
@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import opendp.prelude as dp
@@ -22,6 +23,7 @@ from scipy.optimize import isotonic_regression
 
 import crypte
 from crypte import col
+from crypte_common.query.plan import TableSet
 
 PLACES = {
     "age": 0, "weight": 2, "education": 3, "marital": 5, "occupation": 6, "race": 8, "sex": 9,
@@ -192,6 +194,53 @@ def coverage(bench: Bench) -> None:
         report(label, percentage(hits), percentage(hits[[not row["x_swamped"] for row in rows]]))
 
 
+def selected_rows(bench: Bench) -> None:
+    print("95% intervals of rows that noise helped to choose, at epsilon 1 (target: at least 93%)")
+    report("", "coverage", "if not widened", "width ratio")
+    count, mean = crypte.count(), col("hours").mean()
+    cells, jobs = ("education", "age"), ("education", "occupation")
+
+    def top(rows: int, descending: bool = True) -> Callable[[Any], Any]:
+        return lambda query: query.order_by("x", descending=descending).limit(rows)
+
+    def at_least(least: int) -> Callable[[Any], Any]:
+        return lambda query: query.having(col("x") >= least)
+
+    doctors = count.where(col("education") == "Doctorate")
+    cases = {
+        "the 10 largest of 240 counts": (jobs, count, top(10)),
+        "the 10 smallest of 240 counts": (jobs, count, top(10, descending=False)),
+        "the 10 largest of 1,600 counts, most of them 0": (cells, doctors, top(10)),
+        "counts of at least 10, of 1,600, most of them 0": (cells, doctors, at_least(10)),
+        "counts of at least 10, of 240": (jobs, count, at_least(10)),
+        "the 3 highest of 16 mean hours": (("education",), mean, top(3)),
+        "the 10 highest of 240 mean hours": (jobs, mean, top(10)),
+    }
+    for label, (by, aggregate, choose) in cases.items():
+        rows = (
+            bench.frame.query("education == 'Doctorate'") if aggregate is doctors else bench.frame
+        )
+        hours = rows.groupby(list(by)).hours
+        truths = (hours.mean() if aggregate is mean else hours.size()).to_frame().to_records()
+        truth_of = {tuple(each)[:-1]: each[-1] for each in truths}
+        whole, scores = bench.adult.group_by(*by).agg(x=aggregate), []
+        for _ in bench.repeats(120):
+            result = choose(whole).laplace(1)
+            # The same measurements, read as if no row had been chosen.
+            evidence = result.evidence.model_copy(update={"plans": TableSet.of(whole.plan)})
+            unchosen = result.model_copy(update={"evidence": evidence}).to_dicts(0.95)
+            plain = {tuple(row[name] for name in by): row for row in unchosen}
+            for row in result.to_dicts(0.95):
+                key = tuple(row[name] for name in by)
+                if key in truth_of or aggregate is not mean:  # an empty group has no mean
+                    both = row, plain[key]
+                    widths = (each["x_high"] - each["x_low"] for each in both)
+                    scores.append([*(covers(each, truth_of.get(key, 0)) for each in both), *widths])
+        hits, plain_hits, width, plain_width = np.transpose(scores)
+        ratio_of_widths = f"{np.median(width / plain_width):.1f}"
+        report(label, percentage(hits), percentage(plain_hits), ratio_of_widths)
+
+
 def covers(row: dict, truth: float) -> bool:
     low, high = row["x_low"], row["x_high"]
     return (low is None or low <= truth) and (high is None or truth <= high)
@@ -223,6 +272,7 @@ PARTS = {
     "cdf": against_separate_counts,
     "sets": against_equal_shares,
     "coverage": coverage,
+    "selected": selected_rows,
 }
 
 
