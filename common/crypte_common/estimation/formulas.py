@@ -83,7 +83,9 @@ class Level:
         with np.errstate(all="ignore"):
             level = self._under(widening)
             found = series_of(level._value(term, opened=True), level._estimates.confidence)
-            if found.intervals and is_noisy(term) and (core := self._unscaled(term)) is not term:
+            if found.intervals and self._is_public(term):
+                found.intervals = [(value, value, False) for value in found.values]
+            elif found.intervals and (core := self._unscaled(term)) is not term:
                 flags = (swamped for *_, swamped in self.series(core, widening).intervals)
                 found.intervals = [
                     (low, high, swamped or value is None)
@@ -97,6 +99,8 @@ class Level:
         """Half the width of the widest interval of `series`, within the declared bounds."""
         confidence = (widening or self._estimates).confidence
         assert confidence
+        if self._is_public(term):
+            return 0
         if alone := self._measured_alone(term):
             _, law, in_units = alone
             return float(in_units(law.half_width(confidence)))
@@ -106,6 +110,13 @@ class Level:
             assert confidence
             low, high = _ends(found, *found.interval(confidence))
             return float(np.where(np.isfinite(high - low), high - low, math.inf).max()) / 2
+
+    def _is_public(self, term: Term) -> bool:
+        """Then even a NULL is certain."""
+        measures = self._binding.measures_in(term, self._axes)
+        return (measures & self._estimates.measured.keys()).issubset(
+            self._estimates.physical.public
+        )
 
     def _under(self, widening: Widening | None) -> "Level":
         if widening is None:

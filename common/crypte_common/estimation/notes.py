@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from crypte_common.estimation.leads import lead_notes
 from crypte_common.planner.binding import Binding
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
@@ -11,7 +12,7 @@ from crypte_common.schema.columns import WideColumn
 
 
 def notes_of(physical: PhysicalPlan) -> tuple[str, ...]:
-    notes = list(_on_what_is_public(physical))
+    notes = [*_on_what_is_public(physical), *lead_notes(physical)]
     for binding in physical.bindings.values():
         notes += _on_histograms(binding)
     return tuple(dict.fromkeys(notes))

@@ -25,7 +25,7 @@ from crypte_common.estimation.uncertain import outside_each_end
 from crypte_common.planner.allocation import same_family
 from crypte_common.planner.binding import Binding
 from crypte_common.planner.measures import Measure, Tally
-from crypte_common.query.terms import Aggregate, CountGroups, Term, each_term
+from crypte_common.query.terms import Term
 
 _STEADY = 20  # simulations outside an interval, for ends that vary little
 _LOOSEST = 0.05  # a looser interval says too little about the tails
@@ -86,13 +86,7 @@ def sharing_noise(binding: Binding, deciders: set[str]) -> list[str]:
 
 
 def _measures(binding: Binding, *terms: Term) -> set[Measure]:
-    found: set[Measure] = set()
-    for part in each_term(*terms):
-        if isinstance(part, CountGroups):
-            found.add(binding.groups_within(part, binding.axes))
-        elif isinstance(part, Aggregate):
-            found.update(binding.tallies(part, binding.axes))
-    return found
+    return {measure for term in terms for measure in binding.measures_in(term, binding.axes)}
 
 
 def _are_related(one: Measure, other: Measure) -> bool:

@@ -60,6 +60,7 @@ class Binding:
         self._where = schema.predicate(plan.where)
         self._predicates: dict[Condition, Predicate] = {}
         self._inner_axes: dict[tuple[Grouping, Predicate], Axis] = {}
+        self._zooms: dict[tuple[Quantile, Axes], list[Zoom]] = {}
         self._readings: dict[tuple[Aggregate, Axes], list[Reading]] = {}
         where = TRUE if self.is_void else self._predicate(ALWAYS)
         self.axes = tuple(axis_of(each, schema, where) for each in plan.by)
@@ -120,16 +121,29 @@ class Binding:
             yield pick
         for axes in self.levels:
             for aggregate in self._aggregates:
-                if isinstance(aggregate, CountGroups):
-                    yield self.groups_within(aggregate, axes)
-                elif isinstance(aggregate, Quantile) and (zooms := self.zooms(aggregate, axes)):
-                    # Both rows around a quantile are worth finding only if noise hides neither.
-                    yield from zooms[: 1 + (epsilon >= _NOISELESS_EPSILON)]
-                else:
-                    yield from self.tallies(aggregate, axes)
+                needed = self.measures_of(aggregate, axes)
+                # Both rows around a quantile are worth finding only if noise hides neither.
+                is_one_enough = isinstance(aggregate, Quantile) and epsilon < _NOISELESS_EPSILON
+                yield from needed[:1] if is_one_enough else needed
+
+    def measures_of(self, aggregate: Aggregate, axes: Axes) -> Sequence[Measure]:
+        if isinstance(aggregate, CountGroups):
+            return [self.groups_within(aggregate, axes)]
+        if isinstance(aggregate, Quantile) and (zooms := self.zooms(aggregate, axes)):
+            return zooms
+        return self.tallies(aggregate, axes)
+
+    def measures_in(self, term: Term, axes: Axes) -> set[Measure]:
+        aggregates = (part for part in each_term(term) if isinstance(part, Aggregate))
+        return {measure for each in aggregates for measure in self.measures_of(each, axes)}
 
     def zooms(self, quantile: Quantile, axes: Axes) -> list[Zoom]:
         """On the row before the quantile, and the one after. None if a histogram serves."""
+        if (key := (quantile, axes)) not in self._zooms:
+            self._zooms[key] = self._zooms_on(quantile, axes)
+        return self._zooms[key]
+
+    def _zooms_on(self, quantile: Quantile, axes: Axes) -> list[Zoom]:
         column, groups = self.schema.column(quantile.column), math.prod(a.size for a in self.axes)
         if self._planner == 1 or quantile.histogram or not self.schema.rows:
             return []
