@@ -37,7 +37,9 @@ def decided(predicate: Predicate, condition: Condition, schema: Schema) -> Predi
     tests: dict[str, list[Test]] = defaultdict(list)
     for test in each_test(condition):
         tests[test.column].append(test)
-    if not isinstance(predicate, Junction) or all(len(own) == 1 for own in tests.values()):
+    if not isinstance(predicate, Junction) or (
+        all(len(tests[name]) == 1 and (name,) in schema.histograms for name in predicate.columns)
+    ):
         return predicate
     leaves = layers([predicate])[0]
     kinds = {name: _kinds(name, tests[name], leaves, schema) for name in predicate.columns}
