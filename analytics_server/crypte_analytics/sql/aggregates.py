@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from crypte_analytics.sql.conditions import CONDITIONS, Namer, branches, condition, required
-from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
+from crypte_analytics.sql.syntax import bare, constant, refuse
 from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, any_of
 from crypte_common.query.matching import is_number
 from crypte_common.query.terms import (
@@ -36,18 +36,14 @@ _QUANTILES = {
 def aggregate(node: exp.Expr, column: Namer) -> Aggregate:
     match node := bare(node):
         case exp.Filter():
-            allow_only(node, "this", "expression")
             return aggregate(node.this, column).where(condition(node.expression.this, column))
         case exp.Count() if node.this is not None:
-            allow_only(node, "this", "big_int")
             return _count(bare(node.this), column)
         case exp.CountIf():
             return Count(only=condition(node.this, column))
         case _ if type(node) in _STATISTICS:
-            allow_only(node, "this")
             return _moment(_STATISTICS[type(node)], bare(node.this), column)
         case exp.Median():
-            allow_only(node, "this")
             return _quantile(node.this, exp.Literal.number(0.5), True, column)
         case exp.Anonymous() if node.name.lower() in _QUANTILES and len(node.expressions) == 2:
             return _quantile(
@@ -60,9 +56,9 @@ def aggregate(node: exp.Expr, column: Namer) -> Aggregate:
         case exp.WithinGroup(
             this=exp.PercentileCont() | exp.PercentileDisc() as function, expression=exp.Order()
         ):
-            allow_only(function, "this")
             ordered, *more = node.expression.expressions
             if not (more or ordered.args.get("desc")):
+                ordered.args.get("nulls_first")  # a quantile leaves NULL out, wherever it sorts
                 return _quantile(
                     ordered.this, function.this, isinstance(function, exp.PercentileCont), column
                 )
@@ -70,11 +66,9 @@ def aggregate(node: exp.Expr, column: Namer) -> Aggregate:
 
 
 def _count(argument: exp.Expr, column: Namer) -> Count | CountGroups:
-    if isinstance(argument, exp.Star | exp.Literal):
-        allow_only(argument, "this", "is_string")
+    if isinstance(argument, exp.Star):
         return Count()
     if isinstance(argument, exp.Distinct):
-        allow_only(argument, "expressions")
         names = tuple(map(column, argument.expressions))
         return CountGroups(of=names, only=all_of(*(~IsNull(column=name) for name in names)))
     only, value = _guarded(argument, column)

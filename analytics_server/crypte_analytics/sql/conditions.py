@@ -1,10 +1,10 @@
 """The conditions of WHERE, HAVING, FILTER and CASE."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from sqlglot import exp
 
-from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
+from crypte_analytics.sql.syntax import bare, constant, refuse
 from crypte_common.checkpoints import checkpoint
 from crypte_common.query.conditions import (
     ALWAYS,
@@ -53,9 +53,9 @@ def condition(node: exp.Expr, name: Namer, on_results: bool = False) -> Conditio
     checkpoint()
     match node := bare(node):
         case exp.And():
-            return all_of(*map(inner, node.flatten(unnest=False)))
+            return all_of(*map(inner, _operands(node)))
         case exp.Or():
-            return any_of(*map(inner, node.flatten(unnest=False)))
+            return any_of(*map(inner, _operands(node)))
         case exp.Not():
             return ~inner(node.this)
         case exp.Boolean():
@@ -63,20 +63,16 @@ def condition(node: exp.Expr, name: Namer, on_results: bool = False) -> Conditio
         case exp.Column():
             return Compare(column=name(node), op="=", value=True)
         case exp.Is() if isinstance(node.expression, exp.Null | exp.Boolean):
-            allow_only(node, "this", "expression")
             null = IsNull(column=name(node.this))
             if isinstance(node.expression, exp.Null):
                 return null
             return ~null & Compare(column=null.column, op="=", value=node.expression.this)
         case exp.In():
-            allow_only(node, "this", "expressions")
             return In(column=name(node.this), values=tuple(map(required, node.expressions)))
         case exp.Like() | exp.ILike():
-            allow_only(node, "this", "expression", "negate")
             like = Like(column=name(node.this), pattern=str(required(node.expression)))
             return ~like if node.args.get("negate") else like
         case exp.Between():
-            allow_only(node, "this", "low", "high")
             subject, low, high = name(node.this), node.args["low"], node.args["high"]
             return all_of(
                 Compare(column=subject, op=">=", value=required(low)),
@@ -93,14 +89,9 @@ def branches(node: exp.Expr, name: Namer) -> tuple[list[tuple[Condition, exp.Exp
         return [(condition(node.this, name), node.args["true"])], node.args.get(
             "false"
         ) or exp.null()
-    allow_only(node, "this", "ifs", "default")
     found = []
     for branch in node.args["ifs"]:
-        test = (
-            exp.EQ(this=node.this.copy(), expression=branch.this.copy())
-            if node.this
-            else branch.this
-        )
+        test = exp.EQ(this=node.this, expression=branch.this) if node.this else branch.this
         found.append((condition(test, name), branch.args["true"]))
     return found, node.args.get("default") or exp.null()
 
@@ -111,8 +102,17 @@ def required(node: exp.Expr) -> Constant:
     return value
 
 
+def _operands(chain: exp.Expr) -> Iterator[exp.Expr]:
+    """Without recursion, since a long chain of AND or OR is as deep as it is long."""
+    waiting = [chain]
+    while waiting:
+        if type(node := waiting.pop()) is type(chain):
+            waiting += node.expression, node.this
+        else:
+            yield node
+
+
 def _comparison(node: exp.Expr, name: Namer, on_results: bool) -> Condition:
-    allow_only(node, "this", "expression")
     written, mirrored = _COMPARATORS[type(node)]
     left, right = constant(node.this), constant(node.expression)
     if left is None and right is not None:
@@ -122,7 +122,7 @@ def _comparison(node: exp.Expr, name: Namer, on_results: bool) -> Condition:
     if is_number(left) and is_number(right):
         return _fixed(COMPARATORS[written](left, right))
     if on_results:
-        difference = exp.Sub(this=node.this.copy(), expression=node.expression.copy())
+        difference = exp.Sub(this=node.this, expression=node.expression)
         return Compare(column=name(difference), op=written, value=0)
     refuse(node, "compare a column with a constant, and put text in single quotes")
 

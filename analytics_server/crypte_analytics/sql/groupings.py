@@ -9,7 +9,7 @@ from typing import Any
 from sqlglot import exp
 
 from crypte_analytics.sql.conditions import CONDITIONS, Namer, branches, condition, required
-from crypte_analytics.sql.syntax import allow_only, bare, constant, refuse
+from crypte_analytics.sql.syntax import bare, constant, refuse
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import LimitExceeded
 from crypte_common.query.conditions import Compare, Constant, In, IsNull
@@ -140,7 +140,6 @@ def _operation(node: exp.Expr) -> Formula:
             exact = number if type(number) is int else Fraction(str(number))
             return lambda _: exact
         case _ if type(node) in _UNARY:
-            allow_only(node, "this")
             unary, inner = _UNARY[type(node)], _formula(node.this)
             return lambda value: unary(inner(value))
         case _ if type(node) in _BINARY:

@@ -1,13 +1,12 @@
 """One SELECT over a dataset: its names, its groupings and its outputs."""
 
-import re
-
 from sqlglot import exp
 
 from crypte_analytics.sql.aggregates import aggregate
 from crypte_analytics.sql.conditions import condition
 from crypte_analytics.sql.groupings import grouping
-from crypte_analytics.sql.syntax import allow_only, bare, constant, quote, refuse, whole_number
+from crypte_analytics.sql.leftovers import mark_read
+from crypte_analytics.sql.syntax import bare, constant, quote, refuse, whole_number
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
@@ -46,6 +45,7 @@ class Select:
         self._columns = {fold(name): column for name, column in columns.items()}
         self._written = {fold(name): name for name in columns}
         self._keys: dict[str, Grouping] = {}  # by the spelling of its expression
+        self._key_nodes: dict[str, exp.Expr] = {}
         self._key_sizes: set[int] = set()
         self.outputs: list[Output] = []
         self.rollup = self._depth = 0
@@ -64,8 +64,6 @@ class Select:
         self.by = tuple(self._keys.values())
         for item in select.expressions:
             term = self._term(item.unalias())
-            if re.fullmatch(r"(_\d+)+", item.alias):
-                refuse(item, "write numbers without underscores")
             written = self._written.get(_plain_name(item) or "") if isinstance(term, Key) else None
             self._add(term, item.alias or self._unused_name(term, written), hidden=False)
         self.having: Condition = ALWAYS
@@ -76,7 +74,6 @@ class Select:
     def column(self, node: exp.Expr) -> str:
         if not isinstance(node := bare(node), exp.Column):
             refuse(node, "only a column's name can stand here")
-        allow_only(node, "this", "table")
         if node.table and fold(node.table) != self._table:
             raise InvalidInput(f"{quote(node)} names a table that is not in FROM.")
         if fold(node.name) not in self._columns:
@@ -85,9 +82,8 @@ class Select:
         return self._columns[fold(node.name)]
 
     def _read_groupings(self, group: exp.Group) -> None:
-        allow_only(group, "expressions", "rollup")
         nodes = list(group.expressions)
-        if group.args.get("rollup"):  # a, b WITH ROLLUP
+        if len(group.args.get("rollup") or ()) == 1:  # a, b WITH ROLLUP
             self.rollup = len(nodes)
         elif nodes and isinstance(nodes[-1], exp.Rollup):
             self.rollup = len(rolled := nodes.pop().expressions)
@@ -105,12 +101,19 @@ class Select:
             if (spelling := spellings[id(node)]) in self._keys:
                 if self.rollup:
                     refuse(group, "a rollup names a grouping twice")
+                self._repeated(spelling, node)
                 continue
             if len(self._keys) == limits.GROUPINGS:
                 raise too_many
             name = f"group {len(self._keys) + 1}"
             self._keys[spelling] = grouping(node, name, self.column, self._schema)
+            self._key_nodes[spelling] = bare(node)
             self._key_sizes.add(_size(bare(node)))
+
+    def _repeated(self, spelling: str, node: exp.Expr) -> Key:
+        if bare(node) is not self._key_nodes[spelling]:
+            mark_read(node)
+        return Key(name=name_of(self._keys[spelling]))
 
     def _selected(self, node: exp.Expr) -> exp.Expr:
         """The expression behind a position or an alias. A column of that name comes first."""
@@ -129,7 +132,8 @@ class Select:
             checkpoint()
             known = isinstance(part, exp.Column) and fold(part.table or self._table) == self._table
             if known and fold(part.name) in self._columns:
-                return exp.column(self.column(part), quoted=True)
+                part.set("this", exp.to_identifier(self.column(part), quoted=True))
+                part.set("table", None)
             return part
 
         return bare(node).transform(normal).sql(comments=False)
@@ -145,8 +149,8 @@ class Select:
 
     def _read_term(self, node: exp.Expr) -> Term:
         may_be_key = self._keys and not node.find(exp.AggFunc) and _size(node) in self._key_sizes
-        if may_be_key and (key := self._keys.get(self._spelling(node))):
-            return Key(name=name_of(key))
+        if may_be_key and (spelling := self._spelling(node)) in self._keys:
+            return self._repeated(spelling, node)
         match node:
             case exp.Star() | exp.Column(this=exp.Star()):
                 refuse(node, "rows never leave the servers, so select aggregates such as COUNT(*)")
@@ -165,7 +169,6 @@ class Select:
             case exp.Round() if (
                 digits := whole_number(node.args.get("decimals") or exp.convert(0))
             ) is not None:
-                allow_only(node, "this", "decimals")
                 return round(self._term(node.this), digits)
             case exp.Cast() if (
                 node.to.is_type(*exp.DataType.REAL_TYPES) and not node.to.expressions
@@ -191,9 +194,8 @@ class Select:
         return term.name
 
     def _window(self, window: exp.Window) -> Running | Total:
-        allow_only(window, "this", "order", "partition_by", "over")
         order, within = window.args.get("order"), window.args.get("partition_by") or []
-        if isinstance(window.this, exp.Sum):
+        if isinstance(window.this, exp.Sum) and window.args.get("over") == "OVER":
             summed = self._term(window.this.this)
             if order is None:
                 return Total(term=summed, within=tuple(map(self._key, within)))
@@ -210,6 +212,8 @@ class Select:
         if (position := whole_number(node)) is not None:
             self._selected(node)  # refuses a position that the list lacks
             name = self._holding(self.outputs[position - 1].term)
+        elif constant(node) is not None:
+            refuse(ordered, "order by an output or its position")
         else:
             name = self._shown(node) or self._output(node)
         return Ordering(output=name, **_direction(ordered))
@@ -266,6 +270,5 @@ def _plain_name(node: exp.Expr) -> str | None:
 
 
 def _direction(ordered: exp.Expr) -> dict[str, bool]:
-    allow_only(ordered, "this", "desc", "nulls_first")
     flags = ordered.args
     return {"descending": bool(flags.get("desc")), "nulls_first": bool(flags.get("nulls_first"))}

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pydantic import TypeAdapter
 from sqlglot import exp
 
+from crypte_analytics.sql.leftovers import require_all_parsed, require_all_read, watch
 from crypte_analytics.sql.select import Select
-from crypte_analytics.sql.syntax import allow_only, parse, refuse, whole_number
+from crypte_analytics.sql.syntax import parse, refuse, whole_number
 from crypte_common import limits
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import DatasetName, validating
@@ -17,7 +18,6 @@ from crypte_common.query.plan import Plan
 from crypte_common.query.terms import Count, CountGroups, Key
 from crypte_common.schema import Schema
 
-_INNER_CLAUSES = ("expressions", "from_", "where", "group", "having")
 _DATASET_NAME = TypeAdapter(DatasetName)
 
 
@@ -26,23 +26,21 @@ class Statement:
 
     def __init__(self, sql: str) -> None:
         with _reporting():
-            self._outer = parse(sql)
-            allow_only(self._outer, *_INNER_CLAUSES, "order", "limit", "offset")
+            self._sql, self._outer = sql, parse(sql)
+            watch(self._outer)
             self._source = self._table = _source(self._outer)
             self._inner = None
             if isinstance(self._source, exp.Subquery):
-                allow_only(self._source, "this", "alias")
                 if not isinstance(self._source.this, exp.Select):
                     refuse(self._source, "a subquery in FROM must be a plain SELECT")
                 self._inner = self._source.this
-                allow_only(self._inner, *_INNER_CLAUSES)
                 self._table = _source(self._inner)
             if not (
                 isinstance(self._table, exp.Table) and isinstance(self._table.this, exp.Identifier)
             ):
                 refuse(self._table, "FROM takes a dataset, or one subquery that groups it")
-            allow_only(self._table, "this", "alias")
-            self.dataset: str = _DATASET_NAME.validate_python(self._table.name.lower())
+            with validating("dataset name"):
+                self.dataset: str = _DATASET_NAME.validate_python(self._table.name.lower())
 
     def compile(self, schema: Schema) -> Plan:
         columns = {name: name for name in schema.columns}
@@ -61,18 +59,21 @@ class Statement:
                 offset=self._paging("offset") or 0,
                 limit=self._paging("limit"),
             )
+            require_all_read(self._outer)
+            require_all_parsed(self._sql, self._outer)
             return _as_noisy_max(plan)
 
     def _paging(self, clause: str) -> int | None:
         if (node := self._outer.args.get(clause)) is None:
             return None
-        allow_only(node, "expression")
         if node.expression is None or (count := whole_number(node.expression)) is None or count < 0:
             refuse(node, f"write {clause.upper()} and a whole number")
         return count
 
     def _over_groups(self, inner: Select, schema: Schema) -> Select:
         """The outer block, with each COUNT(*) turned into a count of the inner block's groups."""
+        if inner.order_by:
+            refuse(self._source, "ORDER BY belongs outside the subquery")
         keys = {
             output.name: output.term.name
             for output in inner.outputs
@@ -111,8 +112,6 @@ def _source(select: exp.Select) -> exp.Expr:
     if (clause := select.args.get("from_")) is None:
         raise InvalidInput("The query needs FROM and the name of a dataset.")
     source: exp.Expr = clause.this
-    if alias := source.args.get("alias"):
-        allow_only(alias, "this")
     return source
 
 

@@ -1,18 +1,25 @@
-"""Strict access to sqlglot's tree: every part of a node is either read or refused."""
+"""From text to sqlglot's tree, and the constants in it."""
 
 import math
-from typing import NoReturn
+import re
+from typing import NoReturn, cast
 
-from sqlglot import Dialect, exp
+from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.parsers.base import BaseParser
 
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.query.conditions import Constant
+from crypte_common.query.matching import is_number
 
 _QUOTE_LENGTH = 80
 _STEPS_PER_TOKEN, _SPARE_STEPS = 8, 10_000
+_WORD = re.compile(r"[\w.]*")
+# Named at once, since they would otherwise show as an unknown dataset or column.
+_OTHER_SOURCES = ("with_", "joins", "db")
+# Without AS, these would be taken for names, as in `SELECT COUNT(*) DESC`.
+_MODIFIERS = {TokenType.ASC, TokenType.DESC, TokenType.ALL}
 _CLAUSES = {
     "distinct": "SELECT DISTINCT",
     "group": "GROUP BY",
@@ -28,6 +35,8 @@ _CLAUSES = {
 class _Parser(BaseParser):
     """sqlglot backtracks, which takes exponential time on some nestings, such as many JOINs."""
 
+    ALIAS_TOKENS = BaseParser.ALIAS_TOKENS - _MODIFIERS
+    TABLE_ALIAS_TOKENS = BaseParser.TABLE_ALIAS_TOKENS - _MODIFIERS
     steps_left = 0
 
     def _advance(self, times: int = 1) -> None:
@@ -41,6 +50,10 @@ class _Parser(BaseParser):
 def parse(sql: str) -> exp.Select:
     try:
         parser, tokens = _Parser(), Dialect().tokenize(sql)
+        for token in tokens:
+            # sqlglot would read 0x10 as 0 AS x10.
+            if token.token_type is TokenType.NUMBER:
+                _require_end_of_number(sql, token.start, token.end + 1)
         parser.steps_left = _SPARE_STEPS + _STEPS_PER_TOKEN * len(tokens)
         parsed = [
             each for each in parser.parse(tokens, sql) if not isinstance(each, exp.Semicolon | None)
@@ -57,7 +70,18 @@ def parse(sql: str) -> exp.Select:
         raise InvalidInput("Send exactly one SQL statement.")
     if not isinstance(parsed[0], exp.Select):
         raise InvalidInput(f"Only a plain SELECT is supported, not {parsed[0].key.upper()}.")
+    for node in parsed[0].find_all(exp.Select, exp.Table):
+        for name in filter(node.args.get, _OTHER_SOURCES):
+            refuse_part(node, name)
     return parsed[0]
+
+
+def _require_end_of_number(sql: str, start: int, end: int) -> None:
+    if (rest := _WORD.match(sql, end)) and rest.group():
+        raise InvalidInput(
+            f"`{sql[start : rest.end()][:_QUOTE_LENGTH]}` is not a number. Write numbers in "
+            "decimal and without underscores, and a name that begins with a digit in double quotes."
+        )
 
 
 def quote(node: exp.Expr) -> str:
@@ -69,11 +93,11 @@ def refuse(node: exp.Expr, reason: str) -> NoReturn:
     raise InvalidInput(f"{quote(node)} is not supported: {reason}.")
 
 
-def allow_only(node: exp.Expr, *understood: str) -> None:
-    for name, value in node.args.items():
-        if value and name not in understood:
-            clause = _CLAUSES.get(name, name.strip("_").replace("_", " ").upper())
-            raise InvalidInput(f"{clause} is not supported in {quote(node)}.")
+def refuse_part(node: exp.Expr, name: str) -> NoReturn:
+    if name in ("this", "expression", "expressions", "decimals", "to"):
+        refuse(node, "it has an argument that would be ignored")
+    clause = _CLAUSES.get(name, name.strip("_").replace("_", " ").upper())
+    raise InvalidInput(f"{clause} is not supported in {quote(node)}.")
 
 
 def bare(node: exp.Expr) -> exp.Expr:
@@ -93,8 +117,8 @@ def constant(node: exp.Expr) -> Constant | None:
             return str(node.this)
         case exp.Literal():
             return _number(node)
-        case exp.Neg() if isinstance(inner := constant(node.this), int | float):
-            return -inner
+        case exp.Neg() if is_number(inner := constant(node.this)):
+            return -cast(float, inner)
     return None
 
 
