@@ -12,7 +12,8 @@ import numpy as np
 
 from crypte_common.checkpoints import cached_property, checkpoint
 from crypte_common.errors import InvalidInput
-from crypte_common.query.conditions import IsNull
+from crypte_common.query.bands import bands_of
+from crypte_common.query.conditions import IsNull, each_test
 from crypte_common.query.matching import Label, is_number
 from crypte_common.query.plan import Cases, Grouping, Place
 from crypte_common.query.predicates import (
@@ -27,6 +28,7 @@ from crypte_common.query.predicates import (
     join,
     may_hold,
     negation,
+    parity,
 )
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import BinnedColumn, RangeColumn, WideColumn
@@ -78,6 +80,8 @@ class CaseAxis(_Axis):
     """The group is that of the first branch that holds. The last one always does."""
 
     branches: tuple[tuple[Predicate, int], ...]
+    # If the cases test one wide number alone: the column, and each step at which a test may turn.
+    wide: tuple[WideColumn, tuple[int, ...]] | None = field(default=None, compare=False, repr=False)
 
     def __hash__(self) -> int:
         return self._checksum
@@ -102,6 +106,9 @@ class CaseAxis(_Axis):
 
     @cached_property
     def _code_bits(self) -> list[Predicate]:
+        # The bit of two groups stays a plain condition, which a filter elsewhere may equal.
+        if self.wide and self.size > 2:
+            return self._bits_of_bands(*self.wide)
         codes: list[Predicate] = [FALSE] * self.width
         for predicate, group in reversed(self.branches):
             fails = negation(predicate)
@@ -110,6 +117,20 @@ class CaseAxis(_Axis):
                 for bit, rest in enumerate(codes)
             ]
         return codes
+
+    def _bits_of_bands(self, column: WideColumn, cuts: tuple[int, ...]) -> list[Predicate]:
+        [name] = self.columns
+        known = column.predicate(IsNull(column=name), False)
+        codes = np.array([0, *(start | 1 << column.digits for start in (0, *cuts))])
+        of_null, *groups = self.groups({name: codes}).tolist()
+        turns = [index for index in range(len(cuts)) if groups[index] != groups[index + 1]]
+        bands = bands_of(name, column.digits, [cuts[index] for index in turns], known)
+        members = [(negation(known), of_null), (bands[0], groups[0])]
+        members += [(band, groups[index + 1]) for band, index in zip(bands[1:], turns, strict=True)]
+        return [
+            parity(*(member for member, group in members if group >> bit & 1))
+            for bit in range(self.width)
+        ]
 
 
 @dataclass(frozen=True)
@@ -182,6 +203,10 @@ def _case_axis(cases: Cases, schema: Schema, where: Predicate) -> Axis:
     if len(columns := axis.columns) == 1 and (name := min(columns),) in schema.histograms:
         groups = axis.groups({name: np.arange(schema.slotted(name).size)})
         return _slot_axis(name, [labels[group] for group in groups.tolist()], where, labels)
+    if len(columns) == 1 and isinstance(column := schema.column(min(columns)), WideColumn):
+        tests = (test for case in cases.cases for test in each_test(case.when))
+        cuts = {cut for test in tests if test.column in columns for cut in column.cuts(test)}
+        return replace(axis, wide=(column, tuple(sorted(cuts))))
     return axis
 
 

@@ -32,6 +32,7 @@ Label = str | int | bool | float | None
 
 _NUMBERS = {int, float}
 _VALUES_SHOWN = 50
+_NUMERAL = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
 _LIKE_TO_SHELL = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 COMPARATORS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
@@ -99,12 +100,13 @@ def is_number(value: object) -> bool:
 
 
 def require_numbers(test: Test) -> None:
-    for constant in _constants(test):
+    for constant in constants_of(test):
         if not is_number(constant):
-            raise InvalidInput(f"{test.column!r} holds numbers, but {constant!r} is not one.")
+            mend = " Write it without quotes." if _NUMERAL.fullmatch(str(constant)) else ""
+            raise InvalidInput(f"{test.column!r} holds numbers, but {constant!r} is not one.{mend}")
 
 
-def _constants(test: Test) -> tuple[Constant, ...]:
+def constants_of(test: Test) -> tuple[Constant, ...]:
     if isinstance(test, IsNull):
         return ()
     if isinstance(test, Like):
@@ -119,8 +121,17 @@ def _expression_of(pattern: str) -> re.Pattern[str]:
 
 def _require_declared(test: Test, declared: Sequence[Constant]) -> None:
     allowed = set(declared)
-    for constant in _constants(test):
+    if declared and is_number(declared[0]):
+        require_numbers(test)
+    for constant in constants_of(test):
         if constant not in allowed or is_number(constant) != is_number(declared[0]):
+            if isinstance(declared[0], bool):
+                raise InvalidInput(
+                    f"{test.column!r} is true or false, so {constant!r} is not a value of it. "
+                    "Compare it with TRUE or FALSE, without quotes."
+                )
+            if not isinstance(constant, str) and str(constant) in allowed:
+                raise InvalidInput(f"{test.column!r} holds text. Write '{constant}' in quotes.")
             shown = list(map(repr, declared))
             if len(shown) > _VALUES_SHOWN:
                 shown[_VALUES_SHOWN // 5 : -1] = ["..."]

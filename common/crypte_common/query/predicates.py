@@ -1,4 +1,4 @@
-"""Predicates: AND and OR over facts that can be read straight off an encoded row.
+"""Predicates: AND, OR and XOR over facts that can be read straight off an encoded row.
 
 Unlike a condition, a predicate has no negation and no third truth value.
 """
@@ -49,18 +49,36 @@ class Junction:
     columns: frozenset[str] = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        checkpoint()
-        digest = hashlib.sha256(repr((self.conjunctive, self.terms)).encode()).digest()
-        object.__setattr__(self, "digest", digest)
-        object.__setattr__(self, "columns", frozenset[str]().union(*map(columns_of, self.terms)))
+        _summarise(self, self.conjunctive)
+
+
+@dataclass(frozen=True)
+class Parity:
+    """An odd number of `terms` hold. On shares that takes no gate."""
+
+    terms: tuple["Predicate", ...] = field(compare=False, repr=False)
+    digest: bytes = field(init=False)
+    columns: frozenset[str] = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        _summarise(self, "parity")
 
 
 Leaf = Among | Digit
-Predicate = Leaf | Junction
+Compound = Junction | Parity
+Predicate = Leaf | Compound
+
+
+def _summarise(compound: Compound, kind: object) -> None:
+    checkpoint()
+    digest = hashlib.sha256(repr((kind, compound.terms)).encode()).digest()
+    columns = frozenset[str]().union(*map(columns_of, compound.terms))
+    object.__setattr__(compound, "digest", digest)
+    object.__setattr__(compound, "columns", columns)
 
 
 def columns_of(predicate: Predicate) -> frozenset[str]:
-    return predicate.columns if isinstance(predicate, Junction) else frozenset({predicate.column})
+    return predicate.columns if isinstance(predicate, Compound) else frozenset({predicate.column})
 
 
 TRUE = Junction(conjunctive=True, terms=())
@@ -90,6 +108,11 @@ def join(conjunctive: bool, terms: Sequence[Predicate]) -> Predicate:
     return kept[0] if len(kept) == 1 else Junction(conjunctive, kept)
 
 
+def parity(*terms: Predicate) -> Predicate:
+    kept = tuple(term for term in terms if term != FALSE)
+    return Parity(kept) if len(kept) > 1 else kept[0] if kept else FALSE
+
+
 def parts(predicate: Predicate, conjunctive: bool) -> tuple[Predicate, ...]:
     """The terms of `predicate`, read as a junction of the given kind."""
     if isinstance(predicate, Junction) and predicate.conjunctive == conjunctive:
@@ -117,6 +140,8 @@ def negation(predicate: Predicate) -> Predicate:
             return Digit(predicate.column, predicate.plane, not predicate.value)
         case Junction():
             return Junction(not predicate.conjunctive, tuple(map(negation, predicate.terms)))
+        case Parity():
+            return parity(predicate, TRUE)
         case _:
             assert_never(predicate)
 
@@ -127,12 +152,12 @@ def layers(predicates: Iterable[Predicate]) -> list[list[Predicate]]:
     waiting = list(predicates)
     while waiting:
         checkpoint()
-        terms = top.terms if isinstance(top := waiting[-1], Junction) else ()
+        terms = top.terms if isinstance(top := waiting[-1], Compound) else ()
         if unknown := [term for term in terms if term not in heights]:
             waiting += unknown
         else:
             below = max((heights[term] for term in terms), default=0)
-            heights[waiting.pop()] = below + isinstance(top, Junction)
+            heights[waiting.pop()] = below + isinstance(top, Compound)
     stacked: list[list[Predicate]] = [[] for _ in range(max(heights.values(), default=0) + 1)]
     for predicate, height in heights.items():
         stacked[height].append(predicate)
@@ -145,7 +170,7 @@ def gates_of(predicates: Iterable[Predicate]) -> int:
 
 
 def may_hold(predicate: Predicate, slots: Mapping[str, Indices]) -> Mask:
-    """Evaluate on known slots. A fact about any other column might hold, so it counts as true."""
+    """Evaluate on known slots, or a wide number's codes. Any other fact counts as true."""
     if isinstance(predicate, Junction):
         if predicate.terms and predicate.columns.isdisjoint(slots):
             return np.array(True)
@@ -155,4 +180,6 @@ def may_hold(predicate: Predicate, slots: Mapping[str, Indices]) -> Mask:
         return reduce(merge, verdicts, np.array(predicate.conjunctive))
     if isinstance(predicate, Among) and predicate.column in slots:
         return predicate.slots[slots[predicate.column]]
+    if isinstance(predicate, Digit) and predicate.column in slots:
+        return np.asarray(slots[predicate.column] >> predicate.plane & 1 == predicate.value)
     return np.array(True)

@@ -30,7 +30,7 @@ from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import Model
 from crypte_common.query.conditions import Compare, Constant, In, IsNull, Test
-from crypte_common.query.matching import COMPARATORS, labels_where, require_numbers
+from crypte_common.query.matching import COMPARATORS, constants_of, labels_where, require_numbers
 from crypte_common.query.predicates import FALSE, TRUE, Digit, Mask, Predicate, among, join
 
 Value = str | int | bool
@@ -316,6 +316,17 @@ class WideColumn(_Column):
     def planes_of(self, codes: NDArray[np.int64]) -> Mask:
         return np.asarray(codes.clip(min=0) >> np.arange(self.planes)[:, None] & 1, np.bool_)
 
+    def steps_around(self, constant: Constant) -> tuple[int, int]:
+        """The first step that is at least `constant`, and the first that is above it."""
+        steps = Fraction(str(constant)) / Fraction(self.step)
+        return math.ceil(steps), math.floor(steps) + 1
+
+    def cuts(self, test: Test) -> set[int]:
+        """The steps above the lower bound at which `test` may differ from the step before."""
+        low, high = self.span
+        around = (steps for each in constants_of(test) for steps in self.steps_around(each))
+        return {steps - low for steps in around if low < steps <= high}
+
     def predicate(self, test: Test, truth: bool) -> Predicate:
         known = Digit(test.column, self.digits, True) if self.nullable else TRUE
         if isinstance(test, IsNull):
@@ -330,8 +341,7 @@ class WideColumn(_Column):
             return self._reaches(test.column, threshold, wanted)
 
         def compared(op: str, constant: Constant, wanted: bool) -> Predicate:
-            steps = Fraction(str(constant)) / Fraction(self.step)
-            at_least, above = math.ceil(steps), math.floor(steps) + 1
+            at_least, above = self.steps_around(constant)
             if op in ("=", "<>"):
                 equal = wanted == (op == "=")
                 return join(equal, [reaches(at_least, equal), reaches(above, not equal)])
