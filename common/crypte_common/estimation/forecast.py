@@ -21,7 +21,7 @@ from crypte_common.estimation.tables import widest_errors
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
 from crypte_common.planner.physical import PhysicalPlan, Step
 from crypte_common.planner.zoom import Zoom
-from crypte_common.query.predicates import Digit, Junction, Leaf, Predicate
+from crypte_common.query.predicates import Digit, Junction, Leaf, Parity, Predicate
 from crypte_common.query.terms import Term, is_noisy
 from crypte_common.schema import Schema
 
@@ -162,6 +162,8 @@ def _share_passing(predicate: Predicate, schema: Schema, known: dict[Predicate, 
     if isinstance(predicate, Junction):
         shares = [_share_passing(term, schema, known) for term in predicate.terms]
         share = math.prod(shares) if predicate.conjunctive else 1 - math.prod(1 - s for s in shares)
+    elif isinstance(predicate, Parity):
+        share = 0.5
     else:
         share = _share_of_leaf(predicate, schema)
     return known.setdefault(predicate, share)

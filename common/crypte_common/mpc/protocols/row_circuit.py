@@ -4,7 +4,9 @@ A test on a one-hot column is the XOR of some of its planes, and so is each bit 
 Those are local. Only the gates between columns need the other server.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,7 @@ from crypte_common.mpc.circuits.convert import NARROW_CEILING
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.shares import Bits, unpack
-from crypte_common.query.predicates import Among, Digit, Junction, Predicate, layers
+from crypte_common.query.predicates import Among, Digit, Junction, Parity, Predicate, layers
 from crypte_common.schema import Schema
 
 Facts = Mapping[Predicate, Bits]
@@ -54,6 +56,9 @@ class Circuit:
         for layer in self._layers:
             junctions = [each for each in layer if isinstance(each, Junction)]
             facts |= await _evaluate(party, junctions, facts, leaves.shape[1])
+            for each in layer:
+                if isinstance(each, Parity):
+                    facts[each] = reduce(operator.xor, (facts[term] for term in each.terms))
         return facts
 
 
