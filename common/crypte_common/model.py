@@ -1,22 +1,33 @@
 """The base of every schema, plan and message, and the field types that they share."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput
+from crypte_common.faults import LONGEST_NAME, describe_faults, shaped
 
-_FAULTS_SHOWN = 5
-_LONGEST_NAME = 200
-
-DatasetName = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,62}$")]
-Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$")]
+DatasetName = Annotated[
+    str,
+    shaped(
+        r"^[a-z][a-z0-9_]{0,62}$",
+        "up to 63 lower-case letters, digits and underscores, starting with a letter",
+    ),
+]
+Identifier = Annotated[
+    str,
+    shaped(
+        r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,63}$",
+        "up to 64 letters, digits and the marks _ . : -, starting with a letter or digit",
+    ),
+]
 Name = Annotated[
-    str, StringConstraints(pattern=r"^[^\x00-\x1f\x7f-\x9f]+$", max_length=_LONGEST_NAME)
+    str,
+    shaped(r"^[^\x00-\x1f\x7f-\x9f]+$", "one line of text, and not empty", LONGEST_NAME),
 ]
 
 
@@ -57,21 +68,6 @@ def digest(*parts: str | bytes) -> str:
         state.update(len(data).to_bytes(8))
         state.update(data)
     return state.hexdigest()
-
-
-def describe_faults(faults: Iterable[Mapping[str, Any]]) -> str:
-    """The place and cause of pydantic's errors, without the input that caused them."""
-    lines = []
-    for fault in list(faults)[:_FAULTS_SHOWN]:
-        # Pydantic quotes an unknown tag, and names an unknown field however long it is.
-        place = ".".join(
-            "..." if len(str(step)) > _LONGEST_NAME else str(step) for step in fault["loc"]
-        )
-        cause = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "union_tag_invalid":
-            cause = "{discriminator} must be one of {expected_tags}".format_map(fault["ctx"])
-        lines.append(f"{place}: {cause}" if place else cause)
-    return "; ".join(lines)
 
 
 @contextmanager

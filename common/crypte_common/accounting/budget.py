@@ -31,7 +31,8 @@ def _decimal(places: int, ceiling: int, positive: bool) -> BeforeValidator:
             if not 0 <= amount < ceiling:
                 raise ValueError(f"must be positive and below {ceiling:,}")
         except InvalidOperation:
-            raise ValueError("must be a decimal number such as 0.1") from None
+            mend = ", with a point and no comma" * (isinstance(given, str) and "," in given)
+            raise ValueError(f"must be a decimal number such as 0.1{mend}") from None
         rounded = amount.quantize(Decimal(f"1e-{places}"), ROUND_DOWN, _EXACT)
         # A float such as 1/3 was never exact, and spending a hair less is safe.
         if rounded != amount and not isinstance(given, float):

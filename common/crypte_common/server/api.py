@@ -17,7 +17,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from crypte_common import limits
 from crypte_common.errors import CrypteError, InvalidInput, LimitExceeded, TooManyRequests
-from crypte_common.model import Model, describe_faults
+from crypte_common.faults import describe_faults
+from crypte_common.model import Model
 from crypte_common.server.access import Principal, Role
 from crypte_common.server.monitor import Monitor
 from crypte_common.server.rates import RateLimit
@@ -163,7 +164,10 @@ async def _handle(_: HTTPConnection, error: Exception) -> JSONResponse:
             hint = "Send the body as JSON, with `Content-Type: application/json`."
             return _reply(InvalidInput(hint).to_problem())
         case RequestValidationError():
-            faults = describe_faults(error.errors())
+            # FastAPI starts each place with the part of the request: body, path or query.
+            faults = describe_faults(each | {"loc": each["loc"][1:]} for each in error.errors())
+            if not any(each["loc"][1:] or each["type"] != "missing" for each in error.errors()):
+                faults = "the body is missing"
             return _reply(InvalidInput(f"Invalid request: {faults}").to_problem())
         case HTTPException(status_code=_TOO_LARGE.status):  # a body sent without a length
             return _reply(_TOO_LARGE.to_problem())

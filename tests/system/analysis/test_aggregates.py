@@ -130,7 +130,7 @@ def test_decimal_steps_nulls_and_several_rows_per_person(new_dataset):
         ("SELECT SUM(salary * 2) FROM {}", "only a column"),
         ("SELECT AVG(DISTINCT age) FROM {}", "only a column"),
         ("SELECT AVG(CASE WHEN age > 30 THEN salary ELSE 0 END) FROM {}", "inside an aggregate"),
-        ("SELECT QUANTILE_CONT(age, 1.5) FROM {}", "less than or equal to 1"),
+        ("SELECT QUANTILE_CONT(age, 1.5) FROM {}", "at most 1"),
         ("SELECT salary, COUNT(*) FROM {} GROUP BY salary", "wide number"),
         ("SELECT COUNT(*) FROM {} GROUP BY salary / 1000", "FLOOR(salary / 1000)"),
         ("SELECT COUNT(*) FROM {} GROUP BY FLOOR(salary / 10)", "at most 128 bands"),

@@ -90,5 +90,5 @@ def test_the_csps_file_carries_checks_scans_and_the_largest_body(site, tmp_path)
         with httpx.Client(**csp.client_options()) as http:
             body = b"{}".ljust(limits.CIPHERTEXT_REQUEST_BYTES)
             reply = http.post("/v1/releases", content=body, headers={PROTOCOL_HEADER: PROTOCOL})
-        with pytest.raises(crypte.InvalidInput, match="Field required"):
+        with pytest.raises(crypte.InvalidInput, match="is required"):
             csp.checked(reply)
