@@ -5,16 +5,17 @@ from decimal import Decimal
 from functools import reduce
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictInt, StringConstraints
+from pydantic import Field, StrictInt
 
 from crypte_common.accounting.budget import Amount, Budget, added, plain
 from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.faults import shaped
 from crypte_common.model import DatasetName, Identifier, Model, Name, digest, validating
 
 PAGE_ENTRIES = 256
 MOST_WITNESSES = 16  # in one request
 
-Hash = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+Hash = Annotated[str, shaped(r"^[0-9a-f]{64}$", "64 lower-case hexadecimal digits")]
 Kind = Literal["query", "index", "gaussian", "allowance"]
 Position = Annotated[StrictInt, Field(ge=0, lt=2**62)]
 

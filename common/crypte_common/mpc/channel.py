@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
 from crypte_common.errors import OutOfStep
-from crypte_common.model import Model, describe_faults
+from crypte_common.faults import describe_faults
+from crypte_common.model import Model
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 

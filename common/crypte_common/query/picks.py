@@ -7,11 +7,18 @@ from pydantic import Field, StrictInt, model_validator
 
 from crypte_common import limits
 from crypte_common.accounting.budget import Delta, Epsilon
+from crypte_common.faults import shaped
 from crypte_common.model import Model, Name
 from crypte_common.query.conditions import Condition
 from crypte_common.query.terms import PositiveSize, Size
 
-SessionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,47}$")]
+SessionId = Annotated[
+    str,
+    shaped(
+        r"^[A-Za-z0-9][A-Za-z0-9_-]{0,47}$",
+        "up to 48 letters, digits, _ and -, starting with a letter or digit",
+    ),
+]
 
 
 class _Pick(Model):

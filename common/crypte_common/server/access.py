@@ -36,7 +36,10 @@ class Principal(TokenInfo):
         """Comes first, so that a token cannot tell which other datasets exist."""
         if self.datasets is not None and name not in self.datasets:
             scope = ", ".join(self.datasets)
-            raise Forbidden(f"The token is not valid for this dataset, only for: {scope}.")
+            raise Forbidden(
+                f"This token's datasets are: {scope}. The one you named is not among them. Check "
+                "its spelling, or ask the operator to add it to the token."
+            )
 
     def require_dataset(self, name: str, dataset_id: str) -> None:
         self.require_name(name)
