@@ -75,7 +75,7 @@ def test_sql_as_people_write_it(ask, query):
         ("SELECT COUNT(*) FROM {} WHERE country NOT IN ('Cuba', NULL)", "IS NULL"),
         ("SELECT COUNT(*) FROM {} WHERE age < 1e999", "usable number"),
         ("SELECT COUNT(*) FROM {} WHERE other.age = 20", "not in FROM"),
-        ("SELECT age, COUNT(*) FROM {} WHERE age > 99 GROUP BY age", "rules out every group"),
+        ("SELECT age, COUNT(*) FROM {} WHERE age > 29 GROUP BY age", "rules out every group"),
         ("SELECT DISTINCT COUNT(*) FROM {}", "SELECT DISTINCT"),
         ("SELECT COUNT(*) FROM {0} JOIN {0} b ON 1 = 1", "JOIN"),
         ("SELECT COUNT(*) FROM {0}, {0} b", "JOIN"),

@@ -27,6 +27,9 @@ class World:
         tests += [pick(["IS NULL", "IS NOT NULL"])]
         if "values" not in self.columns[name] and "boolean" not in self.columns[name]:
             cut = self._value(name) + pick([0, 0, 0.25, -100, 100])
+            low, high = self.columns[name].get("range") or self.columns[name]["bounds"]
+            margin = 0.25 * ("bounds" in self.columns[name])
+            cut = min(max(cut, low + margin), high - margin)  # one beyond may be refused
             tests += [f"{op} {cut}" for op in ("<", "<=", ">", ">=")]
             tests += [f"{pick(['', 'NOT '])}BETWEEN {one} AND {two}"]
         return f"{name} {pick(tests)}"

@@ -15,6 +15,7 @@ HUGE = 10**12  # even a sum of squares gets no noise
 def random_query(world):
     pick, sample = world.random.choice, world.random.sample
     number = lambda: pick(["c0", "c4"])  # noqa: E731
+    low = world.columns["c4"]["bounds"][0]
     groupings = [
         "c1",
         "c3",
@@ -24,7 +25,7 @@ def random_query(world):
         "c0 >= 2",
         "FLOOR(c4 / 50)",
         f"CASE WHEN {world.condition(1)} THEN 'p' WHEN {world.condition(0)} THEN 'q' END",
-        f"CASE WHEN c4 < {pick([0, 3.5])} THEN 0 WHEN c4 < 7 THEN 1 ELSE 2 END",
+        f"CASE WHEN c4 < {low + pick([1, 3.5])} THEN 0 WHEN c4 < 7 THEN 1 ELSE 2 END",
     ]
     aggregates = [
         "COUNT(*)",
