@@ -21,6 +21,7 @@ from crypte_common.estimation.tables import tabulate
 from crypte_common.model import validating
 from crypte_common.mpc.protocols.traffic import traffic
 from crypte_common.planner.binding import Binding
+from crypte_common.planner.constants import check_constants
 from crypte_common.planner.demand import ComparisonCount, check_answer_size
 from crypte_common.planner.gathers import Gather, ciphertexts_of
 from crypte_common.planner.measures import Tally
@@ -94,7 +95,7 @@ async def prepare(
     )
 
     def plan() -> Prepared:
-        plans, bound = _compile(question, forms, info, resumed or PLANNER)
+        plans, bound = _compile(question, forms, info, resumed)
         physical = _priced(question, plans, bound, info)
         check_answer_size(physical)
         # A dry run: whatever post-processing could stumble on is refused before the charge.
@@ -188,14 +189,17 @@ def _parse(question: Question) -> dict[str, Plan | Statement]:
 
 
 def _compile(
-    question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo, planner: Planner
+    question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo, resumed: Planner | None
 ) -> tuple[TableSet, dict[str, Binding]]:
     tables, bound, comparisons = {}, {}, ComparisonCount(info.definition)
+    planner = resumed or PLANNER
     for name, table in question.each_table.items():
         with _in_table(question, name):
             form = forms[name]
             plan = form if isinstance(form, Plan) else form.compile(info.definition)
             comparisons.add(plan)
+            if not resumed:  # an earlier release may have charged for what is now refused
+                check_constants(plan, info.definition)
             # Here, so that its faults name the table.
             bound[name] = Binding(plan, info.definition, planner, len(forms) == 1)
         tables[name] = Weighted(plan=plan, weight=table.weight)
