@@ -58,7 +58,10 @@ def require_all_read(tree: exp.Expr) -> None:
 
 def require_all_parsed(sql: str, tree: exp.Expr) -> None:
     """The parser drops some tokens and supplies others, so the tree is written out and compared."""
-    written, kept = (list(_words(text)) for text in (sql, _Echo(comments=False).generate(tree)))
+    echo = _Echo(comments=False).generate(tree, copy=False)
+    if echo == sql:
+        return
+    written, kept = list(_words(sql)), list(_words(echo))
     for words, others, fault in (
         (written, kept, "would be ignored. Remove it, or check the arguments of its function"),
         (kept, written, "is missing"),
