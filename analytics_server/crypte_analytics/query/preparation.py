@@ -189,7 +189,10 @@ def _parse(question: Question) -> dict[str, Plan | Statement]:
 
 
 def _compile(
-    question: Question, forms: dict[str, Plan | Statement], info: DatasetInfo, resumed: Planner | None
+    question: Question,
+    forms: dict[str, Plan | Statement],
+    info: DatasetInfo,
+    resumed: Planner | None,
 ) -> tuple[TableSet, dict[str, Binding]]:
     tables, bound, comparisons = {}, {}, ComparisonCount(info.definition)
     planner = resumed or PLANNER

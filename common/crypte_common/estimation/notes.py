@@ -6,6 +6,7 @@ from crypte_common.estimation.leads import lead_notes
 from crypte_common.planner.binding import Binding
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.query.picks import NearQuantile
 from crypte_common.query.predicates import FALSE
 from crypte_common.query.terms import Quantile
 from crypte_common.schema.columns import WideColumn
@@ -34,13 +35,15 @@ def _on_what_is_public(physical: PhysicalPlan) -> Iterator[str]:
 
 
 def _on_histograms(binding: Binding) -> Iterator[str]:
-    for term in binding.plan.terms():
-        if isinstance(term, Quantile) and not binding.zooms(term, binding.axes):
-            column = binding.schema.column(term.column)
-            if isinstance(column, WideColumn) and (unit := column.binned(term.bins)[0]) > 1:
+    quantiles = (term for term in binding.plan.terms() if isinstance(term, Quantile))
+    binned = [each for each in quantiles if not binding.zooms(each, binding.axes)]
+    for each in (*binned, binding.plan.pick):
+        if isinstance(each, Quantile | NearQuantile):
+            column = binding.schema.column(each.column)
+            if isinstance(column, WideColumn) and (unit := column.binned(each.bins)[0]) > 1:
+                is_chosen = isinstance(each, NearQuantile) or each.histogram
+                finer = "`quantile()` without `bins`" if is_chosen else "A query with fewer groups"
                 yield (
-                    f"The quantile of {term.column} is read from bins that are "
-                    f"{unit * column.step:,} wide, and can be off by as much."
-                    + " Fewer groups would give a finer one."
-                    * (not term.histogram)
+                    f"The quantile of {each.column} is read from bins that are "
+                    f"{unit * column.step:,} wide, and can be off by as much. {finer} is finer."
                 )

@@ -4,24 +4,22 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.checkpoints import checkpoint
 from crypte_common.query.conditions import Compare, Condition, In, Test, each_test
 from crypte_common.query.predicates import (
     FALSE,
     TRUE,
     Among,
-    Digit,
     Junction,
     Mask,
     Predicate,
     columns_of,
     join,
     layers,
+    may_hold,
     parts,
 )
 from crypte_common.schema import Schema
@@ -70,16 +68,4 @@ def _kinds(name: str, tests: Sequence[Test], leaves: Sequence[Predicate], schema
 def _on_each_row(predicate: Predicate, kinds: Mapping[str, Codes]) -> Mask:
     varied = [name for name, codes in kinds.items() if len(codes) > 1]
     rows = {**kinds, **dict(zip(varied, np.ix_(*(kinds[name] for name in varied)), strict=True))}
-    truths: dict[Predicate, Mask] = {}
-    for layer in layers([predicate]):
-        checkpoint()
-        for each in layer:
-            if isinstance(each, Among):
-                truths[each] = each.slots[rows[each.column]]
-            elif isinstance(each, Digit):
-                truths[each] = rows[each.column] >> each.plane & 1 == each.value
-            else:
-                merge = np.logical_and if each.conjunctive else np.logical_or
-                terms = (truths[term] for term in each.terms)
-                truths[each] = reduce(merge, terms, np.array(each.conjunctive))
-    return truths[predicate]
+    return may_hold(predicate, rows)
