@@ -102,6 +102,7 @@ class Explanation(Model):
     traffic: int  # bytes between the servers, roughly
     measures: tuple[MeasureCost, ...]
     errors: tuple[ExpectedError, ...]
+    notes: tuple[str, ...] = ()
     plans: TableSet
 
     @property

@@ -4,7 +4,9 @@ A test on a one-hot column is the XOR of some of its planes, and so is each bit 
 Those are local. Only the gates between columns need the other server.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +16,7 @@ from crypte_common.mpc.circuits.convert import NARROW_CEILING
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.shares import Bits, unpack
-from crypte_common.query.predicates import Among, Digit, Junction, Predicate, layers
+from crypte_common.query.predicates import Among, Digit, Junction, Parity, Predicate, layers
 from crypte_common.schema import Schema
 
 Facts = Mapping[Predicate, Bits]
@@ -23,16 +25,18 @@ _CHUNK_BYTES = 2**23
 _CHUNK_ROWS = 2**15
 
 
+def chunk_rows(row_bytes: int) -> int:
+    """How many rows to take at once, if each needs `row_bytes`."""
+    return min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING)
+
+
 class Circuit:
     def __init__(self, predicates: Sequence[Predicate], schema: Schema) -> None:
         self._leaves, *self._layers = layers(predicates)
         self._columns = RowLayout(schema).columns
 
     def chunk_rows(self, row_bytes: int) -> int:
-        """How many rows to take at once, if the caller needs `row_bytes` for each."""
-        row_bytes += len(self._leaves) + sum(map(len, self._layers))
-        fitting = max(1, _CHUNK_BYTES // row_bytes // NARROW_CEILING) * NARROW_CEILING
-        return min(_CHUNK_ROWS, fitting)
+        return chunk_rows(row_bytes + len(self._leaves) + sum(map(len, self._layers)))
 
     def leaves(self, block: Block, first: bool) -> NDArray[np.bool_]:
         """This server's share of each leaf, for each row."""
@@ -52,6 +56,9 @@ class Circuit:
         for layer in self._layers:
             junctions = [each for each in layer if isinstance(each, Junction)]
             facts |= await _evaluate(party, junctions, facts, leaves.shape[1])
+            for each in layer:
+                if isinstance(each, Parity):
+                    facts[each] = reduce(operator.xor, (facts[term] for term in each.terms))
         return facts
 
 

@@ -1,0 +1,49 @@
+"""What a reader of an answer should know about how it was had. All of it is public."""
+
+from collections.abc import Iterator
+
+from crypte_common.estimation.leads import lead_notes
+from crypte_common.planner.binding import Binding
+from crypte_common.planner.measures import Tally
+from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.query.picks import NearQuantile
+from crypte_common.query.predicates import FALSE
+from crypte_common.query.terms import Quantile
+from crypte_common.schema.columns import WideColumn
+
+
+def notes_of(physical: PhysicalPlan) -> tuple[str, ...]:
+    notes = [*_on_what_is_public(physical), *lead_notes(physical)]
+    for binding in physical.bindings.values():
+        notes += _on_histograms(binding)
+    return tuple(dict.fromkeys(notes))
+
+
+def _on_what_is_public(physical: PhysicalPlan) -> Iterator[str]:
+    price = "took none of the epsilon" if physical.steps else "cost nothing"
+    if not (physical.steps or physical.rows):
+        yield "The dataset has no rows, which is public. So the answer is exact, and cost nothing."
+        return
+    for measure in physical.public:
+        if isinstance(measure, Tally) and measure.counts_all:
+            yield f"The number of all rows is public. So it is exact, and {price}."
+        elif measure.tallies[0].predicate == FALSE:
+            yield (
+                "No row can meet a filter of this query, whatever the data. "
+                f"So its results are exact, and {price}. To allow any of several values, use IN."
+            )
+
+
+def _on_histograms(binding: Binding) -> Iterator[str]:
+    quantiles = (term for term in binding.plan.terms() if isinstance(term, Quantile))
+    binned = [each for each in quantiles if not binding.zooms(each, binding.axes)]
+    for each in (*binned, binding.plan.pick):
+        if isinstance(each, Quantile | NearQuantile):
+            column = binding.schema.column(each.column)
+            if isinstance(column, WideColumn) and (unit := column.binned(each.bins)[0]) > 1:
+                is_chosen = isinstance(each, NearQuantile) or each.histogram
+                finer = "`quantile()` without `bins`" if is_chosen else "A query with fewer groups"
+                yield (
+                    f"The quantile of {each.column} is read from bins that are "
+                    f"{unit * column.step:,} wide, and can be off by as much. {finer} is finer."
+                )
