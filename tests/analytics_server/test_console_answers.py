@@ -99,6 +99,11 @@ def test_womens_and_mens_bars_share_a_scale(show):
     assert second["width"] == pytest.approx(2 * first["width"], abs=1)
 
 
+def test_an_answers_notes_are_shown(show):
+    page = show("SELECT COUNT(*) FROM shown")
+    expect(page.locator("#tables .notice")).to_contain_text("public")
+
+
 def test_a_cdf_is_drawn_as_steps(show):
     page = show(lambda rows: rows.cdf("grade", epsilon=EXACT))
     assert texts(page, "h3") == ["Cumulative number of rows by grade"]

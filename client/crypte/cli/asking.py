@@ -277,6 +277,8 @@ def _show_explanation(explanation: "Explanation", form: Format) -> None:
             show(list(dumped[0]), [list(each.values()) for each in dumped], form)
             print()
     note("An error is half of a 95% interval; for all but counts and sums, on evenly spread rows.")
+    for text in explanation.notes:
+        note(text)
     if terms := explanation.opening:
         note(
             f"The CSP's operator must first open Gaussian noise, for epsilon "

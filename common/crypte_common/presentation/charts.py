@@ -171,8 +171,12 @@ class Charts:
             f"Each step counts the rows at or {'above' if each.descending else 'below'} its value."
             for each in running[:1]
         ]
+        if len(placed) < len(points):
+            is_added = any(each.nulls_first for each in running)
+            remarks.append(
+                "It counts those with NULL too." if is_added else "NULL is in the table only."
+            )
         remarks.append(f"The band is the {self._level} interval.")
-        remarks += ["NULL is in the table only."] * (len(placed) < len(points))
         series = _series("", marks, [mark.value is not None for mark in marks])
         return replace(chart, series=(series,), across=across), remarks
 

@@ -65,12 +65,13 @@ def _counts_behind(source: Aggregate | Running) -> list[Count | Running]:
 def _counts(binding: Binding, estimates: Estimates) -> Iterator[tuple[Group, float]]:
     """Those that the table shows, and those that were measured for its means and shares."""
     plan = binding.plan
-    tallies = [each for each in estimates.measured if isinstance(each, Tally)]
+    noisy = [step.measure for step in estimates.physical.steps if isinstance(step.measure, Tally)]
 
     def is_measured(count: Count | Running) -> bool:
-        return isinstance(count, Running) or any(
-            covers(each, binding.tallies(count, binding.axes)[0]) for each in tallies
-        )
+        if isinstance(count, Running):
+            return True
+        tally = binding.tallies(count, binding.axes)[0]
+        return tally in estimates.measured or any(covers(each, tally) for each in noisy)
 
     sources = [source for output in plan.outputs for source in sources_of(output.term)]
     counts = list(filter(is_measured, dict.fromkeys(c for s in sources for c in _counts_behind(s))))
