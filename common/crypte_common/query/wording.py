@@ -1,0 +1,148 @@
+"""A plan in words, for a question that was not asked in SQL."""
+
+from typing import assert_never
+
+from crypte_common.query import picks, terms
+from crypte_common.query.conditions import (
+    ALWAYS,
+    And,
+    Compare,
+    Condition,
+    Constant,
+    In,
+    IsNull,
+    Like,
+    Not,
+    Or,
+)
+from crypte_common.query.plan import Grouping, Place, Plan
+
+
+def identifier(name: str) -> str:
+    """As SQL writes a name."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: Constant | None) -> str:
+    """As SQL writes a value."""
+    if isinstance(value, str):
+        return "'" + value.replace("'", "''") + "'"
+    return "NULL" if value is None else str(value).upper()
+
+
+def in_words(plan: Plan) -> str:
+    """A line for each output and each clause."""
+    outputs = [
+        f"{output.name}: {_term(output.term)}"
+        for output in plan.outputs
+        if not (output.hidden or isinstance(output.term, terms.Key | terms.Winner))
+    ]
+    order = [each.output + " descending" * each.descending for each in plan.order_by]
+    rolled = plan.key_names[len(plan.by) - plan.rollup :]
+    lines = [
+        plan.pick and _pick(plan.pick),
+        *outputs,
+        plan.where != ALWAYS and f"among rows where {_condition(plan.where)}",
+        plan.by and f"for each {', '.join(map(_grouping, plan.by))}",
+        rolled and f"with subtotals over {', '.join(map(identifier, rolled))}",
+        plan.having != ALWAYS and f"shown only if {_condition(plan.having)}",
+        order and f"ordered by {', '.join(order)}",
+        plan.offset and f"skipping {plan.offset}",
+        plan.limit is not None and f"the first {plan.limit}",
+    ]
+    return "\n".join(line for line in lines if isinstance(line, str))
+
+
+def _pick(pick: picks.Pick) -> str:
+    match pick:
+        case picks.TopGroups():
+            return _largest(pick.k, "group")
+        case picks.BestCounts():
+            return _largest(pick.k, "candidate")
+        case picks.BestScore():
+            return "the candidate with the best noisy score"
+        case picks.NearQuantile():
+            return f"a noisy value near the {pick.fraction:g} quantile of {identifier(pick.column)}"
+        case picks.StableCounts():
+            return "noisy counts, without the groups that fall below a threshold"
+        case picks.AboveThreshold():
+            return f"whether a noisy count reaches {pick.threshold}"
+    assert_never(pick)
+
+
+def _largest(count: int, noun: str) -> str:
+    if count == 1:
+        return f"the {noun} with the largest noisy count"
+    return f"the {count} {noun}s with the largest noisy counts"
+
+
+def _term(term: terms.Term) -> str:
+    match term:
+        case terms.Key():
+            return identifier(term.name)
+        case terms.RolledUp():
+            return f"GROUPING({identifier(term.name)})"
+        case terms.Winner():
+            return "the winner"
+        case terms.Number():
+            return str(term.value)
+        case terms.Arithmetic():
+            return f"({_term(term.left)} {term.op} {_term(term.right)})"
+        case terms.Absolute():
+            return f"ABS({_term(term.term)})"
+        case terms.Rounded():
+            return f"ROUND({_term(term.term)}, {term.digits})"
+        case terms.Total():
+            within = ", ".join(f"each {identifier(name)}" for name in term.within)
+            return f"the total of {_term(term.term)} over {within or 'all'}"
+        case terms.Running():
+            return f"the running total of {_term(term.term)}" + ", downwards" * term.descending
+    only = "" if term.only == ALWAYS else f" [where {_condition(term.only)}]"
+    return _aggregate(term) + only
+
+
+def _aggregate(term: terms.Aggregate) -> str:
+    match term:
+        case terms.Count():
+            return "the number of rows"
+        case terms.Share():
+            return f"the share of rows where {_condition(term.test)}"
+        case terms.Moment():
+            return f"{term.statistic.upper()}({identifier(term.column)})"
+        case terms.Quantile():
+            return f"the {term.fraction:g} quantile of {identifier(term.column)}"
+        case terms.CountGroups():
+            most = "or more" if term.at_most is None else f"to {term.at_most}"
+            of = ", ".join(map(identifier, term.of))
+            return f"how many values of {of} have {term.at_least} {most} rows"
+    assert_never(term)
+
+
+def _condition(condition: Condition) -> str:
+    match condition:
+        case Not():
+            return f"NOT ({_condition(condition.term)})"
+        case And() | Or():
+            joined = f" {condition.op.upper()} ".join(map(_condition, condition.terms))
+            return f"({joined})" if joined else literal(isinstance(condition, And))
+        case IsNull():
+            return f"{identifier(condition.column)} IS NULL"
+        case In():
+            values = ", ".join(map(literal, condition.values))
+            return f"{identifier(condition.column)} IN ({values})"
+        case Like():
+            return f"{identifier(condition.column)} LIKE {literal(condition.pattern)}"
+        case Compare():
+            return f"{identifier(condition.column)} {condition.op} {literal(condition.value)}"
+    assert_never(condition)
+
+
+def _grouping(grouping: Grouping) -> str:
+    if isinstance(grouping, str):
+        return identifier(grouping)
+    if isinstance(grouping, Place):
+        how = f"stretches of {grouping.unit} steps of {identifier(grouping.column)}"
+    else:
+        cases = [f"{literal(case.then)} if {_condition(case.when)}" for case in grouping.cases]
+        how = ", else ".join([*cases, literal(grouping.otherwise)])
+    return f"{identifier(grouping.name)} ({how})"
