@@ -165,6 +165,7 @@ class Queries:
     async def _answer(
         self, query: Query, analyst: Principal, job: Job, history: History
     ) -> SetAnswer:
+        job.query = query
         stored = await self._stored(job)
         job.begins(is_first=stored is None)
         if stored and stored.answer:

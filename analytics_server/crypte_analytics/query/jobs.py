@@ -27,7 +27,7 @@ from crypte_common.errors import (
 )
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import Ready
-from crypte_common.wire.queries import Explanation, JobKind, Progress, RunningJob, SetAnswer
+from crypte_common.wire.queries import Explanation, JobKind, Progress, Query, RunningJob, SetAnswer
 
 Result = SetAnswer | Ready | Explanation | bytes
 
@@ -63,6 +63,7 @@ class Job:
     waiting: int = 0  # requests
     dataset: str | None = None  # once it is known
     dataset_id: str = ""
+    query: Query | None = None
     stage: Stage = Stage.STARTING
     if_cancelled: CrypteError = field(default_factory=cancelled)
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -123,6 +124,8 @@ class Job:
             token_id=self.token_id,
             dataset=self.dataset,
             started=self.started,
+            query=self.query,
+            wording=self.query.wording if self.query else None,
         )
 
     async def _is_left(self, patience: Patience) -> bool:

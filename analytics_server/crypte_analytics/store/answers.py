@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Row, delete, exists, insert, select, update
+from pydantic_core import from_json
+from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 
 from crypte_analytics.store.cancellations import Cancellations, QueryKey
 from crypte_analytics.store.ledger_mirror import Mirror
@@ -17,6 +18,8 @@ from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
 from crypte_common.wire.orders import Order, Release
 from crypte_common.wire.queries import PastQuery, Query, SetAnswer
+
+_ANSWER_HEAD = 400  # characters; a stored answer states its charge within them, and may be huge
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,21 @@ class Opened:
 
 def id_in_use(query_id: str) -> Conflict:
     return Conflict(f"The id {query_id!r} belongs to another query.")
+
+
+def _past_query(row: Row[Any]) -> PastQuery:
+    query = Query.model_validate_json(row.request).model_copy(update={"id": row.id})
+    answer = from_json(row.head, allow_partial=True) if row.head else None
+    return PastQuery(
+        analyst=row.analyst,
+        dataset=row.dataset,
+        asked=row.asked,
+        answered=answer is not None,
+        query=query,
+        wording=query.wording,
+        epsilon=answer and answer["epsilon"],
+        delta=answer and answer["delta"],
+    )
 
 
 class AnswerStore:
@@ -74,7 +92,7 @@ class AnswerStore:
         queries = self._queries.c
         found = select(
             *queries["id", "analyst", "dataset", "asked", "request"],
-            queries.answer.is_not(None).label("answered"),
+            func.substr(queries.answer, 1, _ANSWER_HEAD).label("head"),
         )
         found = found.where(
             queries.dataset.not_in(current.keys()) | queries.dataset_id.in_(current.values())
@@ -88,16 +106,7 @@ class AnswerStore:
             rows = connection.execute(
                 found.order_by(queries.asked.desc()).limit(limit).offset(offset)
             ).all()
-        return [
-            PastQuery(
-                analyst=row.analyst,
-                dataset=row.dataset,
-                asked=row.asked,
-                answered=row.answered,
-                query=Query.model_validate_json(row.request).model_copy(update={"id": row.id}),
-            )
-            for row in rows
-        ]
+        return list(map(_past_query, rows))
 
     def keep_share(self, order: Order, request: str, started: datetime, share: Numbers) -> None:
         """Must be on disk before the CSP is asked to release, or a crash would waste the charge."""

@@ -14,6 +14,7 @@ from crypte_common.model import DatasetName, Identifier, Model, Name
 from crypte_common.planner.physical import Source
 from crypte_common.query.matching import Label
 from crypte_common.query.plan import SINGLE, Noise, Plan, TableSet
+from crypte_common.query.wording import in_words
 from crypte_common.schema import Schema
 from crypte_common.wire.datasets import RowCount
 
@@ -47,6 +48,13 @@ class Question(_Form):
     @property
     def each_table(self) -> dict[str, TableQuestion]:
         return self.tables or {SINGLE: TableQuestion(sql=self.sql, plan=self.plan)}
+
+    @property
+    def wording(self) -> str:
+        """Its SQL, its plan in words, or the names of its tables."""
+        if self.tables:
+            return f"Tables: {', '.join(self.tables)}"
+        return in_words(self.plan) if self.plan else self.sql or ""
 
 
 class Query(Question):
@@ -168,6 +176,8 @@ class RunningJob(Progress):
     token_id: str
     dataset: DatasetName | None  # once it is known
     started: datetime
+    query: Query | None  # if it is one
+    wording: str | None
 
 
 class PastQuery(Model):
@@ -176,3 +186,6 @@ class PastQuery(Model):
     asked: datetime
     answered: bool  # if not, send `query` again: it is charged at most once
     query: Query
+    wording: str  # its SQL, its plan in words, or the names of its tables
+    epsilon: Amount | None  # like `delta`, what the ledger charged; None until it is answered
+    delta: Amount | None
