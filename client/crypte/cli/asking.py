@@ -124,14 +124,13 @@ def answers(
         if query_id is None:
             rows = [
                 (
-                    q.id,
+                    p.query.id,
                     f"{p.asked:%Y-%m-%d %H:%M}",
                     p.analyst,
-                    str(q.epsilon or f"rho {q.rho}"),
-                    q.sql or ", ".join(q.tables or ["(operators)"]),
+                    "interrupted" if p.epsilon is None else f"{p.epsilon:f}",
+                    p.wording,
                 )
                 for p in client.history(limit=1000)
-                for q in [p.query]
             ]
             show(["id", "asked (UTC)", "analyst", "epsilon", "query"], rows, form)
             return
