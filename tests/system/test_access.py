@@ -27,6 +27,7 @@ ALLOWED = {
         "GET /v1/datasets": USERS,
         "GET /v1/datasets/{dataset}": USERS,
         "GET /v1/datasets/{dataset}/ledger/head": USERS,
+        "GET /v1/datasets/{dataset}/columns": USERS,
         "GET /v1/datasets/{dataset}/contributors": USERS,
         "DELETE /v1/datasets/{dataset}": OPERATOR,
         "DELETE /v1/datasets/{dataset}/lost-uploads": OPERATOR,

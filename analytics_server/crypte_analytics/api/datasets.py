@@ -20,6 +20,7 @@ from crypte_common.wire.datasets import (
     StoredUpload,
     Upload,
 )
+from crypte_common.wire.outlines import ColumnOutline, outlines_of
 
 Anyone = Annotated[Principal, caller("operator", "owner", "analyst")]
 Operator = Annotated[Principal, caller("operator")]
@@ -38,6 +39,13 @@ def dataset_routes(services: Services) -> APIRouter:
     async def read_dataset(dataset: DatasetName, principal: Anyone) -> DatasetInfo:
         """For analysts. An owner must take the keys and the schema from the CSP itself."""
         return await csp.dataset(dataset, principal)
+
+    @router.get("/{dataset}/columns")
+    async def list_columns(dataset: DatasetName, principal: Anyone) -> list[ColumnOutline]:
+        """The labels of each column's values and bins, and how SQL writes them."""
+        return await asyncio.to_thread(
+            outlines_of, (await csp.dataset(dataset, principal)).definition
+        )
 
     @router.get("/{dataset}/contributors")
     async def list_contributors(dataset: DatasetName, principal: Anyone) -> Contributors:
