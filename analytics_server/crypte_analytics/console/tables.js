@@ -1,7 +1,6 @@
 // An answer's grids, with each noisy value and its interval in one cell.
 
 import { html, number, quoted } from "./dom.js";
-import { inWords } from "./plans.js";
 
 const INTERVAL_COLUMNS = 3; // low, high and swamped
 
@@ -22,7 +21,7 @@ export function tablesOf(answer) {
       flag: term.kind === "key" && rolled.includes(term.name) && flags + rolled.indexOf(term.name),
     }));
     const rows = grid.rows.map((row) => columns.map((column) => cell(row, column)));
-    return { name, asked: Object.hasOwn(sql, name) ? sql[name] : inWords(plan), columns, rows };
+    return { name, asked: Object.hasOwn(sql, name) ? sql[name] : "", columns, rows };
   });
 }
 
