@@ -2,17 +2,14 @@
 
 import csv
 import re
-import shutil
 from collections import Counter
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from crypte import col, count, share
 from tests.support.data import AMPLE_BUDGET, EXACT
 from tests.support.problems import problem_of
-from tests.support.programs import lacking
-from tests.support.waiting import PATIENCE
 from tests.support.wire import is_release, says
 
 pytestmark = pytest.mark.slow
@@ -42,16 +39,6 @@ ROWS = [
 ]
 SCAN = "SELECT insured, stay, COUNT(*) FROM {} GROUP BY 1, 2"
 
-expect.set_options(timeout=1000 * PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        lacking("Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
-
 
 @pytest.fixture(scope="module")
 def dataset(browser, shared_servers):
@@ -63,61 +50,6 @@ def dataset(browser, shared_servers):
         own.upload(rows)
     dataset.clear_cache()
     return dataset
-
-
-class Console:
-    def __init__(self, page, servers, dataset, name):
-        self.page, self._servers, self._dataset, self._name = page, servers, dataset, name
-        self._before = len(servers.charges(dataset))
-
-    def issue(self, role="analyst"):
-        self.token = self._servers.client.create_token(self._name, role, [self._dataset.name]).token
-        return self.token
-
-    def sign_in(self, role="analyst"):
-        self.page.get_by_label("Token").fill(self.issue(role))
-        self.button("Sign in").click()
-        expect(self.page.locator("#about summary").last).to_be_attached()
-
-    def button(self, name):
-        return self.page.get_by_role("button", name=name)
-
-    def field(self, label):
-        return self.page.get_by_label(label, exact=True)
-
-    def write(self, sql, epsilon=EXACT):
-        self.field("Write SQL").check()
-        self.field("SQL").fill(sql.format(self._dataset.name))
-        self.field("Epsilon").fill(str(epsilon))
-
-    def spend(self):
-        self.button("Review the spend").click()
-        self.page.locator("#spend").click()
-
-    def table(self):
-        expect(self.page.locator("tbody").first).to_be_visible()
-        rows = self.page.locator("tbody tr").all()
-        return [tuple(row.locator("td").all_text_contents()) for row in rows]
-
-    @property
-    def charges(self):
-        return len(self._servers.charges(self._dataset)) - self._before
-
-
-@pytest.fixture
-def console(browser, servers, dataset, request):
-    """Fails the test on a script's error, a dialog, a breach of policy or a foreign request."""
-    url, faults = f"http://127.0.0.1:{servers.analytics.port}/", []
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        context.set_default_timeout(1000 * PATIENCE)
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda m: "Failed to load" in m.text or faults.append(m.text))
-        page.on("request", lambda r: r.url.startswith(url) or faults.append(r.url))
-        page.goto(url)
-        yield Console(page, servers, dataset, request.node.name)
-        assert not faults
 
 
 def test_from_sign_in_to_chart_and_download(console, dataset, tmp_path):
@@ -136,9 +68,9 @@ def test_from_sign_in_to_chart_and_download(console, dataset, tmp_path):
     # Half of a 95% interval of Laplace noise of scale 2/epsilon is about 6/epsilon.
     for epsilon, error in (("0.1", "± 60"), ("0.5", "± 12")):
         console.field("Epsilon").fill(epsilon)
-        expect(page.locator("#preview")).to_contain_text(re.compile(f"Cost{epsilon} of.*{error}"))
+        expect(page.locator("#preview")).to_contain_text(re.compile(f"Cost{epsilon}Left.*{error}"))
     console.field("Epsilon, from little to much").press("ArrowRight")
-    expect(page.locator("#preview")).to_contain_text("Cost0.7 of")
+    expect(page.locator("#preview")).to_contain_text("Cost0.7Left")
     assert console.charges == 0
 
     console.field("Epsilon").fill(str(EXACT))
@@ -199,12 +131,15 @@ def test_by_keyboard_alone_and_then_reopened_free(console):
     tab_to(page.get_by_role("checkbox", name="age"))
     keys.press("Space")
     tab_to(console.button("Review the spend"))
-    expect(console.button("Review the spend")).to_be_enabled()
-    for key in ("Enter", "Enter"):  # a key that bounces goes back, and spends nothing
-        keys.press(key)
-    assert console.charges == 0
-    for key in ("Enter", "Tab", "Enter"):
-        keys.press(key)
+    for pressed in (
+        ["Enter"],
+        ["Tab", "Enter"],
+    ):  # a key that bounces only goes back
+        assert console.charges == 0
+        keys.press("Enter")
+        expect(console.button("Go back")).to_be_focused()
+        for key in pressed:
+            keys.press(key)
     first = console.table()
     expect(page.locator("#answer")).to_be_focused()
     assert page.locator("polygon").count() == page.locator("polyline").count() == 1
@@ -222,13 +157,11 @@ def test_by_keyboard_alone_and_then_reopened_free(console):
 
 def test_a_double_click_charges_once(console):
     console.sign_in()
+    console.page.get_by_role("checkbox", name="age").check()
     console.button("Review the spend").dblclick()
     assert console.charges == 0
-    preview = console.page.locator("#preview")
-    before = preview.text_content()
     console.page.locator("#spend").dblclick()
     expect(console.button("Open")).to_have_count(1)
-    expect(preview).not_to_have_text(before)  # its refresh would swallow the next click
     console.button("Review the spend").click()
     expect(console.page.locator("#terms")).to_contain_text("That answer is free")
     console.page.locator("#spend").evaluate("button => [button.click(), button.click()]")
@@ -257,7 +190,6 @@ def test_a_lost_reply_and_a_reload_charge_once(console, servers, way):
 def test_a_scan_shows_progress_and_can_be_cancelled(console, servers):
     console.sign_in()
     console.write(SCAN)
-    expect(console.button("Review the spend")).to_be_enabled()
     with servers.analytics_to_csp.holding(says("end of rows")) as trap:
         console.spend()
         expect(console.page.get_by_role("progressbar")).to_have_attribute("value", "0.99")
@@ -282,12 +214,14 @@ def test_a_refusal_names_its_cause_and_offers_no_spend(console):
     console.sign_in()
     for sql, epsilon, cause in [
         ('SELECT COUNT("<script>") FROM {}', 1, "No column '<script>'"),
-        (SCAN, "0,5", "a decimal number such as 0.1"),
+        (SCAN, "1,000", "Epsilon must be a number above 0, such as 0.5"),
+        (SCAN, "0", "Epsilon must be a number above 0, such as 0.5"),
         (SCAN, 2 * AMPLE_BUDGET, "You do not have that much left"),
     ]:
         console.write(sql, epsilon)
         expect(page.locator("#preview")).to_contain_text(cause)
         console.field("Epsilon").press("Enter")
+        expect(page.locator("#preview")).to_be_focused()
         expect(page.get_by_role("dialog")).to_be_hidden()
 
 
@@ -332,6 +266,7 @@ def test_an_answer_from_the_sdk_says_what_it_is(console, servers, dataset):
             'the running total of the number of rows\namong rows where ("age" IN (20, 21) OR',
         ]
     ):
+        expect(console.page.locator("#past li").nth(index)).to_contain_text(words)
         console.button("Open").nth(index).click()
         expect(console.page.locator("#tables")).to_contain_text(words)
         expect(console.page.locator("#tables")).not_to_contain_text("undefined")

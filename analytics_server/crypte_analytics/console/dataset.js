@@ -1,14 +1,13 @@
 // What is public about a dataset: its budget, columns and contributors.
 
-import { columnsOf } from "./columns.js";
+import { user } from "./api.js";
 import { $, counted, fill, html, paged, quoted } from "./dom.js";
 
-export function showDataset(info, contributors, user) {
+export function showDataset(info, columns, contributors) {
   const wasOpen = [...$("about").querySelectorAll("details")].map((each) => each.open);
   const isWide = matchMedia("(min-width: 56rem)").matches;
   const section = (index, title, ...content) =>
     html("details", { open: wasOpen[index] ?? isWide }, html("summary", {}, title), ...content);
-  const columns = columnsOf(info.schema);
   fill(
     $("about"),
     info.schema.description && html("p", {}, quoted(info.schema.description)),
@@ -17,7 +16,7 @@ export function showDataset(info, contributors, user) {
       budget("Your allowance", info.allowances[user.name]),
     info.delta.total !== "0" && budget("Delta", info.delta),
     section(0, counted(columns.length, "column"), html("dl", {}, columns.flatMap(described))),
-    section(1, summary(contributors, user, info.schema), ...listed(contributors, user)),
+    section(1, summary(contributors, info.schema), ...listed(contributors)),
   );
 }
 
@@ -40,7 +39,7 @@ function budget(title, { total, spent, remaining }) {
 function described({ name, description, limits, values, nullable }) {
   const chips = html("ul", { class: "chips" });
   const shown = [
-    ...(limits ? [`${limits[0]} to ${limits[1]}`] : values),
+    ...(limits ? [`${limits[0]} to ${limits[1]}`] : values.map(({ label }) => label)),
     ...(nullable ? [null] : []),
   ];
   const chip = (value) => html("li", {}, value === null ? html("i", {}, "NULL") : quoted(value));
@@ -49,12 +48,12 @@ function described({ name, description, limits, values, nullable }) {
   return [html("dt", {}, quoted(name)), html("dd", {}, about, chips, more)];
 }
 
-function summary({ owners, rows }, user, { person }) {
+function summary({ owners, rows }, { person }) {
   const whose = user.role === "owner" ? "you" : counted(owners, "contributor");
   return `${counted(rows, "row")}${person ? ", padding included," : ""} from ${whose}`;
 }
 
-function listed({ largest, owners }, user) {
+function listed({ largest, owners }) {
   if (user.role === "analyst")
     return [html("p", { class: "hint" }, "Only operators see who contributed.")];
   const list = html("ul", { class: "pairs", id: "contributors" });

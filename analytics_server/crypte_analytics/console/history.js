@@ -1,57 +1,54 @@
 // Past queries. Opening one reads its stored answer, and spends nothing.
 
-import { call } from "./api.js";
+import { call, user } from "./api.js";
 import { $, fill, html, moment, newestOnly, quoted } from "./dom.js";
-import { inWords } from "./plans.js";
+import { ceilingOf } from "./spending.js";
 import { listing } from "./sql.js";
 
 const PAGE = 10;
 const MOST = 1000;
 
 const loading = newestOnly($("history-problem"));
-let past = [];
+let entriesMade = 0;
 
-export function asListing({ sql, plan, tables }) {
-  return listing(sql ?? (tables ? `Tables: ${Object.keys(tables).join(", ")}` : inWords(plan)));
+export const pastQueries = (signal) => call(`/queries?limit=${MOST}`, { signal });
+
+/** A past or running query in a list. `actions` has what to do under each button's label. */
+export function queryEntry({ wording, dataset, analyst }, time, price, actions) {
+  const id = `query-${++entriesMade}`;
+  const facts = [moment(time), dataset, price].filter(Boolean).join(" · ");
+  const whose = analyst !== user.name && [" · ", quoted(analyst)];
+  const about = html("div", { id }, listing(wording), html("p", { class: "hint" }, facts, whose));
+  const button = ([label, click]) =>
+    html("button", { type: "button", click, "aria-describedby": id }, label);
+  return html("li", {}, about, Object.entries(actions).map(button));
 }
 
-export const priceOf = ({ epsilon, rho }) => (epsilon ? `epsilon ${epsilon}` : `rho ${rho}`);
+function chargeOf({ epsilon, delta }) {
+  if (delta !== "0") return `epsilon ${epsilon}, delta ${delta}`;
+  return epsilon === "0" ? "free" : `epsilon ${epsilon}`;
+}
 
-export const pastQueries = (sql) => past.filter((each) => each.query.sql === sql);
+/** `open` takes an id and its analyst, and `finish` a past query that was interrupted. */
+export function refreshHistory({ open, finish }) {
+  function entry(past) {
+    const { analyst, asked, answered, query } = past;
+    if (answered)
+      return queryEntry(past, asked, chargeOf(past), { Open: () => open(query.id, analyst) });
+    const actions = analyst === user.name ? { Finish: () => finish(past) } : {};
+    return queryEntry(past, asked, `interrupted, ${ceilingOf(query)}`, actions);
+  }
 
-/** `open` takes an id and its analyst, and `finish` a query that was interrupted. */
-export function refreshHistory(user, { open, finish }) {
-  const entry = ({ analyst, dataset, asked, answered, query, isOwn }, index) => {
-    const [label, click] = answered
-      ? ["Open", () => open(query.id, analyst)]
-      : ["Finish", () => finish(query)];
-    const about = `${moment(asked)} · ${dataset} · ${priceOf(query)}${answered ? "" : " · interrupted"}`;
-    return html(
-      "li",
-      {},
-      html(
-        "div",
-        { id: `past-${index}` },
-        asListing(query),
-        html("p", { class: "hint" }, about, !isOwn && [" · ", quoted(analyst)]),
-      ),
-      (answered || isOwn) &&
-        html("button", { type: "button", click, "aria-describedby": `past-${index}` }, label),
-    );
-  };
-
-  function show(count) {
-    fill($("past"), past.slice(0, count).map(entry));
-    $("older").hidden = count >= past.length;
+  function show(all, count) {
+    fill($("past"), all.slice(0, count).map(entry));
+    $("older").hidden = count >= all.length;
     $("older").onclick = () => {
-      show(count + 5 * PAGE);
+      show(all, count + 5 * PAGE);
       $("past").children[count].querySelector("button")?.focus();
     };
   }
 
   return loading(async (signal) => {
-    const listed = await call(`/queries?limit=${MOST}`, { signal });
-    past = listed.map((each) => ({ ...each, isOwn: each.analyst === user.name }));
-    show(Math.max(PAGE, $("past").children.length));
+    show(await pastQueries(signal), Math.max(PAGE, $("past").children.length));
   });
 }

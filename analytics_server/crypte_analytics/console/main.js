@@ -1,25 +1,27 @@
 // Signing in, and joining the parts of the page.
 
 import { openAnswer } from "./answer.js";
-import { call, session } from "./api.js";
+import { call, session, user } from "./api.js";
+import { offerToFinish } from "./confirmation.js";
 import { showDataset } from "./dataset.js";
 import { $, fill, html, newestOnly, quoted } from "./dom.js";
 import { refreshHistory } from "./history.js";
-import { refreshPreview, resetQuestion } from "./question.js";
-import { offerToFinish, resumeSpending, spending } from "./spending.js";
+import { refreshJobs } from "./jobs.js";
+import { hideQuestion, showQuestion } from "./question.js";
+import { resumeSpending, spending } from "./spending.js";
+
+const BEAT_MS = 2000;
 
 const loadingDataset = newestOnly($("dataset-problem"));
-let user, questionFor;
+const mayAsk = () => user.role !== "owner";
 
 async function signIn(token) {
   try {
     // A header cannot carry other characters, and no token has them.
     if (!/^[!-~]+$/.test(token)) throw new Error("That is not a token: it has stray characters.");
-    user = await call("/tokens/own", { token });
+    Object.assign(user, await call("/tokens/own", { token }));
   } catch (problem) {
-    $("sign-in").hidden = false;
-    $("sign-in-problem").textContent = problem.message;
-    return $("token").focus();
+    return askForToken(problem.message);
   }
   if (token !== session.get("token")) sessionStorage.clear(); // of whoever had the tab before
   session.set("token", token);
@@ -27,14 +29,34 @@ async function signIn(token) {
   fill($("who"), quoted(user.name), user.name !== user.role && ` (${user.role})`);
   $("sign-in").hidden = true;
   $("account").hidden = $("workspace").hidden = false;
-  $("for-owners").hidden = !($("history").hidden = user.role === "owner");
+  $("history").hidden = !($("for-owners").hidden = mayAsk());
   $("dataset").focus();
+  keepInTouch(false);
   await refresh();
   resumeSpending();
 }
 
+function askForToken(reason) {
+  $("sign-in").hidden = false;
+  $("sign-in-problem").textContent = reason;
+  $("token").focus();
+}
+
+/** So that an idle page, too, learns of a revoked token or of a query that has ended. */
+async function keepInTouch(wasCutOff) {
+  let isCutOff = false;
+  try {
+    if (!mayAsk()) await call("/tokens/own");
+    const hasOneEnded = mayAsk() && (await refreshJobs());
+    if (hasOneEnded || wasCutOff) refresh();
+  } catch {
+    isCutOff = true;
+  }
+  setTimeout(keepInTouch, BEAT_MS, isCutOff);
+}
+
 function refresh() {
-  if (user.role !== "owner") refreshHistory(user, { open: openAnswer, finish: offerToFinish });
+  if (mayAsk()) refreshHistory({ open: openAnswer, finish: offerToFinish });
   return refreshDataset();
 }
 
@@ -44,14 +66,16 @@ function refreshDataset() {
     const info = all.find(({ name }) => name === session.get("dataset")) ?? all[0];
     const option = ({ name }) => html("option", { selected: name === info.name }, name);
     fill($("dataset"), all.map(option));
-    $("question").hidden = !info || user.role === "owner";
-    if (!info) return fill($("about"), html("p", {}, "There is no dataset for this token yet."));
-    if (!$("question").hidden) {
-      if (questionFor === info.id) refreshPreview();
-      else resetQuestion(info);
-      questionFor = info.id;
+    if (info) {
+      session.set("dataset", info.name);
+      const read = (part) => call(`/datasets/${info.name}/${part}`, { signal });
+      const columns = await read("columns");
+      if (mayAsk()) showQuestion(info, columns);
+      showDataset(info, columns, await read("contributors"));
+    } else {
+      hideQuestion();
+      fill($("about"), html("p", {}, "There is no dataset for this token yet."));
     }
-    showDataset(info, await call(`/datasets/${info.name}/contributors`, { signal }), user);
     $("about").hidden = false;
   });
 }
@@ -60,20 +84,18 @@ $("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   signIn($("token").value.trim());
 });
-$("sign-out").addEventListener("click", session.end);
+$("sign-out").addEventListener("click", () => session.end());
 $("dataset").addEventListener("input", () => {
   session.set("dataset", $("dataset").value);
-  $("about").hidden = true; // until it is the chosen one's
+  // Until they are the chosen one's.
+  $("about").hidden = true;
+  hideQuestion();
   refreshDataset();
 });
 spending.addEventListener("answered", ({ detail: id }) => openAnswer(id));
 spending.addEventListener("spent", refresh);
 // Others spend too.
-document.addEventListener("visibilitychange", () => user && !document.hidden && refresh());
+document.addEventListener("visibilitychange", () => user.name && !document.hidden && refresh());
 
-if (session.get("token")) {
-  signIn(session.get("token"));
-} else {
-  $("sign-in").hidden = false;
-  $("token").focus();
-}
+if (session.get("token")) signIn(session.get("token"));
+else askForToken(session.get("ended") ?? "");

@@ -1,116 +1,68 @@
 // SQL from picked columns. The analyst sees that SQL, and it is all that is sent.
 
-import { columnsOf } from "./columns.js";
-import { $, fill, html, quoted, setOptions } from "./dom.js";
-import { identifier, literal } from "./sql.js";
+import { $, fill, html, setOptions } from "./dom.js";
+import { checkbox, checkFilters, filterControls, filterSql, newFilter } from "./filters.js";
 
-const EQUALITY = [
-  ["is", "="],
-  ["is not", "<>"],
-];
-const ORDER = [
-  ["is at least", ">="],
-  ["is at most", "<="],
-];
-const NULLS = [
-  ["is NULL", "IS NULL"],
-  ["is not NULL", "IS NOT NULL"],
-];
-
-let dataset, columns, measures, groups, filters;
+let dataset, columns, measures, picks;
 let filtersMade = 0;
 
-export function resetPicker(info) {
-  [dataset, columns, groups, filters] = [info.name, columnsOf(info.schema), new Set(), new Set()];
+export const noPicks = () => ({ measure: 0, groups: [], filters: [] });
+
+/** Shows `kept`, and from then on writes into it what is picked. */
+export function showPicker(name, outlines, kept) {
+  [dataset, columns, picks] = [name, outlines, kept];
   const each = (among, label, aggregate) =>
-    among.map(({ name }) => [`${label} ${name}`, aggregate(identifier(name))]);
-  const [numbers, slotted] = ["numeric", "values"].map((kind) => columns.filter((c) => c[kind]));
+    among.map(({ name, sql }) => [`${label} ${name}`, aggregate(sql)]);
+  const numbers = columns.filter(({ numeric }) => numeric);
+  const listed = columns.filter(({ values }) => values.length);
   measures = [
     ["Number of rows", "COUNT(*)"],
-    ...each(numbers, "Mean of", (name) => `AVG(${name})`),
-    ...each(numbers, "Median of", (name) => `MEDIAN(${name})`),
-    ...each(numbers, "Sum of", (name) => `SUM(${name})`),
-    ...each(slotted, "Different values of", (name) => `COUNT(DISTINCT ${name})`),
+    ...each(numbers, "Mean of", (column) => `AVG(${column})`),
+    ...each(numbers, "Median of", (column) => `MEDIAN(${column})`),
+    ...each(numbers, "Sum of", (column) => `SUM(${column})`),
+    ...each(listed, "Different values of", (column) => `COUNT(DISTINCT ${column})`),
   ];
-  setOptions(
-    $("measure"),
-    measures.map(([label]) => label),
-  );
-  fill($("groups"), slotted.map(groupChoice));
-  fill($("filters"));
+  const labels = measures.map(([label]) => label);
+  setOptions($("measure"), labels).value = picks.measure;
+  const groupChoice = ({ name, sql }) => checkbox(name, picks.groups, sql);
+  fill($("groups"), listed.map(groupChoice));
+  fill($("filters"), picks.filters.map(filterRow));
 }
 
 export function pickedSql() {
-  const keys = [...groups].map(identifier);
-  const tests = [...filters].map((test) => test());
+  const { measure, groups, filters } = picks;
+  const tests = filters.map((filter) => filterSql(columns, filter));
   return [
-    `SELECT ${[...keys, measures[$("measure").value][1]].join(", ")} FROM ${identifier(dataset)}`,
+    `SELECT ${[...groups, measures[measure][1]].join(", ")} FROM "${dataset}"`,
     tests.length ? `\nWHERE ${tests.join(" AND ")}` : "",
-    keys.length ? `\nGROUP BY ${keys.join(", ")}` : "",
+    groups.length ? `\nGROUP BY ${groups.join(", ")}` : "",
   ].join("");
 }
 
-function groupChoice({ name }) {
-  const input = ({ target }) => (target.checked ? groups.add(name) : groups.delete(name));
-  return html("label", {}, html("input", { type: "checkbox", input }), quoted(name));
-}
+export const checkPicks = () => checkFilters(columns, picks.filters);
 
-function addFilter() {
-  const subject = html("select", { "aria-label": "Column", input: offerTests });
-  const comparison = html("select", { "aria-label": "Comparison", input: hideNeedlessValue });
+function filterRow(filter) {
   const remove = html("button", { type: "button", click: removeFilter }, "Remove");
-  let value = html("select", {});
   const group = { class: "row filter", role: "group", "aria-label": `Filter ${++filtersMade}` };
-  const row = html("div", group, subject, comparison, value, remove);
-  let column, tests;
-
-  function offerTests() {
-    column = columns[subject.value];
-    tests = [...EQUALITY, ...(column.numeric ? ORDER : []), ...(column.nullable ? NULLS : [])];
-    setOptions(
-      comparison,
-      tests.map(([label]) => label),
-    );
-    const entry = { type: "number", step: "any", value: column.limits?.[0], "aria-label": "Value" };
-    const offered = column.limits
-      ? html("input", entry)
-      : setOptions(html("select", { "aria-label": "Value" }), column.values.map(String));
-    value.replaceWith(offered);
-    value = offered;
-  }
-
-  function hideNeedlessValue() {
-    value.hidden = NULLS.includes(tests[comparison.value]);
-  }
-
-  function test() {
-    const constant = column.limits ? value.value : literal(column.values[value.value]);
-    const words = [
-      identifier(column.name),
-      tests[comparison.value][1],
-      value.hidden ? "" : constant,
-    ];
-    return words.join(" ").trim();
-  }
+  const row = html("div", group, filterControls(columns, filter), remove);
 
   function removeFilter() {
-    filters.delete(test);
+    picks.filters.splice(picks.filters.indexOf(filter), 1);
     row.remove();
     $("add-filter").focus();
     changed();
   }
 
-  setOptions(
-    subject,
-    columns.map(({ name }) => name),
-  );
-  offerTests();
-  filters.add(test);
-  $("filters").append(row);
-  subject.focus();
-  changed();
+  return row;
 }
 
 const changed = () => $("picker").dispatchEvent(new Event("input", { bubbles: true }));
 
-$("add-filter").addEventListener("click", addFilter);
+$("measure").addEventListener("input", ({ target }) => (picks.measure = Number(target.value)));
+$("add-filter").addEventListener("click", () => {
+  const unused = columns.findIndex((_, index) => picks.filters.every((f) => f.column !== index));
+  const filter = newFilter(columns, Math.max(unused, 0));
+  picks.filters.push(filter);
+  $("filters").appendChild(filterRow(filter)).firstChild.focus();
+  changed();
+});

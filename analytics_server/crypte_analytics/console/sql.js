@@ -1,11 +1,6 @@
-// Writing and showing SQL, in which a name or a value stays one.
+// Showing SQL.
 
 import { html, quoted } from "./dom.js";
-
-export const identifier = (name) => `"${name.replaceAll('"', '""')}"`;
-
-export const literal = (value) =>
-  typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : String(value).toUpperCase();
 
 /** Right-to-left names must not swap the sides of a comparison. */
 export function listing(sql) {

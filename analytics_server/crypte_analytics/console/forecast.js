@@ -1,0 +1,50 @@
+// What a question would cost, and how good its answer would be. Finding out is free.
+
+import { difference } from "./amounts.js";
+import { call } from "./api.js";
+import { counted, html, number, quoted } from "./dom.js";
+
+const PAUSE_MS = 150;
+const SOURCES = { totals: "the totals", cache: "cached cells", scan: "a scan of the rows" };
+
+/** After a pause, in which the analyst may type on. */
+export async function explain(body, signal) {
+  await new Promise((resume) => setTimeout(resume, PAUSE_MS));
+  signal.throwIfAborted();
+  return call("/explain", { method: "POST", body, signal });
+}
+
+export const datasetOf = ({ plans }) => Object.values(plans.tables)[0].plan.dataset;
+
+export const isFree = ({ epsilon }) => epsilon === "0";
+
+export function forecast(explanation) {
+  const { epsilon, remaining, affordable, errors, notes = [] } = explanation;
+  const expected = ({ output, error }) =>
+    fact(
+      ["Expected error of ", quoted(output)],
+      error === null ? "unbounded" : `± ${number(Number(error.toPrecision(3)))}`,
+    );
+  const facts = [
+    fact("Cost", isFree(explanation) ? "Free" : epsilon),
+    affordable && fact("Left afterwards", difference(remaining, epsilon)),
+    errors.map(expected),
+  ];
+  const shortfall = `You do not have that much left: you can spend at most ${remaining}.`;
+  return [
+    html("dl", { class: "facts" }, facts),
+    !affordable && html("p", { class: "problem" }, shortfall),
+    notes.map((note) => html("p", { class: "notice" }, note)),
+    !isFree(explanation) && html("p", { class: "hint" }, basisOf(explanation)),
+  ];
+}
+
+const fact = (name, value) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
+
+function basisOf(explanation) {
+  const { source, errors, dataset_rows: rows } = explanation;
+  const meaning = errors.length
+    ? "An error is half of a 95% interval. For all but counts and sums, it assumes evenly spread rows."
+    : "A choice has no interval.";
+  return `From ${SOURCES[source]}, over ${counted(rows, "row")} of ${datasetOf(explanation)}. ${meaning}`;
+}
