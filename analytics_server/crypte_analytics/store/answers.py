@@ -45,7 +45,7 @@ def id_in_use(query_id: str) -> Conflict:
     return Conflict(f"The id {query_id!r} belongs to another query.")
 
 
-def _past_query(row: Row[Any]) -> PastQuery:
+def _past_query(row: Row[*tuple[Any, ...]]) -> PastQuery:
     query = Query.model_validate_json(row.request).model_copy(update={"id": row.id})
     answer = from_json(row.head, allow_partial=True) if row.head else None
     return PastQuery(
