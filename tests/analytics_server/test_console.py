@@ -266,7 +266,6 @@ def test_an_answer_from_the_sdk_says_what_it_is(console, servers, dataset):
             'the running total of the number of rows\namong rows where ("age" IN (20, 21) OR',
         ]
     ):
-        expect(console.page.locator("#past li").nth(index)).to_contain_text(words)
         console.button("Open").nth(index).click()
         expect(console.page.locator("#tables")).to_contain_text(words)
         expect(console.page.locator("#tables")).not_to_contain_text("undefined")

@@ -213,6 +213,12 @@ def test_past_answers_list_what_the_ledger_charged(console, servers, dataset):
     expect(console.page.locator("#past .hint")).to_have_text(
         [re.compile(f"· {price}$") for price in prices]
     )
+    assert console.page.locator("#past pre").all_text_contents()[:4] == [
+        "Tables: jobs",
+        'noisy counts, without the groups that fall below a threshold\nfor each "job"',
+        BY_JOB.format(dataset.name),
+        'whether a noisy count reaches 1000000\namong rows where "age" < 40',
+    ]
 
 
 @pytest.mark.parametrize(
