@@ -80,6 +80,15 @@ def test_coverage(pair, outputs):
     assert not any(rows[-1]["x_swamped"] for rows in found) or "FILTER" in outputs
 
 
+@pytest.mark.parametrize("x", ["COUNT(*)", "COUNT(*) + 1", "SUM(age)", "AVG(age)"])
+def test_a_subtotal_of_noisy_cells_is_not_taken_for_public(pair, x):
+    query = f"SELECT g, sex, {x} AS x FROM t GROUP BY ROLLUP(g, sex)"
+    [rows] = releases(pair, query, table([400] * GROUPS), 1)
+    *noisy, total = rows
+    assert all(row["x_low"] < row["x_high"] for row in noisy)
+    assert (total["x_low"] == total["x_high"]) == x.startswith("COUNT")
+
+
 @pytest.mark.parametrize("noise", ["joint", "independent"])
 def test_coverage_of_reconciled_subtotals(pair, noise):
     columns = table([40] * GROUPS)

@@ -21,6 +21,7 @@ from crypte_common.planner.axes import ranks_of
 from crypte_common.planner.binding import Axes, Binding
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.summands import Summand
+from crypte_common.planner.zoom import Zoom
 from crypte_common.query.matching import Label, is_number
 from crypte_common.query.predicates import TRUE, Indices
 from crypte_common.query.terms import (
@@ -113,9 +114,11 @@ class Level:
 
     def _is_public(self, term: Term) -> bool:
         """Then even a NULL is certain."""
-        measures = self._binding.measures_in(term, self._axes)
-        return (measures & self._estimates.measured.keys()).issubset(
-            self._estimates.physical.public
+        # A quantile's second zoom may go unused. A tally with no step is a margin of a noisy one.
+        return all(
+            measure in self._estimates.physical.public
+            or (isinstance(measure, Zoom) and measure not in self._estimates.measured)
+            for measure in self._binding.measures_in(term, self._axes)
         )
 
     def _under(self, widening: Widening | None) -> "Level":
