@@ -12,6 +12,7 @@ from crypte.connection.modes import Blocking
 from crypte.dataset import Dataset
 from crypte_common.accounting.budget import added
 from crypte_common.errors import BudgetExceeded
+from crypte_common.query.conditions import ALWAYS
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import BinnedColumn, Column, WideColumn
 from crypte_common.wire.datasets import DatasetInfo
@@ -28,12 +29,12 @@ def stand_in(real: Dataset[Blocking], info: DatasetInfo, create: _Create, rows: 
     if info.accounts.is_gaussian_open:
         # The price of rho follows from the whole budget, so take it all and spend the difference.
         dataset = create(budget=info.budget.total, delta=info.delta.total, gaussian=True)
-        if spent := added(dataset.budget().remaining, left.copy_negate()):
-            dataset.count().laplace(spent)
     else:
         dataset = create(budget=left, delta=info.delta.remaining or None)
     count = rows if rows is not None else min(preview.dataset_rows, _MOST_ROWS) or 1000
     dataset.upload(made_up_table(info.definition, count))
+    if spent := added(dataset.budget().remaining, left.copy_negate()):
+        dataset.sparse_vector(epsilon=spent).is_above(ALWAYS, 0)  # a count could be free
 
 
 def made_up_table(schema: Schema, rows: int) -> Any:
