@@ -17,7 +17,7 @@ GRID = {"x": 256, "y": 256, "z": 2}
 FLAGS = {f"b{n}": 2 for n in range(12)}
 ROWS = 2**20
 SMALL = {
-    "count, one-row dataset": "SELECT COUNT(*) FROM one",
+    "count, one-row dataset": "SELECT COUNT(*) FROM one WHERE z = 1",
     "group-by from the totals": "SELECT x, COUNT(*) FROM grid GROUP BY x",
     "cached scan": "SELECT COUNT(*) FROM grid WHERE x = 1 AND y = 2",
 }

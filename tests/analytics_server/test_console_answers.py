@@ -1,15 +1,13 @@
 """How the console shows an answer, in Chromium. Screenshots land in a temporary folder."""
 
 import itertools
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import crypte
 from crypte import col
 from tests.support.data import AMPLE_BUDGET, EXACT
-from tests.support.programs import lacking
 from tests.support.waiting import PATIENCE
 
 pytestmark = pytest.mark.slow
@@ -35,16 +33,6 @@ ROWS = [
     for unit in range(6)
     for n in range(100 * (unit + 1))
 ]
-
-expect.set_options(timeout=1000 * PATIENCE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium")):
-        lacking("Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--no-proxy-server"])
 
 
 @pytest.fixture(scope="module")

@@ -173,18 +173,15 @@ def test_the_dialog_has_the_error_what_is_left_and_the_free_answer(console, data
 
 
 def test_a_public_question_reads_as_free_with_its_note(console):
-    def as_public(route):
-        public = {"epsilon": "0", "notes": ["This count is public."]}
-        route.fulfill(json=route.fetch().json() | public)
-
     console.sign_in()
-    console.page.route("**/v1/explain", as_public)
+    console.write("SELECT COUNT(*) FROM {}", 1)
     dialog = console.review()
     for place in (dialog, console.page.locator("#preview")):
-        expect(place).to_contain_text(re.compile("CostFree.*This count is public."))
+        expect(place).to_contain_text(re.compile("CostFree.*is public"))
     expect(dialog).not_to_contain_text("spends")
     console.button("Get the free answer").click()
-    assert len(console.table()) == 1
+    assert console.table() == [(str(len(ROWS)),)]
+    assert console.charges == 0
 
 
 def test_past_answers_list_what_the_ledger_charged(console, servers, dataset):

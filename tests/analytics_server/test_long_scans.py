@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import EXACT, PEOPLE, people, private_count
 from tests.support.problems import problem_of
 from tests.support.waiting import PATIENCE
 from tests.support.wire import is_order, is_release, starts_block
@@ -76,7 +76,7 @@ def test_a_scan_reports_progress_while_both_servers_answer(servers, dataset, sca
         assert 0.5 < call("GET").json()["done"] < 1
         assert dataset.budget().remaining > 0
         for noise in ("independent", "joint"):
-            sql = f"SELECT COUNT(*) FROM {dataset.name} WHERE age >= 20"
+            sql = private_count(dataset)
             assert servers.client.sql(sql, epsilon=EXACT, noise=noise).value == FULL_BLOCK + 100
         assert call("GET").status_code == 202
     expected = FULL_BLOCK + 100, matches(FULL_BLOCK) + matches(100)

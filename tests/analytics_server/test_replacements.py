@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import EXACT, PEOPLE, people, private_count
 from tests.support.wire import is_order
 
 
@@ -17,7 +17,7 @@ def test_a_replacement_during_the_check_counts_in_place_of_the_old_rows(servers)
     dataset.count().explain(epsilon=1)
     old = dataset.upload(people(100))
     with servers.analytics_to_csp.holding(is_check) as trap:
-        servers.ask(f"SELECT COUNT(*) FROM {dataset.name}", EXACT, wait=0, id="gap")
+        servers.ask(private_count(dataset), EXACT, wait=0, id="gap")
         trap.wait()
         dataset.upload(people(101), replace=old)
     assert servers.client.answer("gap").value == 601

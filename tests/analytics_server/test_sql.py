@@ -75,7 +75,6 @@ def test_sql_as_people_write_it(ask, query):
         ("SELECT COUNT(*) FROM {} WHERE country NOT IN ('Cuba', NULL)", "IS NULL"),
         ("SELECT COUNT(*) FROM {} WHERE age < 1e999", "usable number"),
         ("SELECT COUNT(*) FROM {} WHERE other.age = 20", "not in FROM"),
-        ("SELECT age, COUNT(*) FROM {} WHERE age > 29 GROUP BY age", "rules out every group"),
         ("SELECT DISTINCT COUNT(*) FROM {}", "SELECT DISTINCT"),
         ("SELECT COUNT(*) FROM {0} JOIN {0} b ON 1 = 1", "JOIN"),
         ("SELECT COUNT(*) FROM {0}, {0} b", "JOIN"),
@@ -118,6 +117,13 @@ def test_what_is_not_supported_is_refused_with_its_cause_and_for_free(ask, datas
     before = dataset.budget()
     with pytest.raises(crypte.CrypteError, match=re.escape(cause)):
         ask(query)
+    assert dataset.budget() == before
+
+
+def test_a_filter_that_rules_out_every_group_gives_zeros_for_free(ask, dataset):
+    before = dataset.budget()
+    answer = ask("SELECT age, COUNT(*) FROM {} WHERE age > 29 GROUP BY age", epsilon=0.01)
+    assert answer.rows == tuple((age, 0) for age in range(20, 30))
     assert dataset.budget() == before
 
 

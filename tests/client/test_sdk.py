@@ -6,7 +6,7 @@ import pytest
 
 import crypte
 from crypte import col
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import EVERYONE, EXACT, PEOPLE, people
 
 ROWS = people(60)
 
@@ -69,9 +69,9 @@ def test_a_filtered_cdf_is_monotone_and_within_the_rows(dataset):
         (lambda d: d.group_by_count("nosuch").laplace(1), "No column 'nosuch'"),
         (lambda d: d.group_by_count("age").filter(col("age") > 1).count(), "bounds on their count"),
         (lambda d: d.group_by_count("age").laplace(1).value, "not one value"),
-        (lambda d: d.count().laplace(epsilon=0), "epsilon"),
-        (lambda d: d.count().laplace(epsilon=True), "epsilon"),
-        (lambda d: d.count().laplace(epsilon=1, noise="none"), "joint"),
+        (lambda d: d.filter(EVERYONE).count().laplace(epsilon=0), "epsilon"),
+        (lambda d: d.filter(EVERYONE).count().laplace(epsilon=True), "epsilon"),
+        (lambda d: d.filter(EVERYONE).count().laplace(epsilon=1, noise="none"), "joint"),
         (lambda d: d.withdraw("../../tokens"), "Invalid id"),
     ],
 )
@@ -89,7 +89,7 @@ def test_explain_is_free_and_shows_source_and_split(client, dataset):
         ("totals", 2, Decimal("0.25"), 8),
         ("scan", 2, Decimal("0.25"), 8),
     ]
-    assert dataset.count().explain(epsilon=1).source == "totals"
+    assert dataset.filter(EVERYONE).count().explain(epsilon=1).source == "totals"
     assert dataset.budget() == before
     assert client.sql(query, epsilon=0.5).epsilon == Decimal("0.5")
     assert dataset.budget().spent - before.spent == Decimal("0.5")
@@ -105,7 +105,8 @@ def test_without_rows_an_uncovered_query_names_the_view_that_it_needs(new_datase
 
 def test_limits_on_cells_and_on_noise_are_refused_before_the_charge(new_dataset):
     columns = {name: {"range": [1, 300]} for name in "xy"}
-    dataset = new_dataset({"columns": columns, "person": {"id": "id", "max_rows": 1000}})
+    schema = {"columns": columns, "person": {"id": "id", "max_rows": 1000}}
+    dataset = new_dataset(schema, [{"id": 1, "x": 1, "y": 1}])
     with pytest.raises(crypte.LimitExceeded, match="90,000 cells"):
         dataset.group_by_count("x", "y").laplace(1)
     each = dataset.count_each({str(x): col("x") == x for x in range(1, 101)})
@@ -119,13 +120,13 @@ async def test_the_async_client_does_the_same(client):
         dataset = await awaited.create_dataset("awaited", PEOPLE, budget=10**9, key_bits=2048)
         receipts = await asyncio.gather(dataset.upload(ROWS[:20]), dataset.upload(ROWS[20:]))
         counts = await asyncio.gather(
-            dataset.count().laplace(EXACT),
+            dataset.filter(EVERYONE).count().laplace(EXACT),
             awaited.sql("SELECT COUNT(country) FROM awaited WHERE age > 0", epsilon=EXACT),
         )
         assert [each.rows for each in receipts] == [20, 40]
         assert [each.value for each in counts] == [60, 51]
         with pytest.raises(crypte.BudgetExceeded):
-            await dataset.count().laplace(10**9)
+            await dataset.filter(EVERYONE).count().laplace(10**9)
 
 
 def test_connect_reads_a_profile_file_and_the_environment(client, dataset, tmp_path, monkeypatch):

@@ -118,7 +118,7 @@ def test_an_order_cannot_dictate_its_noise(servers, answered, field):
 
 
 def test_the_csp_derives_its_noise_from_the_plan(servers):
-    dataset = servers.new_dataset({"columns": {"age": {"range": [1, 155]}}})
+    dataset = servers.new_dataset({"columns": {"age": {"range": [1, 155]}}}, [{"age": 1}])
     request = captured_order(servers, BY_AGE.format(dataset.name), epsilon="0.001")
     # With encryptions of zero in place of masked counts, its share is its noise.
     zeros = join_ciphertexts([OpenedKeys(servers.csp, dataset).public.raw_encrypt(0)] * 5)
@@ -130,7 +130,7 @@ def test_the_csp_derives_its_noise_from_the_plan(servers):
 
 
 def test_the_csp_enforces_the_budget_itself(servers):
-    dataset = servers.new_dataset(PEOPLE, budget=1)
+    dataset = servers.new_dataset(PEOPLE, people(3), budget=1)
     request = captured_order(servers, BY_AGE.format(dataset.name), epsilon="0.6")
     problem = problem_of(post_order(servers, as_new_query(request)), 403)
     assert problem["type"].endswith("budget-exceeded")

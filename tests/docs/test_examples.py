@@ -94,7 +94,8 @@ def test_the_published_pay_is_near_the_truth(study, sheet, statistic):
 
 
 def test_the_command_line_takes_the_studys_schema_and_tables(client):
-    client.create_dataset("payroll", PAY_GAP / "schema.toml", budget=1, key_bits=2048)
+    payroll = client.create_dataset("payroll", PAY_GAP / "schema.toml", budget=1, key_bits=2048)
+    payroll.upload({"sex": "Female", "job": "Care", "pay": 30_000})
     previewed = run_cli(client.profile, "release", PAY_GAP / "tables.toml", "--preview")
     assert "median_pay" in previewed.stdout
     assert "It would cost epsilon 1; 1 is left." in previewed.stderr

@@ -165,7 +165,7 @@ def test_totals_are_never_checked_once_their_rows_are_withdrawn(servers):
     dataset.upload(HONEST[0])
     victim = dataset.upload(HONEST[1])
     with servers.analytics_to_csp.holding(lambda message: message.has_field("seed"), 2) as trap:
-        servers.ask(f"SELECT COUNT(*) FROM {dataset.name}", EXACT, wait=0)
+        servers.ask(f"SELECT COUNT(*) FROM {dataset.name} WHERE age = 20", EXACT, wait=0)
         trap.wait()  # the batch has failed, and its first half is being checked
         dataset.withdraw(victim)
     assert counts(dataset) == {20: 1}

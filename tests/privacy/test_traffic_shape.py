@@ -30,10 +30,10 @@ def sizes(messages, to_server):
 
 @pytest.mark.usefixtures("twins")  # a client's first upload also asks for its own name
 def test_message_sizes_are_the_same_for_two_tables_of_one_shape(servers):
-    shapes = []
+    shapes, other = [], servers.new_dataset(PEOPLE, people(1))
     for rows in TABLES:
         dataset = servers.new_dataset(PEOPLE)
-        empty_the_pool(servers, dataset)  # both tables start from a new connection
+        empty_the_pool(servers, other)  # both tables start from a new connection
         with (
             servers.client_to_analytics.recording() as from_client,
             servers.analytics_to_csp.recording() as between,

@@ -38,7 +38,8 @@ def empty_the_pool(servers, dataset):
     relay, messages = servers.analytics_to_csp, []
     while not any(message.line == "GET /v1/rounds" for message in messages):
         with relay.recording() as messages, relay.dropping(is_order):
-            servers.ask(f"SELECT COUNT(*) FROM {dataset.name} WHERE age = 20", 1)
+            reply = servers.ask(f"SELECT COUNT(*) FROM {dataset.name} WHERE age = 20", 1)
+        assert reply.json().get("source") != "public", "only a dataset with rows sends an order"
     return [message for message in messages if message.is_frame and message.to_server]
 
 

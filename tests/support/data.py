@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from crypte import col
+
 EXACT = 10**7  # an epsilon at which the noise is zero
 AMPLE_BUDGET = 10**14
 
@@ -30,6 +32,16 @@ def people(count):
         {"age": 20 + i * i % 10, "sex": "Male" if i % 3 else "Female", "country": countries[i % 7]}
         for i in range(count)
     ]
+
+
+# Every row of `people` meets this, but the schema does not say so. A count under it is
+# therefore noised and charged, which a bare COUNT(*) is not.
+EVERYONE = col("age") != 22
+
+
+def private_count(dataset):
+    """SQL for the count under EVERYONE."""
+    return f"SELECT COUNT(*) FROM {dataset.name} WHERE age <> 22"
 
 
 def public_file(name):

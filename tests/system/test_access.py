@@ -8,7 +8,7 @@ from websockets.sync.client import connect
 
 from crypte_common.wire.tokens import new_token, reader_pass
 from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
-from tests.support.data import PEOPLE, people
+from tests.support.data import PEOPLE, people, private_count
 from tests.support.problems import problem_of
 from tests.support.routes import call, operations
 from tests.support.searching import places_of
@@ -156,7 +156,7 @@ def test_a_token_is_refused_outside_its_datasets(servers, callers, dataset, name
 
 @pytest.mark.parametrize("route", ["POST /v1/explain", "POST /v1/queries"])
 def test_a_query_is_refused_outside_the_tokens_datasets(servers, callers, dataset, route):
-    sql = f"SELECT COUNT(*) FROM {dataset.name}"
+    sql = private_count(dataset)
     plan = servers.client.explain(sql, epsilon=1).plan.model_dump(mode="json")
     before = dataset.budget()
     for form in ({"sql": sql}, {"plan": plan}):
@@ -168,7 +168,7 @@ def test_a_query_is_refused_outside_the_tokens_datasets(servers, callers, datase
 
 def test_a_narrower_token_of_the_same_name_cannot_read_an_old_answer(servers, callers, dataset):
     wide = servers.client.create_token("analyst", "analyst", [dataset.name]).token
-    sql = f"SELECT COUNT(*) FROM {dataset.name}"
+    sql = private_count(dataset)
     query_id = servers.ask(sql, 1, token=wide).json()["id"]
     route, narrow = f"GET /v1/queries/{query_id}", callers["analyst"]
     assert call(servers.analytics, route, wide).status_code == 200

@@ -37,7 +37,7 @@ def test_random_queries_agree_with_sqlite(client, new_dataset, count):
         )
         for _ in range(20)
     ]
-    assert "scan" in sources
+    assert "scan" in sources if count else set(sources) - {None} == {"public"}
 
 
 @pytest.mark.parametrize("seed", [1, 2])

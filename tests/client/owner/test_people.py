@@ -41,7 +41,7 @@ def test_the_first_two_rows_count_and_blank_rows_never_do(client, capped, query,
 
 
 def test_the_noise_is_scaled_for_the_cap(client, capped, new_dataset):
-    plain = new_dataset({"columns": COLUMNS})
+    plain = new_dataset({"columns": COLUMNS}, [{"x": "A", "y": 0, "n": 0}])
     for query in ("SELECT COUNT(*) FROM {} WHERE n < 5", "SELECT x, COUNT(*) FROM {} GROUP BY x"):
         [one], [two] = (
             client.explain(query.format(each.name), epsilon=1).measures for each in (plain, capped)

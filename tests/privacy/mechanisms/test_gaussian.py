@@ -14,7 +14,7 @@ import crypte
 from crypte import col
 from crypte_common.accounting.renyi import gaussian_terms
 from tests.privacy.test_sensitivity import by_sqlite
-from tests.support.data import PEOPLE
+from tests.support.data import EVERYONE, PEOPLE, people
 from tests.support.engine import physical_plan
 from tests.support.laws import FALSE_ALARM
 from tests.support.privacy import outcomes, privacy_loss_shown
@@ -99,7 +99,7 @@ def test_the_opening_is_paid_once_and_then_rho_adds_up(with_delta):
     assert dataset.budget().spent == terms.opening_epsilon
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: count.gaussian(rho=0.001), range(4)))
-    dataset.count().laplace(0.1)
+    dataset.filter(EVERYONE).count().laplace(0.1)
     assert {result.epsilon for result in results} == {Decimal("0.001") * terms.order}
     assert dataset.budget().spent == terms.opening_epsilon + 4 * results[0].epsilon + Decimal("0.1")
     assert dataset.info().delta.remaining == Decimal("5e-7")
@@ -124,7 +124,7 @@ def test_a_table_set_takes_the_noise_with_less_error(client, with_delta):
 
 def test_refusals(client, new_dataset, with_delta):
     with pytest.raises(crypte.InvalidInput, match="with a delta"):
-        new_dataset(PEOPLE).count().gaussian(rho=0.1)
+        new_dataset(PEOPLE, people(3)).filter(EVERYONE).count().gaussian(rho=0.1)
     dataset = with_delta()
     top = f"SELECT age FROM {dataset.name} GROUP BY age ORDER BY COUNT(*) DESC LIMIT 1"
     with pytest.raises(crypte.InvalidInput, match="not rho"):
@@ -132,7 +132,7 @@ def test_refusals(client, new_dataset, with_delta):
     with pytest.raises(crypte.InvalidInput, match="exactly one of"):
         client.sql(top, rho=0.1, epsilon=1)
     with pytest.raises(crypte.InvalidInput, match="ledger's own"):
-        dataset.count().laplace(1, query_id="gaussian:opening")
+        dataset.filter(EVERYONE).count().laplace(1, query_id="gaussian:opening")
     assert dataset.budget().spent == 0
 
 

@@ -15,7 +15,7 @@ from crypte_common.mpc.shares import Numbers
 from crypte_common.query.picks import AboveThreshold
 from crypte_common.query.plan import Output, Plan
 from crypte_common.query.terms import Winner
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import EVERYONE, EXACT, PEOPLE, people
 from tests.support.engine import physical_plan, public, share_numbers
 from tests.support.laws import assert_laplace
 from tests.support.privacy import privacy_loss_shown
@@ -120,18 +120,27 @@ def test_a_session_goes_on_after_both_servers_restart(tmp_path):
         assert dataset.budget().spent == EXACT
 
 
+PERFECT = MEN & EVERYONE  # predicts MEN on these rows, but not on every possible row
+
+
+def test_a_score_that_the_schema_settles_is_free(new_dataset):
+    dataset = new_dataset(PEOPLE, people(60))
+    assert dataset.ladder(MEN, epsilon=2 * EXACT, improvements=1, margin=5).submit(MEN) == 60
+    assert dataset.budget().spent == EXACT
+
+
 def test_the_ladder_scores_only_improvements_and_keeps_to_its_budget(new_dataset):
     dataset = new_dataset(PEOPLE, people(60))
     ladder = dataset.ladder(MEN, epsilon=4 * EXACT, improvements=2, margin=5)
     everyone = col("age") >= 20
-    assert [ladder.submit(each) for each in (everyone, ~everyone, everyone, MEN)] == [
+    assert [ladder.submit(each) for each in (everyone, ~everyone, everyone, PERFECT)] == [
         40,
         None,
         None,
         60,
     ]
     with pytest.raises(crypte.BudgetExceeded, match="all of its improvements"):
-        ladder.submit(MEN)
+        ladder.submit(PERFECT)
     assert dataset.budget().spent == Decimal(4 * EXACT)
 
 
@@ -148,8 +157,8 @@ def test_the_ladder_keeps_an_improvement_whose_score_was_lost(new_dataset, monke
     with monkeypatch.context() as patch:
         patch.setattr(Session, "result", losing_the_score)
         with pytest.raises(crypte.Unavailable):
-            ladder.submit(MEN)
-    assert ladder.submit(MEN) == 60
+            ladder.submit(PERFECT)
+    assert ladder.submit(PERFECT) == 60
     assert dataset.budget().spent == 2 * EXACT
 
 

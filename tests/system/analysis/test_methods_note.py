@@ -39,7 +39,7 @@ def test_each_mechanism_states_its_own_noise_and_price(client):
     def note_of(answer):
         return TableRelease(answer.model_dump_json(exclude={"table"}).encode()).methods()
 
-    gaussian = note_on(client, dataset.count(), rho=0.001)
+    gaussian = note_on(client, dataset.filter(col("age") < 22).count(), rho=0.001)
     assert "k squared times rho" in gaussian
     assert "two independent draws" in gaussian
     assert "stated" not in gaussian

@@ -126,14 +126,14 @@ def test_an_allowance_caps_one_analyst_inside_the_budget(client, new_staff):
     dataset = new_staff(budget=1)
     token = client.create_token("capped", "analyst", [dataset.name]).token
     with crypte.connect(client.profile, token=token, csp_token=None) as analyst:
-        count = analyst.dataset(dataset.name).count()
+        count = analyst.dataset(dataset.name).group_by_count("sex")
         count.laplace(0.1)
         dataset.set_allowance("capped", 0.3)
         assert count.explain(epsilon=1).remaining == Decimal("0.2")
         with pytest.raises(crypte.BudgetExceeded, match=r"only 0\.2 of your allowance of 0\.3"):
             count.laplace(0.25)
         count.laplace(0.2)
-        dataset.count().laplace(0.5)
+        dataset.group_by_count("sex").laplace(0.5)
         dataset.set_allowance("capped", None)
         count.laplace(0.2)
     assert dataset.budget().remaining == 0

@@ -3,7 +3,7 @@
 import pytest
 
 import crypte
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import EVERYONE, EXACT, PEOPLE, people
 from tests.support.servers.deployment import Deployment
 from tests.system.faults.faults import KILLS, OF_A_REQUEST, OF_ANY_MESSAGE
 from tests.system.faults.simulation import OF_A_STORE, Simulation
@@ -51,7 +51,7 @@ def test_the_sdk_names_a_server_that_stays_down(servers, monkeypatch, victim, ti
     monkeypatch.setattr("crypte.connection.modes.Blocking.sleep", note_pause)
     getattr(servers, victim).kill()
     with pytest.raises(crypte.Unavailable, match=f"Cannot reach the {title} .* query id"):
-        dataset.count().laplace(epsilon=EXACT)
+        dataset.filter(EVERYONE).count().laplace(epsilon=EXACT)
     assert 0 < sum(pauses) < 5
     with pytest.raises(crypte.Unavailable, match=f"Cannot reach the {title}"):
         dataset.upload(people(1))

@@ -10,7 +10,7 @@ from websockets.sync.client import connect
 
 from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
 from tests.support.captures import as_new_query, captured_order, empty_the_pool, unsent_upload
-from tests.support.data import AMPLE_BUDGET, EXACT, PEOPLE, people
+from tests.support.data import AMPLE_BUDGET, EXACT, PEOPLE, people, private_count
 from tests.support.problems import problem_of
 from tests.support.waiting import PATIENCE
 from tests.support.wire import is_order
@@ -66,9 +66,11 @@ def conversations(capped_servers):
     dataset = client.create_dataset(
         "fuzzed", PEOPLE, budget=AMPLE_BUDGET, delta="0.001", key_bits=2048
     )
+    dataset.upload(people(1))
+    client.explain(private_count(dataset), epsilon=1)  # has the upload checked
     opening = empty_the_pool(servers, dataset)
     base_ots = [frame.body for frame in opening if not is_order(frame)]
-    client.sql("SELECT COUNT(*) FROM fuzzed", epsilon=1)
+    client.sql(private_count(dataset), epsilon=1)
     dataset.upload(people(9))
     found = {"base OTs": ([], base_ots)}
     for name, act in {

@@ -11,7 +11,7 @@ import crypte
 from crypte_common import limits
 from crypte_common.server.rates import RateLimit
 from tests.support.captures import as_new_query, captured_order, post_order, unsent_upload
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import EXACT, PEOPLE, people, private_count
 from tests.support.problems import problem_of
 from tests.system.operations.stalling import stalled
 
@@ -135,7 +135,9 @@ def assert_refused(response, name, statuses=(413, 422)):
 
 @pytest.fixture(scope="module")
 def wide(capped_servers):
-    return capped_servers.client.create_dataset("wide", WIDE, budget=1, key_bits=2048)
+    wide = capped_servers.client.create_dataset("wide", WIDE, budget=1, key_bits=2048)
+    wide.upload(dict.fromkeys(WIDE["columns"], 1))
+    return wide
 
 
 @pytest.fixture(scope="module")
@@ -226,7 +228,7 @@ def test_too_large_a_body_is_refused(servers, name, route, streamed):
 
 @pytest.mark.slow
 def test_running_queries_are_limited_for_each_token_and_in_all(servers, dataset):
-    sql, each = f"SELECT COUNT(*) FROM {dataset.name}", limits.QUERIES_PER_TOKEN
+    sql, each = private_count(dataset), limits.QUERIES_PER_TOKEN
     tokens = [
         servers.client.create_token(f"a{i}", "analyst", [dataset.name]).token
         for i in range(limits.QUERIES // each)

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from crypte_common.wire.tokens import new_token, reader_pass
 from tests.support.captures import unsent_upload
-from tests.support.data import PEOPLE, people
+from tests.support.data import PEOPLE, people, private_count
 from tests.support.problems import problem_of
 
 MARKER = "chosen_by_the_caller"
@@ -66,7 +66,7 @@ def test_metrics_count_queries_budget_and_uploads_set_aside(servers):
     assert analytics.request("PUT", f"{path}-copy", token=analytics.token, json=upload).is_success
     before = scrape(analytics)
     for status in (200, 403):
-        assert servers.ask(f"SELECT COUNT(*) FROM {dataset.name}", "0.75").status_code == status
+        assert servers.ask(private_count(dataset), "0.75").status_code == status
     after = scrape(analytics)
     for key in [
         ("crypte_queries_total", "answered"),

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import EXACT, PEOPLE, people, private_count
 from tests.support.problems import problem_of
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.wire import is_order, is_release, says
@@ -14,12 +14,12 @@ from tests.system.operations.stalling import stalled
 @pytest.fixture
 def dataset(servers):
     dataset = servers.new_dataset(PEOPLE, people(3))
-    servers.client.explain(f"SELECT COUNT(*) FROM {dataset.name}", epsilon=1)  # checks the upload
+    servers.client.explain(private_count(dataset), epsilon=1)  # checks the upload
     return dataset
 
 
 def count(servers, dataset, suffix=""):
-    return servers.ask(f"SELECT COUNT(*) FROM {dataset.name}", EXACT, id=dataset.name + suffix)
+    return servers.ask(private_count(dataset), EXACT, id=dataset.name + suffix)
 
 
 def wait_for_exit(server):

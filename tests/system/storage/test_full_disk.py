@@ -11,7 +11,7 @@ import crypte
 from benchmarks.harness import schema_of, table
 from crypte_common.server.disk_space import stored_bytes
 from tests.support.csp_store import CspStore
-from tests.support.data import EXACT, PEOPLE, people
+from tests.support.data import EXACT, PEOPLE, people, private_count
 from tests.support.problems import problem_of
 from tests.support.servers.deployment import Deployment
 from tests.support.waiting import eventually
@@ -25,7 +25,12 @@ def ready(server):
 
 
 def count(servers, dataset):
-    return servers.client.sql(f"SELECT COUNT(*) FROM {dataset.name}", epsilon=EXACT).value
+    return servers.client.sql(private_count(dataset), epsilon=EXACT).value
+
+
+def wide_count(dataset):
+    """From the totals, since the number of rows is public and would read none of them."""
+    return sum(number for _, number in dataset.group_by_count("a").laplace(EXACT).rows)
 
 
 @pytest.fixture(params=["database", "folder"])
@@ -46,18 +51,18 @@ def test_an_upload_that_does_not_fit_leaves_nothing_behind(cramped):
         dataset.upload(table(600_000, WIDE))
     assert disk.used < MB
     assert ready(cramped.analytics).is_success
-    assert count(cramped, dataset) == 1000
+    assert wide_count(dataset) == 1000
 
     large = dataset.upload(table(150_000, WIDE))  # more than the room that it leaves
     later = dataset.upload(table(2000, WIDE))
-    assert count(cramped, dataset) == 153_000
+    assert wide_count(dataset) == 153_000
     assert disk.used > 5 * MB
     (disk.view / "filler").write_bytes(bytes(11 * MB - disk.used))
     dataset.withdraw(large.id)
     disk.free()
     assert disk.used < MB
     dataset.withdraw(kept.id)
-    assert count(cramped, dataset) == later.rows
+    assert wide_count(dataset) == later.rows
 
 
 @pytest.mark.slow
@@ -69,7 +74,7 @@ def test_the_parts_of_a_killed_sender_go(cramped):
     ):
         dataset.upload(table(600_000, WIDE))
     assert analytics.disk.used > 4 * MB
-    assert count(cramped, dataset) == 0
+    assert wide_count(dataset) == 0
     analytics.kill()
     earlier = (datetime.now(UTC) - timedelta(minutes=3)).isoformat()
     analytics.disk.execute(
@@ -93,7 +98,7 @@ def test_a_full_disk_is_named_charges_nothing_and_passes(request, tmp_path, name
     cause = {"analytics": "Analytics Server", "csp": "CSP"}[name] + "'s disk is full"
     assert count(servers, dataset) == 5
     with server.full_disk():
-        refusal = servers.ask(f"SELECT COUNT(*) FROM {dataset.name}", 1)
+        refusal = servers.ask(private_count(dataset), 1)
         for reply in (refusal, ready(server), ready(servers.analytics)):
             assert cause in problem_of(reply, 503)["detail"]
     assert len(servers.charges(dataset)) == 1

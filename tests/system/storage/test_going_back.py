@@ -7,7 +7,7 @@ import pytest
 import crypte
 from crypte_common.wire.journal import PAGE_RECORDS
 from tests.support.cli import run_cli
-from tests.support.data import AMPLE_BUDGET, EXACT, PEOPLE, people
+from tests.support.data import AMPLE_BUDGET, EVERYONE, EXACT, PEOPLE, people, private_count
 from tests.support.problems import problem_of
 from tests.support.servers.deployment import Deployment
 from tests.support.servers.restoring import back_up, mirror_of, recover, restore
@@ -40,11 +40,7 @@ def owner_of(servers, dataset, name):
 
 
 def count(dataset, epsilon=EXACT):
-    return dataset.count().laplace(epsilon=epsilon).value
-
-
-def sql(dataset):
-    return f"SELECT COUNT(*) FROM {dataset.name}"
+    return dataset.filter(EVERYONE).count().laplace(epsilon=epsilon).value
 
 
 def ready(server):
@@ -74,7 +70,7 @@ def test_withdrawn_rows_stay_out_and_each_owner_learns_what_is_lost(servers, sna
 
     go_back()
     servers.start()
-    refusal = str(problem_of(servers.ask(sql(dataset), 1), 409))
+    refusal = str(problem_of(servers.ask(private_count(dataset), 1), 409))
     assert "lacks 3 of the uploads" in refusal
     assert "olga" not in refusal
     assert ready(servers.analytics) == 503
@@ -110,7 +106,7 @@ def test_totals_and_erased_datasets_stay_out_even_if_the_csp_was_down_at_start(s
     servers.csp.kill()
     servers.analytics.launch()
     assert servers.analytics.configure()
-    problem_of(servers.ask(sql(totals), 1), 503)
+    problem_of(servers.ask(private_count(totals), 1), 503)
     servers.start()
     assert (count(totals), count(erased)) == (3, 0)
 
@@ -175,7 +171,7 @@ def test_a_spent_budget_survives_restoring_one_server_after_the_other(servers, s
     servers.start()
     assert eventually(lambda: ready(servers.csp) == 503)
     assert ready(servers.analytics) == 503
-    problem_of(servers.ask(sql(dataset), 1), 409)
+    problem_of(servers.ask(private_count(dataset), 1), 409)
 
     with pytest.raises(crypte.Conflict, match="add up"):
         recover(servers.csp, json.dumps(export | {"entries": []}))
@@ -192,7 +188,7 @@ def test_clients_notice_two_restored_servers(servers, snap, caplog):
     upload = dataset.upload(people(5))
     backs = snap(servers.analytics), snap(servers.csp)
     dataset.withdraw(upload)
-    servers.client.sql(sql(dataset), epsilon=1)
+    servers.client.sql(private_count(dataset), epsilon=1)
     export = servers.csp.request(
         "GET", f"/v1/datasets/{dataset.name}/ledger", token=servers.csp.token
     )
@@ -203,7 +199,7 @@ def test_clients_notice_two_restored_servers(servers, snap, caplog):
     anew = servers.connect(servers.analytics.token)
     own = anew.dataset(dataset.name)
     for call in (
-        lambda: anew.sql(sql(dataset), epsilon=1),
+        lambda: anew.sql(private_count(dataset), epsilon=1),
         lambda: count(own, 1),
         own.budget,
         own.ledger,
@@ -214,7 +210,7 @@ def test_clients_notice_two_restored_servers(servers, snap, caplog):
     assert [each.withdrawn for each in own.uploads()] == [False, True]
     assert "withdrawn anew" in caplog.text
 
-    assert servers.ask(sql(dataset), 2).is_success  # that client's word stops no one else
+    assert servers.ask(private_count(dataset), 2).is_success  # that client's word stops no one else
     run_cli(anew.profile, "ledger", dataset.name, "--accept-restore")
     count(own, 3)
     forked = mirror_of(servers.analytics)
@@ -248,6 +244,6 @@ def test_a_revoked_token_stays_revoked(servers, snap):
     servers.client.revoke_token(gone.id)
     go_back()
     servers.start()
-    problem_of(servers.ask(sql(dataset), EXACT, token=gone.token), 401)
-    assert servers.ask(sql(dataset), EXACT, token=kept.token).json()["rows"] == [[1]]
+    problem_of(servers.ask(private_count(dataset), EXACT, token=gone.token), 401)
+    assert servers.ask(private_count(dataset), EXACT, token=kept.token).json()["rows"] == [[1]]
     assert [token.name for token in servers.client.tokens() if token.revoked] == ["ann"]

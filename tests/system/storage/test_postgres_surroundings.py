@@ -10,7 +10,7 @@ from sqlalchemy import make_url
 import crypte
 from crypte_csp.app import open_database
 from tests.support.csp_store import CspStore, command, order_for, settings_for
-from tests.support.data import PEOPLE, people
+from tests.support.data import PEOPLE, people, private_count
 from tests.support.servers.deployment import Deployment
 
 pytestmark = pytest.mark.slow
@@ -21,7 +21,7 @@ def test_two_servers_behind_pgbouncer_spend_exactly_the_budget(postgres, tmp_pat
         dataset = servers.new_dataset(PEOPLE, people(5), budget=100)
 
         def ask(_):
-            return servers.ask(f"SELECT COUNT(*) FROM {dataset.name}", 1).status_code
+            return servers.ask(private_count(dataset), 1).status_code
 
         with ThreadPoolExecutor(4) as pool:
             assert sorted(pool.map(ask, range(120))) == [200] * 100 + [403] * 20

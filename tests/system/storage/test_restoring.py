@@ -47,7 +47,7 @@ def test_the_next_release_fills_the_gap_of_a_lost_reply(servers):
 
 
 def test_a_mirror_that_is_pages_behind_catches_up(servers):
-    dataset, csp = servers.new_dataset(PEOPLE), servers.csp
+    dataset, csp = servers.new_dataset(PEOPLE, people(5)), servers.csp
     info = dataset.info()
     with closing(CspStore(csp.folder, csp.database_url)) as store:
         for _ in range(PAGE_ENTRIES + 1):

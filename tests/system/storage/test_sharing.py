@@ -22,7 +22,7 @@ from tests.support.wire import starts_block
 pytestmark = pytest.mark.slow
 
 OWNERS = ANALYSTS = 25
-COUNT = "SELECT COUNT(*) FROM {} WHERE age >= 20"
+COUNT = "SELECT COUNT(*) FROM {} WHERE age <> 22"  # every row, but not publicly so
 SCAN = "SELECT country, sex, COUNT(*) FROM {} GROUP BY country, sex"
 
 
@@ -96,6 +96,7 @@ def total_at(process, sql):
 def test_fifty_owners_and_analysts(servers):
     """Every request goes to both processes at once, with no retry that could hide a failure."""
     client, dataset = servers.client, new_dataset(servers, budget=4 * EXACT + 30)
+    dataset.upload(people(100))  # or the first queries would find it empty, and be free
     dataset.set_allowance("analysts", 30, ahead=True)
     abandoned = set(servers.analytics[0].select("SELECT id FROM attempts"))
 
@@ -130,13 +131,14 @@ def test_fifty_owners_and_analysts(servers):
     assert sorted(charged) == sorted(answer["id"] for answer, _ in answers)
 
     for process, sql in itertools.product(servers.analytics, (COUNT, SCAN)):
-        assert total_at(process, sql.format(dataset.name)) == sum(range(3, OWNERS + 1))
+        assert total_at(process, sql.format(dataset.name)) == 100 + sum(range(3, OWNERS + 1))
     assert dataset.budget().remaining == 0
     assert set(servers.analytics[0].select("SELECT id FROM attempts")) <= abandoned
 
 
 def test_an_id_that_takes_the_last_of_the_budget_is_answered_by_both(servers):
     dataset = new_dataset(servers, budget=1)
+    dataset.upload(people(3))
     query = {"id": "last", "sql": COUNT.format(dataset.name), "epsilon": 1}
     one, other = to_both(servers, "POST", "/v1/queries", json=query)
     assert one.status_code == other.status_code == 200
