@@ -72,6 +72,7 @@ def test_a_filtered_cdf_is_monotone_and_within_the_rows(dataset):
         (lambda d: d.filter(EVERYONE).count().laplace(epsilon=0), "epsilon"),
         (lambda d: d.filter(EVERYONE).count().laplace(epsilon=True), "epsilon"),
         (lambda d: d.filter(EVERYONE).count().laplace(epsilon=1, noise="none"), "joint"),
+        (lambda d: d.group_by_count("age").laplace(1, id="again"), "query_id="),
         (lambda d: d.withdraw("../../tokens"), "Invalid id"),
     ],
 )

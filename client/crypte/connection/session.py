@@ -141,6 +141,8 @@ class Session(Generic[Mode]):
 
     async def ask(self, asked: Asked, epsilon: Number | None, options: AskOptions) -> bytes:
         """The answer's JSON."""
+        if "id" in options:  # HTTP's name for it, which would be overwritten below
+            raise InvalidInput("Name a query with query_id=, not id=.")
         fields: dict[str, Any] = {**asked, **options, "epsilon": epsilon}
         progress, query_id = fields.pop("progress", None), fields.pop("query_id", None)
         with validating("query"):
