@@ -171,7 +171,9 @@ def test_a_double_click_charges_once(console):
 
 @pytest.mark.parametrize("way", ["Try again", "Review the spend", "Finish"])
 def test_a_lost_reply_and_a_reload_charge_once(console, servers, way):
+    young = "SELECT COUNT(*) FROM {} WHERE age < 30"
     console.sign_in()
+    console.write(young)
     with servers.analytics_to_csp.dropping(is_release):
         console.spend()
     expect(console.page.locator("#running-problem")).to_contain_text("charged at most once")
@@ -181,6 +183,7 @@ def test_a_lost_reply_and_a_reload_charge_once(console, servers, way):
         console.button(way).click()
     else:
         console.button("Dismiss").click()
+        console.write(young)
         console.button(way).click()
         console.button("Finish it").click()
     assert len(console.table()) == 1

@@ -98,10 +98,10 @@ def test_every_group_of_an_impossible_filter_is_empty(staff):
 def test_an_empty_dataset_is_public_and_its_id_keeps_that_answer(client, new_dataset):
     dataset = new_dataset(SCHEMA, budget=1)
     query = dataset.group_by("y").agg(n=crypte.count(), pay=col("pay").median())
-    empty = query.laplace(1, id=f"{dataset.name}.early")
+    empty = query.laplace(1, query_id=f"{dataset.name}.early")
     assert empty.rows == ((False, 0, None), (True, 0, None))
     dataset.upload(ROWS)
-    assert query.laplace(1, id=empty.id).grid(0.95) == empty.grid(0.95)
+    assert query.laplace(1, query_id=empty.id).grid(0.95) == empty.grid(0.95)
     assert dataset.budget().spent == 0
     dataset.group_by_count("y").laplace(1)
     assert dataset.count().laplace(1).value == len(ROWS)  # although the budget is spent
