@@ -29,7 +29,7 @@ $(INSTALLED): pyproject.toml requirements/dev.txt
 	touch $@
 
 # Needs uv. Add LOCK=--upgrade to move to the newest versions.
-COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 \
+COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.15 \
 	--no-annotate --custom-compile-command "make lock" $(LOCK)
 lock:
 	$(COMPILE) --output-file requirements/runtime.txt
