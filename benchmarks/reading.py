@@ -16,14 +16,12 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import crypte
 from benchmarks.peers.environments import ENVIRONMENTS, Peer
-
-Outcome = TypeVar("Outcome")
 
 SIZES = {"age": 100, "sex": 2, "country": 42, "race": 5}
 SCHEMA = {"columns": {name: {"range": [0, size - 1]} for name, size in SIZES.items()}}
@@ -52,7 +50,7 @@ def upload(profile: crypte.Profile, name: str, path: Path) -> tuple[float, float
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
-def in_own_process(work: Callable[..., Outcome], *arguments: object) -> Outcome:
+def in_own_process[Outcome](work: Callable[..., Outcome], *arguments: object) -> Outcome:
     """So that each peak of memory is that of one job."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()

@@ -55,7 +55,7 @@ class Metrics:
     async def _refresh_budgets(self) -> None:
         try:
             datasets = await asyncio.wait_for(self._services.csp.datasets(), _SECONDS_TO_REPLY)
-        except (CrypteError, TimeoutError):
+        except CrypteError, TimeoutError:
             datasets = []  # a gap is truer than a stale value
         self._monitor.show_budgets(datasets)
 
@@ -77,5 +77,5 @@ class Metrics:
 async def _refresh_slots(gauge: Gauge, count: Callable[[], Awaitable[int]]) -> None:
     try:
         gauge.set(await asyncio.wait_for(count(), _SECONDS_TO_REPLY))
-    except (CrypteError, TimeoutError):
+    except CrypteError, TimeoutError:
         gauge.set(0)

@@ -7,11 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TypeVar
 
 from crypte_common.errors import Unavailable
-
-T = TypeVar("T")
 
 
 class Reason(Enum):
@@ -41,7 +38,7 @@ class History:
     at_the_end: ExitStack = field(default_factory=ExitStack)
 
 
-async def persisting(attempt: Callable[[History], Awaitable[T]]) -> T:
+async def persisting[T](attempt: Callable[[History], Awaitable[T]]) -> T:
     history = History()
     with history.at_the_end:
         while True:

@@ -19,13 +19,11 @@ from contextlib import (
 )
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from crypte_common import limits
 from crypte_common.checkpoints import Abandoned, at_checkpoints
-
-T = TypeVar("T")
 
 _SLICE_SECONDS = 0.05
 _HEAD_START_SECONDS = 0.5  # of short work, after a rest
@@ -44,7 +42,7 @@ class _Account(NamedTuple):
 class _Turn:
     """One request or job. It keeps its account busy while nothing holds it back."""
 
-    shares: "_Shares"
+    shares: _Shares
     account: _Account
     calls: asyncio.Semaphore  # its token's requests to the CSP
     holds: int = 1
@@ -152,14 +150,14 @@ class Scheduler:
         """A place for a scan that takes no time of this server."""
         return self._long.place()
 
-    async def compute(self, work: Callable[[], T]) -> T:
+    async def compute[T](self, work: Callable[[], T]) -> T:
         """In a thread that no store call or authentication needs. It ends if the caller does."""
         async with self._computing.place() as outer:
             with self.serving(*outer.account) as turn:
                 await give_way()
                 return await self._in_thread(work, turn)
 
-    async def _in_thread(self, work: Callable[[], T], turn: _Turn) -> T:
+    async def _in_thread[T](self, work: Callable[[], T], turn: _Turn) -> T:
         context, abandoned = copy_context(), threading.Event()
         grace = time.monotonic() + _GRACE_SECONDS
 

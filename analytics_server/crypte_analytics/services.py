@@ -42,7 +42,7 @@ class Services:
         database: Database,
         rows: RowStore,
         csp: Csp,
-        cluster: "Cluster | None",
+        cluster: Cluster | None,
         scan_bytes: int | None,
     ) -> None:
         self.scheduler, self.check_size = (

@@ -8,6 +8,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 ENVIRONMENTS = HERE.parents[1] / ".peer-envs"
+PYTHON = "python3.11"  # the peers' requirements are pinned for it
 SCRIPTS = {"spu": "spu_cheetah.py", "smartnoise": "smartnoise_sql.py", "heu": "heu_paillier.py"}
 
 
@@ -21,7 +22,7 @@ class Peer:
         wanted, installed = HERE / "requirements" / f"{self._name}.txt", self._folder / "pins.txt"
         if not installed.exists() or installed.read_text() != wanted.read_text():
             print(f"Installing {self._name} in {self._folder}", flush=True)
-            self._output(sys.executable, "-m", "venv", self._folder)
+            self._output(PYTHON, "-m", "venv", self._folder)
             self._output(self._python, "-m", "pip", "install", "--quiet", "--requirement", wanted)
             installed.write_text(wanted.read_text())
         return self

@@ -1,7 +1,5 @@
 """The SDK's entry point."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial

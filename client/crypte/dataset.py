@@ -1,7 +1,5 @@
 """A dataset as its owners and operators see it. Analysts start their operators from it too."""
 
-from __future__ import annotations
-
 import logging
 import secrets
 from contextlib import suppress

@@ -24,7 +24,7 @@ class CrypteError(Exception):
         }
 
     @staticmethod
-    def from_problem(problem: Mapping[str, object]) -> "CrypteError":
+    def from_problem(problem: Mapping[str, object]) -> CrypteError:
         kinds = {_TYPE_PREFIX + kind.code: kind for kind in CrypteError.__subclasses__()}
         return kinds.get(str(problem.get("type")), CrypteError)(problem.get("detail"))
 

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput
 from crypte_common.faults import LONGEST_NAME, describe_faults, shaped
 
@@ -35,7 +34,6 @@ class Model(BaseModel):
     """Immutable and closed. Bytes travel as base64, so no JSON parser can round them."""
 
     model_config = ConfigDict(
-        ignored_types=(cached_property,),
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,

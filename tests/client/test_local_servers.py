@@ -33,7 +33,7 @@ def is_running(pid):
         os.kill(pid, 0)
         # An orphan that has ended stays listed until init collects it.
         return not (Path("/proc/self").exists() and ") Z " in Path(f"/proc/{pid}/stat").read_text())
-    except (ProcessLookupError, FileNotFoundError):
+    except ProcessLookupError, FileNotFoundError:
         return False
 
 

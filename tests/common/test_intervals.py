@@ -75,7 +75,7 @@ def test_coverage(pair, outputs):
     ]
     count = 15 if "MEDIAN" in outputs or "QUANTILE" in outputs else 80
     found = releases(pair, f"SELECT {outputs} FROM t GROUP BY g", columns, count)
-    coverage = np.mean([list(map(covers, rows, truths)) for rows in found])
+    coverage = np.mean([list(map(covers, rows, truths, strict=True)) for rows in found])
     assert 0.93 <= coverage <= (0.98 if outputs in LINEAR else 1)
     assert not any(rows[-1]["x_swamped"] for rows in found) or "FILTER" in outputs
 

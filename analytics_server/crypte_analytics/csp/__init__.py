@@ -24,8 +24,6 @@ from crypte_common.wire.journal import Comparison, Records, Standing
 from crypte_common.wire.orders import Charged, Precompute, Reader, Release, Scope, TotalsOrder
 from crypte_common.wire.transport import Endpoint
 
-T = TypeVar("T")
-
 _SHUNNED_SECONDS = 30
 
 
@@ -161,7 +159,7 @@ def _journal_of(info: DatasetInfo, tail: str = "") -> str:
     return f"/v1/journals/{info.name}{tail}?id={info.id}"
 
 
-async def _on_any(replicas: Sequence[Replica], use: Callable[[Replica], Awaitable[T]]) -> T:
+async def _on_any[T](replicas: Sequence[Replica], use: Callable[[Replica], Awaitable[T]]) -> T:
     for replica in replicas[:-1]:
         with suppress(Unavailable):
             return await use(replica)

@@ -53,7 +53,7 @@ class Replica:
             return self._endpoint.checked(response).content
         except httpx.TransportError as error:
             raise self._unreachable(error) from None
-        except (Unauthenticated, Forbidden):
+        except Unauthenticated, Forbidden:
             # Passed on as it is, this would read as a fault of the caller's own token.
             raise Unavailable(_REFUSED) from None
 

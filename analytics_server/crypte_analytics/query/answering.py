@@ -181,7 +181,7 @@ class Queries:
             if not prepared.physical.steps:
                 return await self._answer_publicly(prepared, job, fresh)
             release = await self._attempt(prepared, analyst, job, history)
-        except (InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded):
+        except InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded:
             if fresh:
                 raise
             # The dataset may have been made anew, or an allowance raised.

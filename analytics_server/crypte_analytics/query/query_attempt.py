@@ -69,7 +69,7 @@ class QueryAttempt(Attempt):
             if not self._prepared.physical.needs_rounds:
                 return await self._in_one_request()
             reply = await self._preflight() or await self._in_rounds()
-        except (BudgetExceeded, NotFound):
+        except BudgetExceeded, NotFound:
             await asyncio.to_thread(self._services.answers.drop_share, self._order)
             raise
         if isinstance(reply, Missing):

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, compress
 
 from cachetools import LRUCache, cached
@@ -13,7 +14,6 @@ from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, selec
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.stored_blocks import StoredParts
 from crypte_common.accounting.chain import Head
-from crypte_common.checkpoints import cached_property
 from crypte_common.encoding.masked_rows import RowLayout
 from crypte_common.model import digest
 from crypte_common.mpc.protocols.cached_cells import CellCache
@@ -44,7 +44,7 @@ class BlockPlan:
         """All that the CSP is sent of them."""
         return Seals(seals=self.seals).model_dump_json().encode()
 
-    def only(self, wanted: frozenset[int]) -> "BlockPlan":
+    def only(self, wanted: frozenset[int]) -> BlockPlan:
         if wanted.issuperset(self.numbers):
             return self
         chosen = [number in wanted for number in self.numbers]

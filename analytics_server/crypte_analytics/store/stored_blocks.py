@@ -32,7 +32,7 @@ class StoredParts:
     async def read(self, rows_url: str | None) -> Block:
         def repacked() -> Block:
             planes = read_blocks(rows_url, self.parts)
-            return Block.repack(list(map(Block.from_bytes, planes, self.counts)))
+            return Block.repack(list(map(Block.from_bytes, planes, self.counts, strict=True)))
 
         is_at_hand = len(self.parts) == 1 and self.parts[0].name is None
         return repacked() if is_at_hand else await asyncio.to_thread(repacked)

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from gmpy2 import mpz
 from sqlalchemy import (
@@ -26,8 +26,6 @@ from crypte_common.crypto.provenance import Provenance
 from crypte_common.model import digest
 from crypte_common.server.database import Database
 from crypte_common.wire.datasets import DatasetInfo
-
-T = TypeVar("T")
 
 # A withdrawal sends the rest of its batch back to be checked, so batches stay small.
 _BATCH_UPLOADS, _BATCH_ROWS, _BATCH_BYTES = 256, 2**16, 2**26
@@ -144,7 +142,7 @@ class TotalsStore:
         holding = delete(indexes).where(indexes.c.rows > earlier.scalar_subquery())
         connection.execute(holding.filter_by(dataset_id=info.id))
 
-    def _grouped(self, info: DatasetInfo, found: Select[T, Any, Any]) -> list[list[T]]:
+    def _grouped[T](self, info: DatasetInfo, found: Select[T, Any, Any]) -> list[list[T]]:
         """`found` gives keys, each with its rows and uploads. A group is checked at once."""
         upload_bytes = max(1, info.layout.ciphertexts * info.paillier_key.width)
         most = min(_BATCH_UPLOADS, _BATCH_BYTES // upload_bytes)

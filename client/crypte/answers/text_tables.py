@@ -30,7 +30,7 @@ def text_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
-def shown_text(table: "Table") -> str:
+def shown_text(table: Table) -> str:
     from crypte_common.presentation.flat import flattened
 
     return text_table(*flattened(table, intervals=False))

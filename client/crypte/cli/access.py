@@ -83,7 +83,7 @@ def trust(form: FormatOption = Format.table) -> None:
     note("These come from your profile. Confirm the CSP with its own operator's fingerprint.")
 
 
-def _trusted(profile: "Profile") -> Iterator[tuple[str, str, str]]:
+def _trusted(profile: Profile) -> Iterator[tuple[str, str, str]]:
     from crypte_common.wire.certificates import fingerprints
 
     for server, url, roots in (

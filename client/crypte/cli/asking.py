@@ -176,9 +176,7 @@ def budget(dataset: DatasetArgument, form: FormatOption = Format.table) -> None:
     show(["analyst", "total", "spent", "remaining"][skipped:], [r[skipped:] for r in rows], form)
 
 
-def _stage(
-    real: "crypte.Client[Blocking]", asked: Any, rehearse: bool
-) -> "crypte.Client[Blocking]":
+def _stage(real: crypte.Client[Blocking], asked: Any, rehearse: bool) -> crypte.Client[Blocking]:
     if not rehearse:
         return real
     note("This is a rehearsal: the rows are made up, and nothing is charged.")
@@ -202,7 +200,7 @@ def _check_hiding(hide_below: int | None, form: Format) -> None:
 
 
 def _check_showing(
-    client: "crypte.Client[Blocking]",
+    client: crypte.Client[Blocking],
     asked: Any,
     options: dict[str, Any],
     confidence: float | None,
@@ -219,7 +217,7 @@ def _check_showing(
 
 
 def _show_result(
-    result: "crypte.Result",
+    result: crypte.Result,
     confidence: float | None,
     plot: Path | None,
     form: Format,
@@ -244,11 +242,11 @@ def _show_result(
 
 
 def _show_release(
-    released: "crypte.TableRelease",
+    released: crypte.TableRelease,
     confidence: float | None,
     out: Path | None,
     form: Format,
-    layout: "Layout",
+    layout: Layout,
 ) -> None:
     from crypte_common.presentation.flat import flattened
     from crypte_common.presentation.presenter import Presenter
@@ -267,7 +265,7 @@ def _show_release(
         note(text)
 
 
-def _show_explanation(explanation: "Explanation", form: Format) -> None:
+def _show_explanation(explanation: Explanation, form: Format) -> None:
     if form is Format.json:
         print(explanation.model_dump_json())
         return

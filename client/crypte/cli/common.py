@@ -65,7 +65,7 @@ def show(columns: Sequence[str], rows: Sequence[Sequence[object]], form: Format)
         print(text_table(columns, rows))
 
 
-def show_models(models: Sequence["Model"], columns: list[str], form: Format) -> None:
+def show_models(models: Sequence[Model], columns: list[str], form: Format) -> None:
     dumped = (model.model_dump(mode="json") for model in models)
     show(columns, [[each[column] for column in columns] for each in dumped], form)
 

@@ -171,7 +171,7 @@ def schema(
 
 
 def _check(
-    dataset: str, file: Path, schema: Path | None, options: "GivenOptions", form: Format
+    dataset: str, file: Path, schema: Path | None, options: GivenOptions, form: Format
 ) -> None:
     if schema:
         report = crypte.check(file, schema, **options)
@@ -190,7 +190,7 @@ def _check(
         raise typer.Exit(1)
 
 
-def _options(context: typer.Context) -> "GivenOptions":
+def _options(context: typer.Context) -> GivenOptions:
     from crypte.owner.options import GivenOptions
 
     given = context.params

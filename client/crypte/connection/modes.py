@@ -114,7 +114,9 @@ class Operation(Protocol[P, R_co]):
     def __get__(self, of: InMode[Async], owner: type) -> Callable[P, Coroutine[Any, Any, R_co]]: ...
 
 
-def operation(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]]) -> Operation[P, R]:
+def operation[**P, R](
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]],
+) -> Operation[P, R]:
     """Turn a coroutine method into a plain one that runs it in its object's mode."""
 
     @functools.wraps(method)
@@ -129,7 +131,7 @@ class _Omitted:
         return "..."
 
 
-def spelled_out(function: Callable[P, R]) -> Callable[P, R]:
+def spelled_out[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Make `help` and `inspect.signature` list the keywords behind `**options: Unpack[...]`."""
     written = signature(function)
     *named, last = written.parameters.values()

@@ -37,7 +37,7 @@ class Profile(Model):
         """The certificates to trust at the CSP. None stands for the system's."""
         return self.csp_ca or self.csp_certificate
 
-    def invitation(self, token: str) -> "Profile":
+    def invitation(self, token: str) -> Profile:
         """A profile for the holder of `token`. It needs no other file, and has no other secret."""
         if not (self.analytics_url and self.csp_url):
             raise InvalidInput("An invitation needs `analytics_url` and `csp_url` in your profile.")

@@ -9,14 +9,14 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, reduce
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 import httpx
 from pydantic import TypeAdapter
 
 from crypte.answers.result import Result
 from crypte.connection.ledger_heads import LedgerHeads
-from crypte.connection.modes import Mode
+from crypte.connection.modes import Async, Blocking, Mode
 from crypte.connection.profile import Profile
 from crypte_common.accounting.budget import added
 from crypte_common.accounting.chain import Witness, both_rolled_back
@@ -29,7 +29,6 @@ from crypte_common.wire.queries import Explanation, Preview, Progress, Query
 from crypte_common.wire.tokens import reader_pass
 from crypte_common.wire.transport import Endpoint, json_body
 
-R = TypeVar("R")
 Number = float | Decimal | str
 OnProgress = Callable[[float], object]
 
@@ -57,7 +56,7 @@ class ExplainOptions(TypedDict, total=False):
     nonnegative: bool
 
 
-class Session(Generic[Mode]):
+class Session[Mode: Blocking | Async]:
     def __init__(self, profile: Profile, mode: Mode) -> None:
         self.profile, self.mode = profile, mode
         self._tokens: dict[Endpoint, TokenInfo] = {}
@@ -104,7 +103,7 @@ class Session(Generic[Mode]):
     ) -> httpx.Response:
         return await self._repeating(lambda: self.once(to, method, path, message))
 
-    async def fetch(self, kind: type[R], to: Endpoint, path: str) -> R:
+    async def fetch[R](self, kind: type[R], to: Endpoint, path: str) -> R:
         return TypeAdapter(kind).validate_json(await self.call(to, "GET", path))
 
     async def dataset_info(self, name: str) -> DatasetInfo:
@@ -175,7 +174,7 @@ class Session(Generic[Mode]):
             raise Unavailable(
                 f"{error} Ask again with the query id {request.id!r} to be charged at most once."
             ) from None
-        except (KeyboardInterrupt, asyncio.CancelledError):
+        except KeyboardInterrupt, asyncio.CancelledError:
             with suppress(CrypteError):
                 await self.once(self.analytics, "DELETE", f"/queries/{request.id}?analyst=")
             raise
@@ -208,7 +207,7 @@ class Session(Generic[Mode]):
                 response = await self.once(self.analytics, "POST", path + wait, request)
         return response.content
 
-    async def _repeating(self, action: Callable[[], Awaitable[R]]) -> R:
+    async def _repeating[R](self, action: Callable[[], Awaitable[R]]) -> R:
         for pause in _RETRY_PAUSES:
             with suppress(Unavailable):
                 return await action()
@@ -223,7 +222,7 @@ class Session(Generic[Mode]):
         return str(value)
 
 
-class Handle(Generic[Mode]):
+class Handle[Mode: Blocking | Async]:
     """An object of the SDK that talks to the servers."""
 
     _session: Session[Mode]

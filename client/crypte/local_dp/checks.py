@@ -17,7 +17,7 @@ def number(name: str, value: object, above: float = 0, below: float = math.inf) 
         try:
             if above < (result := float(value)) < below:
                 return result
-        except (OverflowError, ValueError):
+        except OverflowError, ValueError:
             pass
     limit = "finite" if below == math.inf else f"below {below}"
     raise InvalidInput(f"{name} must be a number, above {above} and {limit}.")

@@ -43,7 +43,7 @@ class RandomizedResponse:
         """One report for each value held: a position in `values`."""
         try:
             own = np.array([self._places[each] for each in checks.listed("held", held)], np.int64)
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise InvalidInput("A person holds something that is not among the values.") from None
         choices = len(self.values)
         at_random = randomness.coins(randomness.words(len(own)), choices * self.q)

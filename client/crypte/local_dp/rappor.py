@@ -135,7 +135,9 @@ class Rappor:
             [hashes] = _hashed([b"filter" + cohort.to_bytes(2) + string], self.hashes).tolist()
             return [each % self.bits for each in hashes]
 
-        chosen = np.array(list(map(places, cohorts, strings)), np.intp).reshape(-1, self.hashes)
+        chosen = np.array(list(map(places, cohorts, strings, strict=True)), np.intp).reshape(
+            -1, self.hashes
+        )
         filters = np.zeros((len(strings), self.bits), bool)
         np.put_along_axis(filters, chosen, True, axis=1)
         return filters
@@ -181,7 +183,7 @@ def _hashed(messages: Iterable[bytes], words: int) -> NDArray[np.uint64]:
 def _encoded(name: str, strings: Iterable[str]) -> list[bytes]:
     try:
         return list(map(str.encode, checks.listed(name, strings)))
-    except (TypeError, UnicodeError):
+    except TypeError, UnicodeError:
         raise InvalidInput(f"{name} must be a list of Unicode strings.") from None
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any
 
 from crypte.owner.cells.spellings import (
     DECIMAL_MARKS,
@@ -25,7 +25,6 @@ from crypte_common import limits
 from crypte_common.errors import InvalidInput
 from crypte_common.schema.columns import fold
 
-Reading = TypeVar("Reading")
 Draft = dict[str, Any] | str  # a column's keys, or why it is left out
 
 _MOST_VALUES = 100
@@ -114,7 +113,9 @@ class ColumnSample:
             return f"no bin can hold {quoted(last[0])}: list it under `missing`"
         return {"bins": [date(year, 1, 1) for year in edges]}
 
-    def _require_one_reading(self, texts: list[str], ways: list[list[Reading]], what: str) -> None:
+    def _require_one_reading[Reading](
+        self, texts: list[str], ways: list[list[Reading]], what: str
+    ) -> None:
         for text, *readings in zip(texts, *ways, strict=True):
             if len(set(readings)) > 1:
                 raise InvalidInput(
@@ -127,7 +128,9 @@ def _missing(nulls: list[str]) -> dict[str, list[str]]:
     return {"missing": [text for text in nulls if fold(text)]} if nulls else {}
 
 
-def _fitting(cells: Iterable[Mapping[str, Reading]], stated: str | None) -> list[list[Reading]]:
+def _fitting[Reading](
+    cells: Iterable[Mapping[str, Reading]], stated: str | None
+) -> list[list[Reading]]:
     """All the cells, under each convention that fits them all."""
     readings = []
     for reading in cells:

@@ -5,9 +5,8 @@ import warnings
 from contextlib import suppress
 from functools import partial
 from os import PathLike
-from typing import Generic
 
-from crypte.connection.modes import Mode
+from crypte.connection.modes import Async, Blocking, Mode
 from crypte.connection.session import OnProgress, Session
 from crypte.owner.encoding import encode
 from crypte.owner.one_hot import Encoded
@@ -26,7 +25,7 @@ _READING_SHARE = 0.7  # of the progress bar
 _JSON_BYTES = 4  # around each seed in a list
 
 
-class Sender(Generic[Mode]):
+class Sender[Mode: Blocking | Async]:
     """`info` must come from the CSP: an AS could hand out keys of its own."""
 
     def __init__(

@@ -1,7 +1,5 @@
 """Sessions for questions that depend on earlier answers: the sparse vector, and the Ladder."""
 
-from __future__ import annotations
-
 import secrets
 from fractions import Fraction
 

@@ -1,7 +1,5 @@
 """Conditions, aggregates and groupings, written as Python expressions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NoReturn

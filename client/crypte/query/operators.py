@@ -1,7 +1,5 @@
 """The paper's operators, and aggregates. Each returns a new object; only a release spends."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -156,7 +154,7 @@ class Rows(_Operator[Mode]):
                 ]
                 for name, score in scores.items()
             }
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             raise InvalidInput("Give each name a condition, or pairs of points and one.") from None
 
     def _with(self, **changes: Any) -> Rows[Mode]:

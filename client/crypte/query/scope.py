@@ -51,7 +51,7 @@ class Scope:
                 raise InvalidInput(f"Filter on the columns of {test.column!r}, one by one.")
         return condition
 
-    def filtered(self, condition: Condition) -> "Scope":
+    def filtered(self, condition: Condition) -> Scope:
         return replace(self, where=all_of(self.where, self.checked(condition)))
 
     def plan(self, by: Sequence[Grouping], terms: Mapping[str, Term], **more: Any) -> Plan:

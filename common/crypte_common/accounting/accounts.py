@@ -33,7 +33,7 @@ class Accounts:
     spent: Mapping[str, Decimal] = field(default_factory=dict)
     allowances: Mapping[str, Decimal] = field(default_factory=dict)
 
-    def after(self, charge: Charge) -> "Accounts":
+    def after(self, charge: Charge) -> Accounts:
         """What the charge would leave, or `BudgetExceeded`."""
         if not charge.is_past:
             self._require(charge)
@@ -46,7 +46,7 @@ class Accounts:
             self.allowances,
         )
 
-    def allowing(self, analyst: str, epsilon: Decimal | None) -> "Accounts":
+    def allowing(self, analyst: str, epsilon: Decimal | None) -> Accounts:
         """What the analyst has spent before counts against it. None lifts the cap."""
         caps = {**self.allowances, analyst: epsilon}
         return replace(self, allowances={n: cap for n, cap in caps.items() if cap is not None})

@@ -59,10 +59,10 @@ class Budget(Model):
     remaining: Amount
 
     @classmethod
-    def of(cls, total: Decimal, spent: Decimal) -> "Budget":
+    def of(cls, total: Decimal, spent: Decimal) -> Budget:
         return cls(total=total, spent=spent, remaining=max(_EXACT.subtract(total, spent), 0))
 
-    def plus(self, cost: Decimal) -> "Budget":
+    def plus(self, cost: Decimal) -> Budget:
         return Budget.of(self.total, added(self.spent, cost))
 
 

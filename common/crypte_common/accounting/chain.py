@@ -27,7 +27,7 @@ class Head(Model):
     hash: Hash
 
     @classmethod
-    def start(cls, dataset_id: str) -> "Head":
+    def start(cls, dataset_id: str) -> Head:
         return cls(number=0, hash=digest("crypte ledger 1", dataset_id))
 
 
@@ -49,7 +49,7 @@ class Witness(Model):
         return f"/datasets/{self.dataset}/ledger/holds?id={self.dataset_id}&{head}"
 
     @classmethod
-    def from_text(cls, text: str) -> "Witness":
+    def from_text(cls, text: str) -> Witness:
         try:
             dataset, dataset_id, number, hash = text.split(",")
             with validating("ledger entry"):
@@ -71,7 +71,7 @@ class Event(Model):
     allowance: Amount | None = None
     order: Hash | None = None  # binds the entry to its plan and snapshot without showing them
 
-    def chained_to(self, head: Head) -> "Entry":
+    def chained_to(self, head: Head) -> Entry:
         fields = {name: getattr(self, name) for name in Event.model_fields}
         texts = (plain(v) if isinstance(v, Decimal) else v or "" for v in fields.values())
         number = head.number + 1

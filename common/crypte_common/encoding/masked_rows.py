@@ -37,7 +37,7 @@ class RowLayout:
         if schema.person:
             sizes[REAL_ROW.column] = 1
         ends = list(accumulate(sizes.values(), initial=0))
-        self.columns = dict(zip(sizes, map(slice, ends, ends[1:]), strict=False))
+        self.columns = dict(zip(sizes, map(slice, ends, ends[1:], strict=False), strict=False))
         self.planes = ends[-1]
         # The servers read a block at a time, and take any part that fits one.
         self.block_rows = min(_PART_ROWS, _BLOCK_BITS // self.planes // 128 * 128)

@@ -43,7 +43,7 @@ class Contrasts:
 
     def reconciled(self, tables: Sequence[Cells]) -> list[Cells]:
         """The first dimension of each table numbers its versions."""
-        own = list(map(_to_contrasts, tables, self._shapes))
+        own = list(map(_to_contrasts, tables, self._shapes, strict=True))
         means = np.zeros((len(self._totals), len(tables[0])))
         for places, shares, contrasts in zip(self._places, self._shares, own, strict=True):
             checkpoint()

@@ -7,11 +7,12 @@ confidence interval.
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.checkpoints import cached_property, checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import LimitExceeded
 from crypte_common.estimation.laws import Law
 from crypte_common.estimation.reconcile import (
@@ -75,7 +76,7 @@ class Estimates:
         affordable = min(_SIMULATED_CELLS[0] // self._cells, _SIMULATED_VALUES[0] // values)
         return max(fewest, min(_MOST_SIMULATIONS, affordable))
 
-    def again(self, confidence: float) -> "Estimates":
+    def again(self, confidence: float) -> Estimates:
         """At another confidence. Its noise does not depend on the order in which it is drawn."""
         other = Estimates(self.physical, self._results, confidence)
         other._seeds = {measure: seed for seed, measure in enumerate(self.measured)}

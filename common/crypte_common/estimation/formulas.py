@@ -121,7 +121,7 @@ class Level:
             for measure in self._binding.measures_in(term, self._axes)
         )
 
-    def _under(self, widening: Widening | None) -> "Level":
+    def _under(self, widening: Widening | None) -> Level:
         if widening is None:
             return self
         return Level(self._binding, widening.estimates, self._axes, self._groups)

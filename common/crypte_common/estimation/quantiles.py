@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.checkpoints import cached_property, checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.statistics import in_units, isotonic
 from crypte_common.estimation.uncertain import Uncertain

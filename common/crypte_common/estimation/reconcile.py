@@ -141,9 +141,9 @@ def to_whole_numbers(cells: Cells) -> Cells:
 
     The shortest axes go outermost: their margins sum the most cells, and stay within 1.
     """
-    order = np.argsort(cells.shape, kind="stable")
+    order = np.argsort(cells.shape, kind="stable").tolist()
     arranged = cells.transpose(order)
     floors = np.floor(arranged)
     carried = np.diff(np.cumsum(arranged - floors).round(), prepend=0).reshape(arranged.shape)
-    rounded: Cells = (floors + carried).transpose(np.argsort(order))
+    rounded: Cells = (floors + carried).transpose(np.argsort(order).tolist())
     return rounded

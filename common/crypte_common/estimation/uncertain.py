@@ -40,26 +40,26 @@ class Uncertain:
     of_vague: Mask = field(default_factory=lambda: np.array(False))  # made from a vague number
 
     @classmethod
-    def of(cls, versions: Cells, whole: bool = False) -> "Uncertain":
+    def of(cls, versions: Cells, whole: bool = False) -> Uncertain:
         flat = versions.reshape(len(versions), -1)
         return cls(flat[0], truths := flat[1:], truths, whole)
 
     @classmethod
-    def within(cls, versions: Cells, defined: Cells, low: float, high: float) -> "Uncertain":
+    def within(cls, versions: Cells, defined: Cells, low: float, high: float) -> Uncertain:
         """A number that lies in [low, high], and exists where `defined` is positive."""
         checkpoint()
         flat = np.where(defined > 0, versions.clip(low, high), np.nan).reshape(len(versions), -1)
         lows, highs = (np.nan_to_num(flat[1:], nan=limit) for limit in (low, high))
         return cls(flat[0], lows, highs, limits=(low, high))
 
-    def rising(self, function: Callable[[Cells], Cells], whole: bool = False) -> "Uncertain":
+    def rising(self, function: Callable[[Cells], Cells], whole: bool = False) -> Uncertain:
         """Apply a function that never falls."""
         checkpoint()
         low, high = function(np.array(self.limits)).tolist()
         point, lows, highs = map(function, (self.point, self.low, self.high))
         return Uncertain(point, lows, highs, whole, (low, high), self.of_vague)
 
-    def clamped_to(self, low: float, high: float) -> "Uncertain":
+    def clamped_to(self, low: float, high: float) -> Uncertain:
         """A value at a bound stands for any beyond it, so an end that reaches one is open."""
         checkpoint()
         return replace(
@@ -87,13 +87,13 @@ class Uncertain:
         holds: NDArray[np.bool_] = (below | (self.point <= 0)) & (above | (self.point >= 0))
         return holds
 
-    def absolute(self, confidence: float | None) -> "Uncertain":
+    def absolute(self, confidence: float | None) -> Uncertain:
         """Noise folded at zero only ever adds, so a zero must be kept in reach by hand."""
         low = np.maximum(np.maximum(self.low, -self.high), 0) * ~self.may_be_zero(confidence)
         high, vague = np.maximum(-self.low, self.high), self.is_vague(confidence)
         return Uncertain(np.abs(self.point), low, high, self.whole, of_vague=vague)
 
-    def combined(self, op: Operator, other: "Uncertain", confidence: float | None) -> "Uncertain":
+    def combined(self, op: Operator, other: Uncertain, confidence: float | None) -> Uncertain:
         apply = _OPERATORS[op]
         low, *others = [apply(a, b) for a in self._ends for b in other._ends]
         low, high = reduce(np.minimum, others, low), reduce(np.maximum, others, low)

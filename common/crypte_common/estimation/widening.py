@@ -15,11 +15,11 @@ That covers linear formulas, and ratios and ranks too, whose tests are linear in
 
 import math
 from bisect import bisect_left
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
-from crypte_common.checkpoints import cached_property
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.uncertain import outside_each_end
 from crypte_common.planner.allocation import same_family

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from functools import cache
 from types import UnionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,6 @@ from crypte_common.errors import OutOfStep
 from crypte_common.faults import describe_faults
 from crypte_common.model import Model
 
-Scalar = TypeVar("Scalar", bound=np.generic)
-
-M = TypeVar("M", bound=Model)
-
 _adapter = cache(TypeAdapter[Any])
 
 FRAME_LIMIT = 2**22
@@ -25,7 +21,7 @@ _ARRAY_FRAME = 2**18
 _ROUND_SECONDS = 300
 
 
-def parse_message(expected: type[M] | UnionType, frame: bytes) -> M:
+def parse_message[M: Model](expected: type[M] | UnionType, frame: bytes) -> M:
     try:
         return cast(M, _adapter(expected).validate_json(frame))
     except ValidationError as error:
@@ -43,7 +39,7 @@ class Channel:
     async def tell(self, message: Model) -> None:
         await self.send_message(message.model_dump_json().encode())
 
-    async def hear(self, expected: type[M] | UnionType) -> M:
+    async def hear[M: Model](self, expected: type[M] | UnionType) -> M:
         return parse_message(expected, await self.receive_message())
 
     async def send_message(self, message: bytes) -> None:
@@ -59,7 +55,9 @@ class Channel:
         for start in range(0, len(data), _ARRAY_FRAME):
             await self.send_message(data[start : start + _ARRAY_FRAME].tobytes())
 
-    async def receive(self, shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
+    async def receive[Scalar: np.generic](
+        self, shape: tuple[int, ...], dtype: type[Scalar]
+    ) -> NDArray[Scalar]:
         array = np.empty(shape, dtype)
         data = array.reshape(-1).view(np.uint8)
         for start in range(0, len(data), _ARRAY_FRAME):
@@ -69,7 +67,7 @@ class Channel:
             room[:] = np.frombuffer(frame, np.uint8)
         return array
 
-    async def exchange(
+    async def exchange[Scalar: np.generic](
         self, array: NDArray[Scalar], shape: tuple[int, ...] | None = None
     ) -> NDArray[Scalar]:
         """One round: send `array`, and receive the peer's, of the same shape unless given."""

@@ -3,16 +3,14 @@
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Scalar = TypeVar("Scalar", bound=np.generic)
-
 
 @dataclass(frozen=True, slots=True, repr=False, eq=False)
-class _Share(Generic[Scalar]):
+class _Share[Scalar: np.generic]:
     mine: NDArray[Scalar]
     first: bool  # public constants go into the first server's share
 
@@ -60,10 +58,10 @@ class Bits(_Share[np.bool_]):
     def public(cls, value: ArrayLike, first: bool) -> Self:
         return cls(np.asarray(value, np.bool_) & first, first)
 
-    def __xor__(self, other: "Bits") -> "Bits":
+    def __xor__(self, other: Bits) -> Bits:
         return Bits(self.mine ^ other.mine, self.first)
 
-    def __invert__(self) -> "Bits":
+    def __invert__(self) -> Bits:
         return Bits(self.mine ^ self.first, self.first)
 
 
@@ -81,28 +79,28 @@ class Numbers(_Share[np.uint64]):
     def to_bytes(self) -> bytes:
         return self.mine.astype("<u8").tobytes()
 
-    def split(self, sizes: Sequence[int]) -> list["Numbers"]:
+    def split(self, sizes: Sequence[int]) -> list[Numbers]:
         return [Numbers(part, self.first) for part in np.split(self.mine, np.cumsum(sizes)[:-1])]
 
-    def __add__(self, other: "Numbers") -> "Numbers":
+    def __add__(self, other: Numbers) -> Numbers:
         return Numbers(self.mine + other.mine, self.first)
 
-    def __sub__(self, other: "Numbers") -> "Numbers":
+    def __sub__(self, other: Numbers) -> Numbers:
         return Numbers(self.mine - other.mine, self.first)
 
-    def plus(self, public: int) -> "Numbers":
+    def plus(self, public: int) -> Numbers:
         return Numbers(self.mine + np.uint64(public % 2**64 * self.first), self.first)
 
-    def times(self, public: int) -> "Numbers":
+    def times(self, public: int) -> Numbers:
         return Numbers(self.mine * np.uint64(public), self.first)
 
-    def weighted(self, weights: Sequence[int]) -> "Numbers":
+    def weighted(self, weights: Sequence[int]) -> Numbers:
         """The sum along axis 0 of each number times its public weight."""
         factors = np.array([weight % 2**64 for weight in weights], np.uint64)
         return Numbers(np.einsum("i,i...->...", factors, self.mine), self.first)
 
-    def sum(self, axis: int) -> "Numbers":
-        return Numbers(self.mine.sum(axis), self.first)
+    def sum(self, axis: int) -> Numbers:
+        return Numbers(self.mine.sum(axis, np.uint64), self.first)
 
 
 def random_bits(*shape: int) -> NDArray[np.bool_]:

@@ -6,11 +6,12 @@ and may put the rows that fail that filter anywhere.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from zlib import crc32
 
 import numpy as np
 
-from crypte_common.checkpoints import cached_property, checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
 from crypte_common.query.bands import bands_of
 from crypte_common.query.conditions import IsNull, each_test
@@ -68,7 +69,7 @@ class SlotAxis(_Axis):
         return {self.column}
 
     def groups(self, slots: Mapping[str, Indices]) -> Indices:
-        return np.array(self.group_of_slot)[slots[self.column]]
+        return np.array(self.group_of_slot, np.intp).take(slots[self.column])
 
     def code_bits(self) -> list[Predicate]:
         groups = np.array(self.group_of_slot)

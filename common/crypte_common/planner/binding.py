@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 
 from crypte_common import limits
-from crypte_common.checkpoints import cached_property, checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.encoding.masked_rows import without_blanks
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.planner.axes import Axis, axis_of, inner_axis
@@ -69,7 +70,7 @@ class Binding:
         if len(set(self.axes)) < len(self.axes):
             raise InvalidInput("Two of the groupings are the same.")
 
-    def showing(self, outputs: Sequence[Output]) -> "Binding":
+    def showing(self, outputs: Sequence[Output]) -> Binding:
         """With other outputs, which must have the same aggregates."""
         plan = self.plan.model_copy(update={"outputs": tuple(outputs)})
         return Binding(plan, self.schema, self._planner, self._is_alone)

@@ -18,7 +18,7 @@ from crypte_common.schema import Schema
 class Measure(ABC):
     @property
     @abstractmethod
-    def tallies(self) -> tuple["Tally", ...]:
+    def tallies(self) -> tuple[Tally, ...]:
         """The exact cells that it starts from."""
 
     @property
@@ -80,7 +80,7 @@ class Tally(Measure):
     needs_joint_noise = needs_checked_rows = False
 
     @property
-    def tallies(self) -> tuple["Tally", ...]:
+    def tallies(self) -> tuple[Tally, ...]:
         return (self,)
 
     @property

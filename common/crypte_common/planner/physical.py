@@ -10,13 +10,13 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Literal
 
 from crypte_common import limits
 from crypte_common.accounting.accounts import Charge
 from crypte_common.accounting.budget import added, split
-from crypte_common.checkpoints import cached_property, checkpoint
+from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded, NotCovered
 from crypte_common.planner.allocation import allocate
 from crypte_common.planner.binding import Binding
@@ -80,13 +80,13 @@ class PhysicalPlan:
     def delta(self) -> Decimal:
         return reduce(added, (step.measure.delta for step in self.steps), Decimal())
 
-    def at(self, epsilon: Decimal) -> "PhysicalPlan":
+    def at(self, epsilon: Decimal) -> PhysicalPlan:
         """The same measures at another price. Not for a sparse vector, whose session sets it."""
         shares = zip(self.steps, split(epsilon, self.weights), strict=True)
         steps = tuple(replace(step, epsilon=share) for step, share in shares)
         return replace(self, steps=steps, epsilon=epsilon)
 
-    def of_no_rows(self) -> "PhysicalPlan":
+    def of_no_rows(self) -> PhysicalPlan:
         """Of an empty dataset, everything is known."""
         return plan_tables(self.plans, self.schema, Decimal(), self.noise, bound=self.bindings)
 

@@ -30,7 +30,7 @@ class Summand(ABC):
     power: int = field(default=1, kw_only=True)
 
     @staticmethod
-    def of(name: str, schema: Schema) -> "Summand":
+    def of(name: str, schema: Schema) -> Summand:
         match column := schema.column(name):
             case WideColumn():
                 return _OfDigits(name, *column.span, column.step)

@@ -10,12 +10,12 @@ import math
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from itertools import chain
 from typing import Literal
 
 import numpy as np
 
-from crypte_common.checkpoints import cached_property
 from crypte_common.planner.axes import DigitAxis
 from crypte_common.planner.measures import OfOneTally
 from crypte_common.planner.summands import Summand

@@ -1,12 +1,12 @@
 """Conditions on rows, as an analyst states them. They follow SQL's rules for NULL."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Literal, NoReturn, assert_never, cast
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from crypte_common import limits
-from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import Model, Name
 
@@ -15,13 +15,13 @@ Comparator = Literal["=", "<>", "<", "<=", ">", ">="]
 
 
 class _Condition(Model):
-    def __and__(self, other: "Condition") -> "Condition":
+    def __and__(self, other: Condition) -> Condition:
         return _joined(And, self, other)
 
-    def __or__(self, other: "Condition") -> "Condition":
+    def __or__(self, other: Condition) -> Condition:
         return _joined(Or, self, other)
 
-    def __invert__(self) -> "Condition":
+    def __invert__(self) -> Condition:
         return Not(term=cast("Condition", self))
 
     def __eq__(self, other: object) -> bool:
@@ -70,17 +70,17 @@ class Like(_Condition):
 
 class Not(_Condition):
     op: Literal["not"] = "not"
-    term: "Condition"
+    term: Condition
 
 
 class And(_Condition):
     op: Literal["and"] = "and"
-    terms: tuple["Condition", ...]
+    terms: tuple[Condition, ...]
 
 
 class Or(_Condition):
     op: Literal["or"] = "or"
-    terms: tuple["Condition", ...]
+    terms: tuple[Condition, ...]
 
 
 Test = Compare | In | IsNull | Like

@@ -44,7 +44,7 @@ class Junction:
     """All of `terms` hold (`conjunctive`), or any of them."""
 
     conjunctive: bool = field(compare=False)
-    terms: tuple["Predicate", ...] = field(compare=False, repr=False)
+    terms: tuple[Predicate, ...] = field(compare=False, repr=False)
     digest: bytes = field(init=False)  # stands for both, so that comparing never recurses
     columns: frozenset[str] = field(init=False, compare=False, repr=False)
 
@@ -56,7 +56,7 @@ class Junction:
 class Parity:
     """An odd number of `terms` hold. On shares that takes no gate."""
 
-    terms: tuple["Predicate", ...] = field(compare=False, repr=False)
+    terms: tuple[Predicate, ...] = field(compare=False, repr=False)
     digest: bytes = field(init=False)
     columns: frozenset[str] = field(init=False, compare=False, repr=False)
 

@@ -19,41 +19,41 @@ Statistic = Literal["sum", "avg", "var_pop", "var_samp", "stddev_pop", "stddev_s
 
 
 class _Term(Model):
-    def __add__(self, other: "Term | float") -> "Arithmetic":
+    def __add__(self, other: Term | float) -> Arithmetic:
         return _combined(self, "+", other)
 
-    def __radd__(self, other: float) -> "Arithmetic":
+    def __radd__(self, other: float) -> Arithmetic:
         return _combined(other, "+", self)
 
-    def __sub__(self, other: "Term | float") -> "Arithmetic":
+    def __sub__(self, other: Term | float) -> Arithmetic:
         return _combined(self, "-", other)
 
-    def __rsub__(self, other: float) -> "Arithmetic":
+    def __rsub__(self, other: float) -> Arithmetic:
         return _combined(other, "-", self)
 
-    def __mul__(self, other: "Term | float") -> "Arithmetic":
+    def __mul__(self, other: Term | float) -> Arithmetic:
         return _combined(self, "*", other)
 
-    def __rmul__(self, other: float) -> "Arithmetic":
+    def __rmul__(self, other: float) -> Arithmetic:
         return _combined(other, "*", self)
 
-    def __truediv__(self, other: "Term | float") -> "Arithmetic":
+    def __truediv__(self, other: Term | float) -> Arithmetic:
         return _combined(self, "/", other)
 
-    def __rtruediv__(self, other: float) -> "Arithmetic":
+    def __rtruediv__(self, other: float) -> Arithmetic:
         return _combined(other, "/", self)
 
-    def __neg__(self) -> "Arithmetic":
+    def __neg__(self) -> Arithmetic:
         return _combined(0, "-", self)
 
-    def __abs__(self) -> "Absolute":
+    def __abs__(self) -> Absolute:
         return Absolute(term=cast("Term", self))
 
-    def __round__(self, digits: int = 0) -> "Rounded":
+    def __round__(self, digits: int = 0) -> Rounded:
         with validating("rounding"):
             return Rounded(term=cast("Term", self), digits=digits)
 
-    def total(self, *within: str) -> "Total":
+    def total(self, *within: str) -> Total:
         """Its sum over all groups, or over the groups that agree in `within`."""
         with validating("total"):
             return Total(term=cast("Term", self), within=within)
@@ -161,25 +161,25 @@ class Arithmetic(_Term):
     """Division is real division, and by zero gives NULL."""
 
     kind: Literal["arithmetic"] = "arithmetic"
-    left: "Term"
+    left: Term
     op: Operator
-    right: "Term"
+    right: Term
 
 
 class Absolute(_Term):
     kind: Literal["absolute"] = "absolute"
-    term: "Term"
+    term: Term
 
 
 class Rounded(_Term):
     kind: Literal["rounded"] = "rounded"
-    term: "Term"
+    term: Term
     digits: Annotated[StrictInt, Field(ge=-15, le=15)] = 0
 
 
 class Total(_Term):
     kind: Literal["total"] = "total"
-    term: "Term"
+    term: Term
     within: tuple[Name, ...] = ()
 
     @model_validator(mode="after")

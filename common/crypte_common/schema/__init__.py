@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from crypte_common import limits
-from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput
 from crypte_common.model import Model, Name, digest
 from crypte_common.query.conditions import Condition

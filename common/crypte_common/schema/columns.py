@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Annotated, Literal, Self
 
@@ -26,7 +27,6 @@ from pydantic import (
 
 from crypte_common import limits
 from crypte_common.accounting.budget import plain
-from crypte_common.checkpoints import cached_property
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import Model
 from crypte_common.query.conditions import Compare, Constant, In, IsNull, Test
@@ -205,7 +205,7 @@ class RangeColumn(SlottedColumn):
 def _edge_text(edge: object) -> str:
     try:
         return date.fromisoformat(str(edge)).isoformat() if _is_date(str(edge)) else _number(edge)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         raise ValueError("an edge is a number, inf, -inf or a date such as 2024-01-31") from None
 
 
@@ -254,7 +254,7 @@ class BinnedColumn(SlottedColumn):
         if self.holds_dates:
             try:
                 cut = date.fromisoformat(str(test.value)) + timedelta(days=not at_lower_edge)
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 raise InvalidInput(f"{test.column!r} holds dates, such as '2024-01-31'.") from None
             at_lower_edge = True
         else:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 from sqlalchemy import URL
@@ -21,7 +21,6 @@ from crypte_common.server.database import Database, require_empty
 from crypte_common.server.durable_files import move_durably
 from crypte_common.server.settings import ServerSettings
 
-Settings = TypeVar("Settings", bound=ServerSettings)
 File = Annotated[Path, typer.Argument(help="The backup, or - for a pipe.", show_default=False)]
 
 _STREAM = Path("-")
@@ -29,7 +28,7 @@ _DRAFT_PREFIX = ".crypte-draft-"
 _SQLITE_HEADER = b"SQLite format 3\0"
 
 
-def add_backup_commands(
+def add_backup_commands[Settings: ServerSettings](
     cli: typer.Typer, load: Callable[[], Settings], open_database: Callable[[Settings], Database]
 ) -> None:
     @cli.command()

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 import typer
@@ -30,12 +30,10 @@ from crypte_common.wire.certificates import fingerprints
 from crypte_common.wire.tokens import new_token
 from crypte_common.wire.transport import PROTOCOL, PROTOCOL_HEADER
 
-Settings = TypeVar("Settings", bound=ServerSettings)
-
 _ATTACHED = "Read settings as a JSON line from stdin, print the URL, and stop when stdin closes."
 
 
-def run_commands(
+def run_commands[Settings: ServerSettings](
     summary: str,
     settings_type: type[Settings],
     open_database: Callable[[Settings], Database],
@@ -111,7 +109,9 @@ class _DrainingServer(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _serve(settings: Settings, create_app: Callable[[Settings], FastAPI], attached: bool) -> None:
+def _serve[Settings: ServerSettings](
+    settings: Settings, create_app: Callable[[Settings], FastAPI], attached: bool
+) -> None:
     certificate, key = tls.identity(settings) or (None, None)
     log_as_json()
     app = create_app(settings)

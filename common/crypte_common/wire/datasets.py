@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
@@ -11,7 +12,6 @@ from crypte_common.accounting.accounts import Accounts
 from crypte_common.accounting.budget import Amount, Budget, Delta, Epsilon
 from crypte_common.accounting.chain import Head
 from crypte_common.accounting.renyi import GaussianTerms
-from crypte_common.checkpoints import cached_property
 from crypte_common.crypto.paillier import KeyBits, PublicKey
 from crypte_common.crypto.provenance import SALT_BYTES
 from crypte_common.encoding.masked_rows import SEALED_SEED_BYTES

@@ -26,7 +26,7 @@ PROTOCOL = "2"
 _TIMEOUT = httpx.Timeout(120, connect=5)
 _LARGEST_MIB = limits.CIPHERTEXT_REQUEST_BYTES // 2**20
 _STRICT_CHECKS = (
-    ". The certificate or its root fails the strict X.509 checks that Python makes from 3.13 on. "
+    ". The certificate or its root fails the strict X.509 checks that Python makes. "
     'Its operator must issue it again, as under "A private authority" in docs/deployment.md.'
 )
 _FROM_A_PROXY: dict[int, type[CrypteError]] = {

@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
-from typing import Generic
 
 import httpx
 
 from crypte.answers.text_tables import printable
-from crypte.connection.modes import Mode, certificate_of
+from crypte.connection.modes import Async, Blocking, Mode, certificate_of
 from crypte.connection.session import Number, Session
 from crypte.owner.consent.agreements import Agreement, Agreements, Mark
 from crypte.owner.consent.terms import Terms
@@ -31,7 +30,7 @@ _ACCEPTED = "Uploading accepts them. A later upload stops if they change."
 _ANEW = "This is a new dataset under that name, with a fresh budget on top of the last one's."
 
 
-class Offer(Generic[Mode]):
+class Offer[Mode: Blocking | Async]:
     """One reply of the CSP. Consent to it holds for its `info`, and for no later reply's."""
 
     def __init__(self, session: Session[Mode], reply: httpx.Response) -> None:

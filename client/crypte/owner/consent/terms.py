@@ -53,7 +53,7 @@ class Terms(Model):
         """The amounts that promise so little that an owner must accept them by name."""
         return {name: value for name, value in self.amounts.items() if value > _ORDINARY[name]}
 
-    def changes_from(self, earlier: "Terms") -> Iterator[str]:
+    def changes_from(self, earlier: Terms) -> Iterator[str]:
         """But for the CSP's address, which says little without the keys."""
         for name, value in self.amounts.items():
             if (before := earlier.amounts[name]) != value:

@@ -72,7 +72,7 @@ class Finder:
 def _has_empty(cells: Sequence[object]) -> bool:
     try:
         return not all(cells) and (None in cells or "" in cells)
-    except (TypeError, ValueError):  # arrays and pandas' NA have no truth value
+    except TypeError, ValueError:  # arrays and pandas' NA have no truth value
         return any(map(_is_empty, cells))
 
 

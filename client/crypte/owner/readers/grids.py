@@ -85,7 +85,7 @@ class Grid:
         rows: Iterator[Row],
         header: Header,
         wanted: Wanted,
-        content: "hashlib._Hash",
+        content: hashlib._Hash,
         all_text: bool,
         *,
         marks: RowMarks = _NO_MARKS,

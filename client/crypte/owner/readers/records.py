@@ -87,7 +87,7 @@ def _line_records(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, object]
             continue
         try:
             record = decode(line.lstrip("\ufeff"))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise InvalidInput(f"Line {number} is not valid JSON. {_ONE_A_LINE}") from None
         if not isinstance(record, dict):
             raise InvalidInput(f"Line {number} is not an object. {_ONE_A_LINE}")

@@ -12,13 +12,13 @@ from crypte_common.errors import InvalidInput
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-def checked_rows(rows: "_csv.Reader", first_data: int, options: ReadOptions) -> Iterator[list[str]]:
+def checked_rows(rows: _csv.Reader, first_data: int, options: ReadOptions) -> Iterator[list[str]]:
     if options.doubtful_rows == "keep":
         return rows
     return chain.from_iterable(_chunks(rows, first_data, options.keep_rows))
 
 
-def _chunks(rows: "_csv.Reader", number: int, kept: frozenset[int]) -> Iterator[list[list[str]]]:
+def _chunks(rows: _csv.Reader, number: int, kept: frozenset[int]) -> Iterator[list[list[str]]]:
     yield list(islice(rows, number))
     line, separator = rows.line_num, rows.dialect.delimiter
     while chunk := list(islice(rows, BATCH_ROWS)):

@@ -55,7 +55,7 @@ def noting_guess(
 
 
 def read_delimited(
-    path: Path, wanted: Wanted, options: ReadOptions, content: "hashlib._Hash"
+    path: Path, wanted: Wanted, options: ReadOptions, content: hashlib._Hash
 ) -> Iterator[Batch]:
     with open_text(path, options) as (text, done):
         head = text.readlines(_SAMPLE_BYTES)
@@ -91,7 +91,7 @@ def _layout(head: list[str], wanted: Wanted | None, options: ReadOptions) -> tup
     return max(readings, key=lambda reading: reading[1].score)
 
 
-def _rows(lines: Iterable[str], separator: str, strict: bool) -> "_csv.Reader":
+def _rows(lines: Iterable[str], separator: str, strict: bool) -> _csv.Reader:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))  # one for the whole process
     # In a one-column file, a line of spaces must stay different from a quoted empty cell.
     trim = separator != _NO_SEPARATOR

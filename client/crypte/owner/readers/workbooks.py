@@ -63,7 +63,7 @@ class Workbook:
         columns = dict(enumerate(self._columns))
         return [n for i, n in enumerate(self._header.names) if columns.get(i) not in self._unseen]
 
-    def batches(self, wanted: Wanted, content: "hashlib._Hash") -> Iterator[Batch]:
+    def batches(self, wanted: Wanted, content: hashlib._Hash) -> Iterator[Batch]:
         sheet, mark = self._sheet, self._options.decimal or "."
         read, height = self._read_columns(wanted), sheet.height
         replaced = {place: text.replace(".", mark) for place, text in sheet.shown.items()}
@@ -82,7 +82,7 @@ class Workbook:
             deque(self._batches({}, wanted, content), maxlen=0)
 
     def _batches(
-        self, replaced: dict[Place, str], wanted: Wanted, content: "hashlib._Hash"
+        self, replaced: dict[Place, str], wanted: Wanted, content: hashlib._Hash
     ) -> Iterator[Batch]:
         sheet = self._sheet
         marks = RowMarks(frozenset(sheet.hidden_rows), frozenset(sheet.adding_up))

@@ -77,7 +77,8 @@ async def _spread(
     for index, shares in enumerate(terms):
         vectors[index // lanes, :, index % lanes] = shares
 
-    places, level = np.arange(len(terms)), 0
+    places: NDArray[np.intp] = np.arange(len(terms))
+    level = 0
     for size in sizes:
         for bit in range(code_bits(size)):
             # Only the codes that stay below `size` with this bit set need to be split.

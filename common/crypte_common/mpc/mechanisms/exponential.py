@@ -59,7 +59,7 @@ async def permute_and_flip(party: Party, scores: Numbers, reach: int, scale: Fra
 async def rank_scores(party: Party, histograms: Numbers, fraction: Fraction, rows: int) -> Numbers:
     """Minus the rows by which each bin misses the quantile, times the fraction's denominator."""
     above, below = np.uint64(fraction.numerator), np.uint64(fraction.denominator)
-    through = histograms.map(lambda mine: mine.cumsum(axis=-1))
+    through = histograms.map(lambda mine: mine.cumsum(-1, np.uint64))
     wanted = through[..., -1:].map(lambda mine: mine * above)
     # Too many rows lie before the bin, or too few up to its end. At most one of these is positive.
     before = (through - histograms).map(lambda mine: mine * below)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.mechanisms.joint_noise import coin_biases, joint_laplace
@@ -14,8 +14,6 @@ from crypte_common.planner.measures import Measure
 from crypte_common.planner.physical import Step
 from crypte_common.query.plan import Noise
 from crypte_common.query.predicates import Predicate
-
-M = TypeVar("M", bound=Measure)
 
 # Bytes between the servers, both ways.
 OT_BYTES = 4
@@ -30,7 +28,7 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
-class Mechanism(ABC, Generic[M]):
+class Mechanism[M: Measure](ABC):
     measure: M
     step: Step
     noise: Noise

@@ -37,7 +37,9 @@ class Zooming(Mechanism[Zoom]):
                 counts = known.sum(axis=-1)
             else:
                 counts = await self._inside(party, look, start[:, 0]) if choices else known
-            ranks = Numbers.concatenate([before, counts], axis=1).map(lambda mine: mine.cumsum(1))
+            ranks = Numbers.concatenate([before, counts], axis=1).map(
+                lambda mine: mine.cumsum(1, np.uint64)
+            )
             scores = await margins(party, zoom, look, ranks, rows, self._reach)
             chosen = await permute_and_flip(party, scores, self._reach, self.step.scale)
             is_chosen = await party.all_(~(positions(scores.shape, party.first) ^ chosen))

@@ -4,15 +4,12 @@ Both servers fill and drain their stocks in step, and nothing in one is handed o
 """
 
 from dataclasses import dataclass, field
-from typing import Generic
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.mpc.shares import Scalar
 
-
-class Pool(Generic[Scalar]):
+class Pool[Scalar: np.generic]:
     """Items lie along the last axis."""
 
     def __init__(self, shape: tuple[int, ...], dtype: type[Scalar]) -> None:

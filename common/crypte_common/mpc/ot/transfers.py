@@ -5,12 +5,14 @@ from numpy.typing import NDArray
 
 from crypte_common.mpc.ot.aes import BLOCK_BYTES
 from crypte_common.mpc.ot.extension import OtExtension
-from crypte_common.mpc.shares import Scalar, binary_digits
+from crypte_common.mpc.shares import binary_digits
 
 Bytes = NDArray[np.uint8]
 
 
-def first_elements(pads: NDArray[np.uint64], dtype: type[Scalar]) -> NDArray[Scalar]:
+def first_elements[Scalar: np.generic](
+    pads: NDArray[np.uint64], dtype: type[Scalar]
+) -> NDArray[Scalar]:
     """One element of `dtype` from the first block of each pad."""
     return pads.view(dtype)[0, :, 0]
 

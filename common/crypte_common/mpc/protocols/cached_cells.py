@@ -6,13 +6,13 @@ pieces, each over some of the rows, so that a withdrawal spoils only the pieces 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from typing import Self
 
 import numpy as np
 from cachetools import Cache, LRUCache
 
-from crypte_common.checkpoints import cached_property
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.allocation import covers
 from crypte_common.planner.axes import SlotAxis
@@ -63,7 +63,7 @@ class Cached:
         shares = Numbers.concatenate([self.shares[:, :0], *merged], axis=1)
         return replace(self, parts=parts, shares=shares)
 
-    def after(self, earlier: "Cached", schema: Schema) -> Self:
+    def after(self, earlier: Cached, schema: Schema) -> Self:
         """With the pieces of an entry that can give its tally."""
         given = earlier.shares
         if earlier.tally != self.tally:

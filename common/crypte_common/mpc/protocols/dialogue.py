@@ -11,7 +11,7 @@ CSP  Release, once the ledger has charged for it
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from types import UnionType
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 from crypte_common.model import Model
 from crypte_common.mpc.circuits.gmw import Party
@@ -19,7 +19,6 @@ from crypte_common.mpc.ot.extension import OtExtension
 from crypte_common.mpc.shares import Numbers
 from crypte_common.wire.orders import Accepted, AnyOrder, Committed, Done, Missing, Release
 
-M = TypeVar("M", bound=Model)
 Verdict = Accepted | Release | Missing
 Outcome = Release | Missing | Done
 Compute = Callable[[Party], Awaitable[Numbers | None]]
@@ -47,7 +46,7 @@ class CspSide:
 
 
 async def converse(ot: OtExtension, side: AnalyticsSide | CspSide) -> Outcome:
-    async def turn(own: M | None, expected: type[M] | UnionType) -> M:
+    async def turn[M: Model](own: M | None, expected: type[M] | UnionType) -> M:
         """The side that has a message says it, and the other hears it."""
         if own is None:
             return await ot.channel.hear(expected)

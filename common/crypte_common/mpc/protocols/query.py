@@ -3,10 +3,10 @@
 import hmac
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, compress
 from typing import Protocol
 
-from crypte_common.checkpoints import cached_property
 from crypte_common.encoding.totals import Layout
 from crypte_common.model import digest
 from crypte_common.mpc.circuits.gmw import Party

@@ -22,11 +22,11 @@ class Block:
     rows: int
 
     @classmethod
-    def from_bytes(cls, planes: bytes, rows: int) -> "Block":
+    def from_bytes(cls, planes: bytes, rows: int) -> Block:
         return cls(np.frombuffer(planes, np.uint8).reshape(-1, plane_bytes(rows)), rows)
 
     @classmethod
-    def repack(cls, blocks: Sequence["Block"]) -> "Block":
+    def repack(cls, blocks: Sequence[Block]) -> Block:
         """Parts side by side, with no gaps between their bits."""
         if len(blocks) == 1:
             return blocks[0]
@@ -46,7 +46,7 @@ class Block:
             filled += block.rows
         return cls(planes[:, :-1], rows)
 
-    def chunks(self, rows: int) -> Iterator["Block"]:
+    def chunks(self, rows: int) -> Iterator[Block]:
         """`rows` at a time, which must be a multiple of 8."""
         for start in range(0, self.rows, rows):
             planes = self.planes[:, start // 8 : (start + rows) // 8]
