@@ -56,7 +56,8 @@ class Shuffler:
             raise InvalidInput(
                 f"The guarantee needs {self.people:,} reports, and there are {len(rows):,}."
             )
-        return rows.take(randomness.permutation(len(rows)), axis=0)
+        shuffled: NDArray[Any] = rows[randomness.permutation(len(rows))]
+        return shuffled
 
     def _calibrated(self) -> float:
         # Epsilon itself is safe with no shuffle, and `safe` moves only to where the bound holds.

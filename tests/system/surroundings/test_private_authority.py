@@ -1,8 +1,7 @@
-"""The manual's certificates, under the checks of Python 3.13 and of earlier releases."""
+"""The manual's certificates, under Python's strict checks."""
 
 import asyncio
 import re
-import ssl
 import subprocess
 from pathlib import Path
 
@@ -14,23 +13,6 @@ from crypte_common.wire.transport import Endpoint
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "deployment.md").read_text()
 RECIPE = re.search(r"## A private authority.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
-
-
-@pytest.fixture
-def set_strict(monkeypatch):
-    """Python 3.13 differs from 3.12 by this flag, and by one that Crypte always sets."""
-    create = ssl.create_default_context
-
-    def set_strict(strict):
-        def create_context(**options):
-            context = create(**options)
-            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-            context.verify_flags |= ssl.VERIFY_X509_STRICT * strict
-            return context
-
-        monkeypatch.setattr(ssl, "create_default_context", create_context)
-
-    return set_strict
 
 
 def serve(site, folder, recipe):
@@ -54,17 +36,14 @@ async def open_websocket(site, url, root):
         await replica.close()
 
 
-def test_the_recipe_passes_with_and_without_strict_checks(site, tmp_path, set_strict):
+def test_the_recipe_passes_strict_checks(site, tmp_path):
     url = serve(site, tmp_path, RECIPE)
-    for strict in (False, True):
-        set_strict(strict)
-        for trusted in (tmp_path / "root.crt", site.csp.pairing / "csp.crt"):
-            assert datasets(site, url, trusted) == []
-            asyncio.run(open_websocket(site, url, trusted))
+    for trusted in (tmp_path / "root.crt", site.csp.pairing / "csp.crt"):
+        assert datasets(site, url, trusted) == []
+        asyncio.run(open_websocket(site, url, trusted))
 
 
-def test_a_self_signed_certificate_passes_strict_checks(site, set_strict):
-    set_strict(True)
+def test_a_self_signed_certificate_passes_strict_checks(site):
     url = f"https://127.0.0.1:{site.start_csp(tls_names='127.0.0.1')}"
     assert datasets(site, url, site.certificate) == []
     with pytest.raises(crypte.Unavailable, match="CERTIFICATE_VERIFY_FAILED") as untrusted:
@@ -72,15 +51,12 @@ def test_a_self_signed_certificate_passes_strict_checks(site, set_strict):
     assert "strict" not in str(untrusted.value)
 
 
-def test_a_plain_root_is_refused_with_the_reason(site, tmp_path, set_strict):
+def test_a_plain_root_is_refused_with_the_reason(site, tmp_path):
     url, root = (
         serve(site, tmp_path, re.sub(r"-addext keyUsage\S+", "", RECIPE)),
         tmp_path / "root.crt",
     )
-    set_strict(False)
-    assert datasets(site, url, root) == []
-    set_strict(True)
-    reason = r"key usage.*strict X\.509.*3\.13.*A private authority"
+    reason = r"key usage.*strict X\.509.*A private authority"
     with pytest.raises(crypte.Unavailable, match=reason):
         datasets(site, url, root)
     with pytest.raises(crypte.Unavailable, match=reason):

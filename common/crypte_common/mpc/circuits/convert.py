@@ -21,7 +21,7 @@ async def to_ring(
     party: Party, bits: Bits, dtype: type[np.unsignedinteger]
 ) -> NDArray[np.unsignedinteger]:
     """Additive shares of each bit in the ring of `dtype`: x ^ y = x + y - 2xy."""
-    return bits.mine.astype(dtype) - 2 * await bit_product(party.ot, bits.mine, dtype)
+    return np.asarray(bits.mine - 2 * await bit_product(party.ot, bits.mine, dtype), dtype)
 
 
 async def to_numbers(party: Party, bits: Bits) -> Numbers:
