@@ -14,6 +14,7 @@ from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.journal import JournalStore
 from crypte_analytics.store.ledger_mirror import Mirror
 from crypte_analytics.store.snapshots import Snapshots
+from crypte_analytics.store.uploads import UploadStore
 from crypte_common.accounting.chain import PAGE_ENTRIES, Entry, Head, Witness, both_rolled_back
 from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
 from crypte_common.wire.datasets import DatasetInfo
@@ -28,14 +29,15 @@ class Comparisons:
     def __init__(
         self,
         store: JournalStore,
+        uploads: UploadStore,
         snapshots: Snapshots,
         mirror: Mirror,
         csp: Csp,
         after_withdrawals: Callable[[DatasetInfo], Awaitable[None]],
     ) -> None:
         self._store, self._snapshots, self._mirror, self._csp = store, snapshots, mirror, csp
-        self._after_withdrawals = after_withdrawals
-        self._compared: set[str] = set()
+        self._uploads, self._after_withdrawals = uploads, after_withdrawals
+        self._compared: dict[str, str] = {}  # the edition of each
         self._whole_since: dict[str, int] = {}  # the first generation that may answer
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._sweep: asyncio.Task[str | None] | None = None
@@ -43,7 +45,7 @@ class Comparisons:
         csp.on_doubt = self.doubt
 
     def doubt(self, dataset_id: str) -> None:
-        self._compared.discard(dataset_id)
+        self._compared.pop(dataset_id, None)
         self._whole_since.pop(dataset_id, None)
 
     async def require_whole(self, info: DatasetInfo, generation: int) -> None:
@@ -55,7 +57,7 @@ class Comparisons:
             raise Conflict(_stopped(info.name, lost) + " Nothing was charged.")
         generation = await asyncio.to_thread(self._snapshots.generation, info.id)
         if generation < self._whole_since.get(info.id, math.inf):  # repaired or erased since
-            self._compared.discard(info.id)
+            self._compared.pop(info.id, None)
             await self.compare(info)
         raise Restart(Reason.STALE_FACTS)
 
@@ -77,7 +79,17 @@ class Comparisons:
         if info.id not in self._compared:
             async with self._turns[info.id]:
                 if info.id not in self._compared:
-                    await self._compare(info)
+                    latest = await self._csp.find(info.name)
+                    await self._compare(latest if latest and latest.id == info.id else info)
+
+    async def follow(self, info: DatasetInfo) -> None:
+        """With fresh facts: compare again if periods or revisions have changed."""
+        self._note_edition(info.id, info.edition)
+        await self.compare(info)
+
+    def _note_edition(self, dataset_id: str, edition: str) -> None:
+        if self._compared.get(dataset_id, edition) != edition:
+            self.doubt(dataset_id)
 
     async def report(self, info: DatasetInfo) -> None:
         """When it returns, the CSP has every change so far on disk."""
@@ -106,6 +118,7 @@ class Comparisons:
         lost = await asyncio.to_thread(self._store.lost)
         unreported = await asyncio.to_thread(self._store.with_unreported)
         for each in (standings := await self._csp.standings()):
+            self._note_edition(each.id, each.edition)
             if each.agreement != ("incomplete" if each.id in lost else "agreed"):
                 self.doubt(each.id)
         if due := [s for s in standings if s.id not in self._compared or s.id in unreported]:
@@ -125,6 +138,10 @@ class Comparisons:
         return None
 
     async def _compare(self, info: DatasetInfo) -> None:
+        if len(info.dropped_periods) > 0 and await asyncio.to_thread(
+            self._uploads.drop_periods, info
+        ):
+            await self._after_withdrawals(info)
         journal: dict[str, Record] = {}
         page = (await self._csp.journal(info, after="")).records
         while page:
@@ -142,7 +159,7 @@ class Comparisons:
             _log.error("%s", _stopped(info.name, lost))
         generation = await asyncio.to_thread(self._snapshots.generation, info.id)
         await self._csp.conclude(info, Comparison(head=head, lacks_uploads=bool(lost)))
-        self._compared.add(info.id)
+        self._compared[info.id] = info.edition
         if lost:
             self._whole_since.pop(info.id, None)
         else:

@@ -16,7 +16,7 @@ from gmpy2 import mpz
 from crypte_common.checkpoints import checkpoint
 from crypte_common.crypto.paillier import PublicKey, Slots
 from crypte_common.crypto.randomness import words
-from crypte_common.mpc.protocols.query import Cells
+from crypte_common.mpc.protocols.segment_cells import Cells
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.gathers import Gather
 from crypte_common.planner.measures import Tally
@@ -54,14 +54,12 @@ def mask_totals(
     key: PublicKey,
     totals: Sequence[mpz],
     gathers: Mapping[Tally, Gather],
-    noise: Cells,
     randomisers: Randomisers,
 ) -> tuple[bytes, Cells]:
-    """Ciphertexts for the CSP, and the AS's share of each tally plus its `noise`, if any."""
+    """Ciphertexts for the CSP, and the AS's share of each tally."""
     masked, shares = [], {}
     for tally, gather in gathers.items():
-        own_noise = noise.get(tally, Numbers.zeros(gather.cells, True))
-        addends = _draw_masks(gather.targets.shape) + gather.spread(own_noise.mine)
+        addends = _draw_masks(gather.targets.shape)
         for start in range(0, len(addends), _AT_ONCE):
             checkpoint()
             some, products = addends[start:][:_AT_ONCE], gather.products[start : start + _AT_ONCE]
@@ -69,8 +67,7 @@ def mask_totals(
             fresh = key.encrypt(some, randomisers.take(key, len(some)))
             for product, ciphertext in zip(products, fresh, strict=True):
                 masked.append(key.add([ciphertext, *(totals[index] for index in product)]))
-        # Minus the masks; but a cell that the filter leaves no slot keeps its noise here.
-        shares[tally] = own_noise - Numbers(gather.add_up(addends), True)
+        shares[tally] = Numbers(-gather.add_up(addends), True)
     return key.dump(masked), shares
 
 

@@ -22,7 +22,7 @@ from crypte_analytics.store.totals import TotalsStore
 from crypte_analytics.store.uploads import UploadStore
 from crypte_analytics.upload_checks import Checks
 from crypte_common.accounting.chain import PAGE_ENTRIES
-from crypte_common.errors import CrypteError
+from crypte_common.errors import Conflict, CrypteError
 from crypte_common.mpc.protocols.traffic import check_size
 from crypte_common.server.database import Database
 from crypte_common.server.row_store import RowStore
@@ -47,7 +47,9 @@ class Services:
     ) -> None:
         self.scheduler, self.check_size = (
             Scheduler(),
-            partial(check_size, scan_bytes=scan_bytes, server="analytics"),
+            partial(
+                check_size, has_cluster=bool(cluster), scan_bytes=scan_bytes, server="analytics"
+            ),
         )
         self.csp, self.cluster, self.randomisers = csp, cluster, Randomisers()
         totals, self.snapshots = TotalsStore(database), Snapshots(database, rows)
@@ -57,8 +59,10 @@ class Services:
         self.cancellations = Cancellations(database)
         self.answers = AnswerStore(database, mirror, self.cancellations)
         self.indexes = IndexStore(database, rows, mirror)
-        journal = JournalStore(database, rows, self.uploads, totals)
-        self.comparisons = Comparisons(journal, self.snapshots, mirror, csp, self.note_withdrawal)
+        journal = JournalStore(database, rows, self.uploads)
+        self.comparisons = Comparisons(
+            journal, self.uploads, self.snapshots, mirror, csp, self.note_withdrawal
+        )
         self.lulls = Lulls()
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
 
@@ -83,6 +87,15 @@ class Services:
         """The snapshot must have every good upload that was acknowledged before the work began."""
         self.lulls.ask_if_due(info.id, history)
         await self.comparisons.require_whole(info, snapshot.generation)
+        if snapshot.unknown:
+            if (latest := await self.csp.find(info.name)) is None or latest.edition != info.edition:
+                raise Restart(Reason.STALE_FACTS)
+            raise Conflict(
+                f"The CSP was restored from a backup that lacks a period or a revision under which "
+                f"rows were uploaded to {info.name!r}, so the dataset is stopped. Nothing was "
+                "charged. The CSP's operator can make a lost revision again. Rows whose keys are "
+                f"lost must be given up, with `crypte lost {info.name} --accept`, and sent again."
+            )
         # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
         if snapshot.unchecked and snapshot.generation != history.settled:
             history.settled = snapshot.generation

@@ -16,12 +16,13 @@ from crypte_analytics.store.snapshots import Snapshots
 from crypte_analytics.store.stored_blocks import announced, restarting_if_withdrawn
 from crypte_analytics.store.totals import TotalsStore
 from crypte_common.crypto.proofs import ProvenTotals, all_proofs_hold
-from crypte_common.errors import NotSealed
+from crypte_common.errors import NotFound, NotSealed
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.protocols.dialogue import AnalyticsSide
 from crypte_common.mpc.protocols.upload_check import check_uploads
 from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.orders import CheckOrder
+from crypte_common.wire.periods import Segment
 
 _log = logging.getLogger("crypte.uploads")
 
@@ -69,71 +70,84 @@ class Checks:
         async with self._turns[info.id]:
             self._waiting.pop(info.id, None)
             self._backlog.pop(info.id, None)
-            await self._check_again(info)
-            for batch in await asyncio.to_thread(self._totals.pending_batches, info):
-                # If a withdrawal or another process changes the batch, go on with what is left.
-                while claims := await asyncio.to_thread(self._totals.claims, info, batch):
-                    with suppress(Restart), restarting_if_withdrawn(self._snapshots.rows):
-                        await self._sort_out(info, claims)
-                        break
+            for name in await asyncio.to_thread(self._totals.awaiting_checks, info.id):
+                if not info.find_segment(*name):
+                    info = await self._csp.find(info.name) or info
+                if segment := info.find_segment(*name):
+                    with suppress(NotFound):  # its period has just been dropped
+                        await self._settle_segment(segment)
 
-    async def _check_again(self, info: DatasetInfo) -> None:
+    async def _settle_segment(self, segment: Segment) -> None:
+        await self._check_again(segment)
+        for batch in await asyncio.to_thread(self._totals.pending_batches, segment):
+            # If a withdrawal or another process changes the batch, go on with what is left.
+            while claims := await asyncio.to_thread(self._totals.claims, segment, batch):
+                with suppress(Restart), restarting_if_withdrawn(self._snapshots.rows):
+                    await self._sort_out(segment, claims)
+                    break
+
+    async def _check_again(self, segment: Segment) -> None:
         """Batches that pass stay where they are, and so do the indexes that hold them."""
-        if await asyncio.to_thread(self._totals.has_doubts, info):
-            for batches in await asyncio.to_thread(self._totals.doubted_batches, info):
-                await self._send_back_faulty(info, batches)
-                await asyncio.to_thread(self._totals.trust_from, info, min(batches))
-            await asyncio.to_thread(self._totals.trust_from, info, 0)
+        if await asyncio.to_thread(self._totals.has_doubts, segment):
+            for batches in await asyncio.to_thread(self._totals.doubted_batches, segment):
+                await self._send_back_faulty(segment, batches)
+                await asyncio.to_thread(self._totals.trust_from, segment, min(batches))
+            await asyncio.to_thread(self._totals.trust_from, segment, 0)
 
-    async def _send_back_faulty(self, info: DatasetInfo, batches: Sequence[int]) -> None:
-        while claims := await asyncio.to_thread(self._totals.claims_of_batches, info, batches):
+    async def _send_back_faulty(self, segment: Segment, batches: Sequence[int]) -> None:
+        while claims := await asyncio.to_thread(self._totals.claims_of_batches, segment, batches):
             with suppress(Restart), restarting_if_withdrawn(self._snapshots.rows):
-                if await self._fault(info, claims) is None:
+                if await self._fault(segment, claims) is None:
                     return
                 break
         if len(batches) == 1:
-            await asyncio.to_thread(self._totals.send_back, info, batches[0])
+            await asyncio.to_thread(self._totals.send_back, segment, batches[0])
         else:
-            await self._send_back_faulty(info, batches[: len(batches) // 2])
-            await self._send_back_faulty(info, batches[len(batches) // 2 :])
+            await self._send_back_faulty(segment, batches[: len(batches) // 2])
+            await self._send_back_faulty(segment, batches[len(batches) // 2 :])
 
-    async def _sort_out(self, info: DatasetInfo, claims: Sequence[ProvenTotals]) -> None:
+    async def _sort_out(self, segment: Segment, claims: Sequence[ProvenTotals]) -> None:
         ids = [claim.provenance.upload_id for claim in claims]
-        if (fault := await self._fault(info, claims)) is None:
-            await asyncio.to_thread(self._totals.admit, info, claims)
+        if (fault := await self._fault(segment, claims)) is None:
+            await asyncio.to_thread(self._totals.admit, segment, claims)
         elif len(claims) == 1:
-            await asyncio.to_thread(self._totals.set_aside, info, ids[0], fault)
-            _log.warning("The upload %s to %s was set aside: %s", ids[0], info.name, fault)
+            await asyncio.to_thread(self._totals.set_aside, segment, ids[0], fault)
+            _log.warning("The upload %s to %s was set aside: %s", ids[0], segment.dataset, fault)
         else:
-            await self._sort_out(info, claims[: len(claims) // 2])
-            await self._sort_out(info, claims[len(claims) // 2 :])
+            await self._sort_out(segment, claims[: len(claims) // 2])
+            await self._sort_out(segment, claims[len(claims) // 2 :])
 
-    async def _fault(self, info: DatasetInfo, claims: Sequence[ProvenTotals]) -> str | None:
+    async def _fault(self, segment: Segment, claims: Sequence[ProvenTotals]) -> str | None:
         # The proofs come first: without them the verdict could tell of another owner's rows.
-        key = info.paillier_key
+        key = segment.paillier_key
         if not await asyncio.to_thread(all_proofs_hold, key, claims):
             return "Its proof does not hold for these ciphertexts, dataset, id and sender."
         try:
-            if not info.definition.rows or await self._agree_with_rows(info, claims):
+            if not segment.definition.rows or await self._agree_with_rows(segment, claims):
                 return None
         except NotSealed as refusal:
             return str(refusal)
         return "Its totals disagree with its rows, or a row is malformed."
 
-    async def _agree_with_rows(self, info: DatasetInfo, claims: Sequence[ProvenTotals]) -> bool:
-        key, ids = info.paillier_key, [claim.provenance.upload_id for claim in claims]
-        plans = await asyncio.to_thread(self._snapshots.blocks_of_uploads, info, ids)
+    async def _agree_with_rows(self, segment: Segment, claims: Sequence[ProvenTotals]) -> bool:
+        key, ids = segment.paillier_key, [claim.provenance.upload_id for claim in claims]
+        plans = await asyncio.to_thread(self._snapshots.blocks_of_uploads, segment, ids)
         masked, masks = await asyncio.to_thread(
             mask_every_slot, key, [claim.totals for claim in claims], self._randomisers
         )
-        order = CheckOrder(dataset=info.name, dataset_id=info.id, seed=secrets.token_bytes(16))
+        order = CheckOrder(
+            dataset=segment.dataset,
+            dataset_id=segment.dataset_id,
+            segment=segment.name,
+            seed=secrets.token_bytes(16),
+        )
         verdicts = []
 
         async def compute(party: Party) -> None:
             await party.ot.channel.send(np.frombuffer(masked, np.uint8))
             stored = self._snapshots.blocks(plans)
             blocks = announced(party.ot.channel, stored, self._snapshots.rows.url)
-            verdicts.append(await check_uploads(party, info.layout, order.seed, masks, blocks))
+            verdicts.append(await check_uploads(party, segment.layout, order.seed, masks, blocks))
 
         await self._csp.carry_out(AnalyticsSide(order, compute))
         return verdicts == [True]

@@ -80,6 +80,8 @@ class Client(Handle[Mode]):
         delta: Number | None = None,
         gaussian: bool = False,
         key_bits: KeyBits = 3072,
+        period: str | None = None,
+        lifetime_budget: Number | None = None,
     ) -> Dataset[Mode]:
         """For the CSP's operator: make a dataset. Its schema and the budget can never be changed.
         With `gaussian`, part of the budget pays at once for opening Gaussian noise."""
@@ -87,7 +89,9 @@ class Client(Handle[Mode]):
         fields = {"name": checked_dataset(name), "schema": load_schema(schema), "budget": budget}
         with validating("dataset"):
             request = NewDataset.model_validate(
-                fields | {"delta": delta, "gaussian": gaussian, "key_bits": key_bits}
+                fields
+                | {"delta": delta, "gaussian": gaussian, "key_bits": key_bits}
+                | {"period": period, "lifetime_budget": lifetime_budget}
             )
         reply = await session.once(session.csp_as_operator, "POST", "/datasets", request)
         (offer := Offer(session, reply)).trust_own_csp()

@@ -7,6 +7,7 @@ from typing import Unpack
 
 from crypte.connection.modes import Mode, operation, spelled_out
 from crypte.connection.session import Number, OnProgress, Session, checked_id
+from crypte.files import SchemaSource, load_schema
 from crypte.owner import encoding
 from crypte.owner.consent.offer import fetch_offer
 from crypte.owner.consent.terms import Terms
@@ -19,7 +20,7 @@ from crypte.query.operators import Rows
 from crypte.query.scope import Scope
 from crypte_common.accounting.budget import Budget
 from crypte_common.accounting.chain import PAGE_ENTRIES, Entry, Head, Ledger, Witness
-from crypte_common.errors import Conflict, CrypteError
+from crypte_common.errors import Conflict, CrypteError, Forbidden
 from crypte_common.model import validating
 from crypte_common.wire.datasets import (
     Allowance,
@@ -30,6 +31,7 @@ from crypte_common.wire.datasets import (
     NewIndex,
     StoredUpload,
 )
+from crypte_common.wire.periods import NewPeriod
 
 _log = logging.getLogger("crypte")
 
@@ -58,11 +60,11 @@ class Dataset(Rows[Mode]):
         return info
 
     @operation
-    async def budget(self) -> Budget:
+    async def budget(self, period: str | None = None) -> Budget:
         """The dataset's epsilon: in all, spent and remaining."""
         info = await self._session.dataset_info(self.name)
         await self._witness(info.id, info.head)
-        return info.budget
+        return info.budget if period is None else info.period(period).budget
 
     @operation
     async def ledger(self) -> Ledger:
@@ -111,6 +113,33 @@ class Dataset(Rows[Mode]):
     async def open_gaussian(self) -> None:
         """For the CSP's operator: pay the one-time price that `info().gaussian` states."""
         await self._session.call(self._session.csp_as_operator, "PUT", f"{self._path}/gaussian")
+
+    @operation
+    async def open_period(self, period: str, *, gaussian: bool = False) -> None:
+        """For the CSP's operator: start a period, with fresh keys and the dataset's budget."""
+        with validating("period"):
+            new = NewPeriod(name=period, gaussian=gaussian)
+        await self._session.once(
+            self._session.csp_as_operator, "POST", f"{self._path}/periods", new
+        )
+
+    @operation
+    async def drop_period(self, period: str) -> None:
+        """For the CSP's operator: destroy a period's keys and rows. Its ledger stays."""
+        with validating("period"):
+            session, path = self._session, f"{self._path}/periods/{NewPeriod(name=period).name}"
+        await session.call(session.csp_as_operator, "DELETE", path)
+        if session.profile.token:
+            with suppress(Forbidden):  # the AS then erases the rows within seconds
+                await session.call(session.analytics, "DELETE", path)
+
+    @operation
+    async def revise(self, schema: SchemaSource) -> None:
+        """For the CSP's operator: add columns, values, aliases, views or wider bounds."""
+        session = self._session
+        await session.call(
+            session.csp_as_operator, "PUT", f"{self._path}/schema", load_schema(schema)
+        )
 
     @operation
     async def cache(self, *columns: str, progress: OnProgress | None = None) -> None:
@@ -170,6 +199,7 @@ class Dataset(Rows[Mode]):
         self,
         source: Source,
         *,
+        period: str | None = None,
         replace: StoredUpload | str | None = None,
         again: bool = False,
         upload_id: str | None = None,
@@ -186,7 +216,7 @@ class Dataset(Rows[Mode]):
         replaces, withdrawals = None if replace is None else _id_of(replace), Withdrawals(self.name)
         if withdrawals:
             await self._uploads(sparing=replaces)
-        sender = Sender(self._session, offer.info, progress)
+        sender = Sender(self._session, offer.info.segment(period), progress)
         receipt = await sender.upload(
             source,
             ReadOptions.given(options),

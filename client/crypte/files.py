@@ -11,6 +11,7 @@ from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import BinnedColumn
+from crypte_common.schema.revisions import require_usable
 
 FilePath = str | PathLike[str]
 SchemaSource = Schema | Mapping[str, Any] | FilePath
@@ -37,7 +38,9 @@ def read_toml(path: FilePath) -> dict[str, Any]:
 def load_schema(source: SchemaSource) -> Schema:
     with validating("schema"):
         given = read_toml(source) if isinstance(source, str | PathLike) else source
-        return Schema.model_validate(given)
+        schema = Schema.model_validate(given)
+    require_usable([schema], has_periods=False)
+    return schema
 
 
 def schema_as_toml(schema: Schema) -> str:

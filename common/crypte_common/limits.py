@@ -7,6 +7,8 @@ TOTALS_SLOTS = 131_072  # cells of all columns and views together
 STEPS = 2**40  # of a wide number, from zero to either bound
 ROWS = 2**40  # in one dataset
 ROWS_PER_PERSON = 1000
+PERIODS = 1024  # of one dataset, dropped ones too
+REVISIONS = 64  # of its schema, the first too
 
 CELLS = 65_536  # measured by one release; keeps the error of its joint noise below 2^-41
 TABLES = 32

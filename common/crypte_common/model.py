@@ -1,9 +1,10 @@
 """The base of every schema, plan and message, and the field types that they share."""
 
 import hashlib
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -24,6 +25,15 @@ Identifier = Annotated[
         "up to 64 letters, digits and the marks _ . : -, starting with a letter or digit",
     ),
 ]
+PeriodName = Annotated[
+    str,
+    shaped(
+        r"^[A-Za-z0-9][A-Za-z0-9_.:-]{0,39}$",
+        "up to 40 letters, digits and the marks _ . : -, starting with a letter or digit",
+    ),
+]
+UNNAMED = ""
+"""Stands for the one period of a dataset that was made without periods."""
 Name = Annotated[
     str,
     shaped(r"^[^\x00-\x1f\x7f-\x9f]+$", "one line of text, and not empty", LONGEST_NAME),
@@ -46,9 +56,19 @@ class Model(BaseModel):
         str_max_length=2**20,  # any bound also makes pydantic refuse half a surrogate pair
     )
 
+    def but(self, **changes: object) -> Self:
+        """A validated copy. Unlike `model_copy`, it takes no cached property along."""
+        return type(self)(
+            **{name: getattr(self, name) for name in type(self).model_fields} | changes
+        )
+
     def canonical(self) -> str:
         """JSON that stays the same when a release adds a field. Not for plans: it drops tags."""
         return self.model_dump_json(exclude_defaults=True)
+
+
+OMITTED_IF_EMPTY = Field(exclude_if=operator.not_)
+"""Whatever does not use such a field has the JSON that it had before the field existed."""
 
 
 def of_bytes(size: int) -> Any:

@@ -1,30 +1,46 @@
 """The CSP's judgement of an order. It takes nothing in one on trust."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 
 from crypte_common.accounting.renyi import OPENING_ID
 from crypte_common.errors import Conflict, InvalidInput
-from crypte_common.mpc.mechanisms.own_noise import draw_for
-from crypte_common.mpc.protocols.query import Cells, Program
+from crypte_common.mpc.protocols.query import Program
+from crypte_common.mpc.protocols.segment_cells import Cells, SegmentProgram
 from crypte_common.mpc.protocols.traffic import check_size
 from crypte_common.mpc.shares import Numbers
-from crypte_common.planner.gathers import Gather, ciphertexts_of
-from crypte_common.planner.measures import Tally
+from crypte_common.planner.gathers import ciphertexts_of
+from crypte_common.planner.segments import SegmentPlan
 from crypte_common.query.picks import AboveThreshold
-from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.orders import IndexOrder, Order, Release, TotalsOrder
-from crypte_csp.datasets import Dataset, Datasets
-from crypte_csp.keys import Keys
+from crypte_common.wire.periods import SegmentName
+from crypte_csp.datasets import Dataset, Datasets, Unlocked, stale
 from crypte_csp.ledger import LedgerStore
 
 UNFIT = "The order's routes do not fit its plan."
 
 
-def shares_from_totals(keys: Keys, gathers: Mapping[Tally, Gather], masked: bytes) -> Cells:
-    """Decrypt what the AS has masked, and add up the slots of each cell."""
-    slots = Numbers(keys.decrypt(masked, ciphertexts_of(gathers)), first=False)
-    parts = slots.split([len(gather.products) for gather in gathers.values()])
-    return {t: part.map(gathers[t].add_up) for t, part in zip(gathers, parts, strict=False)}
+@dataclass(frozen=True)
+class Admitted:
+    dataset: Dataset
+    program: Program
+    unlocked: Sequence[Unlocked]  # for each segment of the program
+
+    def shares_from_totals(self, masked: bytes) -> list[Cells]:
+        """Decrypt what the AS has masked, and add up the slots of each cell."""
+        ends = list(accumulate(self.program.ciphertext_sizes, initial=0))
+        if len(masked) != ends[-1]:
+            raise InvalidInput(f"The plan needs {ends[-1]:,} bytes of ciphertexts.")
+        found = []
+        for gathers, own, start, end in zip(
+            self.program.gathers, self.unlocked, ends, ends[1:], strict=False
+        ):
+            slots = Numbers(own.keys.decrypt(masked[start:end], ciphertexts_of(gathers)), False)
+            parts = slots.split([len(gather.products) for gather in gathers.values()])
+            pairs = zip(gathers.items(), parts, strict=False)
+            found.append({tally: part.map(gather.add_up) for (tally, gather), part in pairs})
+        return found
 
 
 class Admission:
@@ -34,50 +50,77 @@ class Admission:
     def admit(self, order: Order | IndexOrder) -> Dataset | Release:
         """Its dataset if the budget allows it, or its earlier answer. Nothing is charged here."""
         dataset = self.datasets.identified(order.dataset, order.dataset_id)
-        if order.query_id == OPENING_ID:
+        if order.query_id.startswith(OPENING_ID):
             raise InvalidInput(f"The id {OPENING_ID!r} is the ledger's own.")
-        return (order.kind != "cache" and self.ledger.admit(order)) or dataset
+        if order.kind != "cache" and (earlier := self.ledger.admit(order)):
+            return earlier
+        if order.edition != dataset.edition:
+            raise stale(dataset)
+        return dataset
 
-    def plan(self, order: Order, info: DatasetInfo) -> Program:
-        if order.renyi_order not in (None, info.gaussian and info.gaussian.order):
+    def earlier(self, order: Order) -> Release | None:
+        self.datasets.identified(order.dataset, order.dataset_id)
+        return self.ledger.earlier(order)
+
+    def unlock(
+        self, dataset: Dataset, order: Order | IndexOrder, names: Sequence[SegmentName]
+    ) -> list[Unlocked]:
+        """No row is read twice, or without its period paying."""
+        if len({(name.period, name.revision) for name in names}) < len(names):
+            raise InvalidInput("The order names the same rows twice.")
+        if not {name.period for name in names}.issubset(order.periods):
+            raise InvalidInput("The order reads a period that does not pay for it.")
+        return self.datasets.unlock(dataset, names)
+
+    def plan(self, order: Order, dataset: Dataset) -> Admitted:
+        if order.renyi_order not in (None, dataset.gaussian and dataset.gaussian.order):
             raise InvalidInput("The order's Gaussian terms are not the dataset's.")
-        physical = order.planned(info.definition)
+        physical = order.planned(dataset.asked_schema(order.empty))
         if not physical.steps or (physical.epsilon, physical.delta) != (order.epsilon, order.delta):
             raise InvalidInput("The order's charge is not what its plan costs.")
         if question := order.plans.sparse_vector:
             self._require_session(order, question)
-        check_size(physical, self._scan_bytes, "csp")
-        passes = {route.scan for route in order.routes} - {None}
-        if len(order.routes) != len(physical.scanned) or passes != set(range(len(order.pieces))):
-            raise InvalidInput(UNFIT)
-        return Program(physical, order.routes)
+        unlocked, segments = self.unlock(dataset, order, order.segments), []
+        for own, routes in zip(unlocked, order.segments, strict=True):
+            plan = SegmentPlan(physical, own.segment.definition, routes.period)
+            passes = {route.scan for route in routes.routes} - {None}
+            if len(routes.routes) != len(plan.scanned) or passes != set(range(len(routes.pieces))):
+                raise InvalidInput(UNFIT)
+            segments.append(SegmentProgram(plan, routes, own.segment))
+        check_size(
+            program := Program(physical, segments), order.has_cluster, self._scan_bytes, "csp"
+        )
+        return Admitted(dataset, program, unlocked)
+
+    def session_secret(self, order: Order, dataset: Dataset) -> bytes:
+        """Of a sparse vector: the same for each question, as the periods that paid for it are."""
+        if not order.plans.sparse_vector:
+            return b""
+        [first] = self.datasets.unlock(dataset, [SegmentName(period=min(order.periods))])
+        return first.keys.unsealing
 
     def answer_from_totals(self, request: TotalsOrder) -> Release:
-        """The paper's protocol: one masked decryption, and a full draw of the CSP's own noise."""
+        """The paper's protocol: masked decryptions, and a full draw of the CSP's own noise."""
         if isinstance(dataset := self.admit(order := request.order), Release):
             return dataset
-        program = self.plan(order, dataset.info)
-        if program.physical.needs_rounds or order.kind != "query":
+        admitted = self.plan(order, dataset)
+        if admitted.program.needs_rounds or order.kind != "query":
             raise InvalidInput("This plan needs the two-party engine.")
-        gathers = program.gathers(dataset.info.layout)
-        shares = shares_from_totals(dataset.keys, gathers, request.ciphertexts)
-        noisy = [
-            shares[tally] + Numbers(draw_for(step, tally.cells), first=False)
-            for step in program.physical.steps
-            for tally in step.tallies
-        ]
-        return self.ledger.release(order, Numbers.concatenate(noisy))
+        shares = admitted.shares_from_totals(request.ciphertexts)
+        return self.ledger.release(order, admitted.program.with_own_noise(shares, first=False))
 
     def _require_session(self, order: Order, question: AboveThreshold) -> None:
         """Each question has one id, and a free one follows from a question that was paid for."""
         if order.query_id != question.query_id():
             raise InvalidInput(f"This question must have the id {question.query_id()!r}.")
-        threshold_id: str | None = order.attempt
+        paid: tuple[str | None, tuple[str, ...]] = order.attempt, order.periods
         if question.number:
             last = question.query_id(back=1)
             earlier = self.ledger.charged_order(order.dataset_id, order.analyst, last)
             if not (isinstance(earlier, Order) and question.follows(earlier.plans.sparse_vector)):
                 raise Conflict("The session has no earlier question that this one follows.")
-            threshold_id = earlier.threshold_id
-        if order.threshold_id != threshold_id:
-            raise InvalidInput("The order names another threshold than its session paid for.")
+            paid = earlier.threshold_id, earlier.periods
+        if (order.threshold_id, order.periods) != paid:
+            raise InvalidInput(
+                "The order names another threshold, or other periods, than its session paid for."
+            )

@@ -17,6 +17,7 @@ from crypte_common.server.row_store import RowStore
 from crypte_common.server.settings import ServerSettings
 from crypte_common.wire.tokens import new_token
 from crypte_csp.admission import Admission
+from crypte_csp.changes import Changes
 from crypte_csp.datasets import Datasets
 from crypte_csp.engine_link import EngineLink
 from crypte_csp.journal import Journal
@@ -76,7 +77,8 @@ def create_app(settings: Settings) -> FastAPI:
         monitor,
         settings.requests_per_second,
     )
-    app.include_router(dataset_routes(datasets, ledger, shares))
+    changes = Changes(database, vault, datasets, ledger)
+    app.include_router(dataset_routes(datasets, changes, ledger, shares))
     app.include_router(token_routes())
     admission = Admission(datasets, ledger, settings.scan_bytes)
     app.include_router(journal_routes(datasets, journal))

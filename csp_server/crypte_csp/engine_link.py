@@ -17,20 +17,18 @@ from crypte_common.errors import CrypteError, InvalidInput
 from crypte_common.mpc.channel import Channel, parse_message
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.ot.extension import OtExtension
-from crypte_common.mpc.protocols.cached_cells import Cached, Parts
+from crypte_common.mpc.protocols.cached_cells import Cached, CellCache, Parts
 from crypte_common.mpc.protocols.dialogue import CspSide, converse
 from crypte_common.mpc.protocols.held_rows import HeldRows
 from crypte_common.mpc.protocols.index import IndexDesign, cover, index_blocks
 from crypte_common.mpc.protocols.precompute import add_to_stock
-from crypte_common.mpc.protocols.query import Program
+from crypte_common.mpc.protocols.query import Sources
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
+from crypte_common.mpc.protocols.segment_cells import Cells, SegmentProgram
 from crypte_common.mpc.protocols.upload_check import check_uploads
 from crypte_common.mpc.shares import Numbers
-from crypte_common.planner.gathers import ciphertexts_of
 from crypte_common.planner.measures import Tally
-from crypte_common.planner.physical import PhysicalPlan
-from crypte_common.schema import Schema
 from crypte_common.wire.orders import (
     Accepted,
     AnyOrder,
@@ -45,9 +43,9 @@ from crypte_common.wire.orders import (
     Scanned,
     TaskOrder,
 )
-from crypte_csp.admission import UNFIT, Admission, shares_from_totals
-from crypte_csp.datasets import Dataset
-from crypte_csp.keys import Keys
+from crypte_common.wire.periods import Segment
+from crypte_csp.admission import UNFIT, Admission, Admitted
+from crypte_csp.datasets import Unlocked
 from crypte_csp.row_shares import RowShares
 from crypte_csp.task_shares import TaskShares
 
@@ -99,64 +97,78 @@ class EngineLink:
     async def _check(self, order: CheckOrder) -> CspSide:
         datasets = self._admission.datasets
         dataset = await asyncio.to_thread(datasets.identified, order.dataset, order.dataset_id)
-        layout, keys = dataset.info.layout, dataset.keys
+        [unlocked] = await asyncio.to_thread(datasets.unlock, dataset, [order.segment])
+        layout, keys = unlocked.segment.layout, unlocked.keys
 
         async def compute(party: Party) -> None:
-            masked = await _ciphertexts(party, keys, layout.ciphertexts)
+            masked = await _received(party, layout.ciphertexts * keys.public.width)
             slots = await asyncio.to_thread(keys.decrypt_with_spare, masked, layout.ciphertexts)
-            blocks = self._shares.blocks(party.ot.channel, dataset)
+            blocks = self._shares.blocks(party.ot.channel, unlocked)
             await check_uploads(party, layout, order.seed, slots, blocks)
 
         return CspSide(Accepted(), compute)
 
-    async def _scan(
-        self, order: Order, side: Callable[[Dataset, Program], Awaitable[CspSide]]
-    ) -> CspSide:
-        def judge() -> tuple[Dataset, Program] | Release | Missing:
+    async def _scan(self, order: Order, side: Callable[[Admitted], Awaitable[CspSide]]) -> CspSide:
+        def judge() -> Admitted | Release | Missing:
             if isinstance(dataset := self._admission.admit(order), Release):
                 return dataset
-            program = self._admission.plan(order, dataset.info)
+            admitted = self._admission.plan(order, dataset)
             if order.indexes and (lacking := self._shares.lacking_indexes(order.indexes)):
                 return Missing(missing=tuple(lacking))
-            return dataset, program
+            return admitted
 
         judged = await asyncio.to_thread(judge)
-        return await side(*judged) if isinstance(judged, tuple) else CspSide(judged)
+        return await side(judged) if isinstance(judged, Admitted) else CspSide(judged)
 
-    async def _task(self, task: TaskOrder, dataset: Dataset, program: Program) -> CspSide:
+    async def _task(self, task: TaskOrder, admitted: Admitted) -> CspSide:
         """Nothing is noised, charged or released here."""
-        if not (tallies := program.tallies_of_pass(task.scan)):
+        segments = admitted.program.segments
+        if task.segment >= len(segments) or not (
+            tallies := segments[task.segment].tallies_of_pass(task.scan)
+        ):
             raise InvalidInput(UNFIT)
-        sizes, seen = [], set[bytes]()
+        unlocked, sizes, seen = admitted.unlocked[task.segment], [], set[bytes]()
 
         async def blocks(channel: Channel) -> AsyncIterator[Block]:
-            async for block in self._shares.blocks(channel, dataset, seen):
+            async for block in self._shares.blocks(channel, unlocked, seen):
                 sizes.append(block.rows)
                 yield block
 
         async def compute(party: Party) -> None:
-            share = await scan(party, dataset.info.definition, tallies, [blocks(party.ot.channel)])
-            await asyncio.to_thread(self._tasks.keep, task, tallies, sum(sizes), seen, share)
+            segment = unlocked.segment
+            share = await scan(party, segment.definition, tallies, [blocks(party.ot.channel)])
+            keep = partial(self._tasks.keep, task, segment.id)
+            await asyncio.to_thread(keep, tallies, sum(sizes), seen, share)
 
         return CspSide(Accepted(), compute)
 
-    async def _query(self, order: Order, dataset: Dataset, program: Program) -> CspSide:
-        gathers = await asyncio.to_thread(program.gathers, dataset.info.layout)
-        schema, keys, cache = dataset.info.definition, dataset.keys, self._shares.cells
-        if lacking := {r.cached for r in order.routes if r.cached and r.cached not in cache}:
+    async def _query(self, order: Order, admitted: Admitted) -> CspSide:
+        program, cache = admitted.program, self._shares.cells
+
+        def get_ready() -> tuple[int, bytes]:
+            secret = self._admission.session_secret(order, admitted.dataset)
+            return sum(program.ciphertext_sizes), secret
+
+        size, secret = await asyncio.to_thread(get_ready)
+        keys = {route.cached for each in order.segments for route in each.routes if route.cached}
+        if lacking := keys - cache.keys():
             return CspSide(Missing(missing=tuple(lacking)))
-        starts = [cache[route.cached] if route.cached else None for route in order.routes]
-        for tally, route, start in zip(program.physical.scanned, order.routes, starts, strict=True):
-            if not _fits(order, route, program.scanned_for(tally), start, schema):
-                raise InvalidInput(UNFIT)
-        passes = _Passes(order, program.physical, dataset, self._shares, self._tasks)
+        cached = [_cached_for(each, cache) for each in program.segments]
+        passes = [
+            _Passes(order, each, unlocked, self._shares, self._tasks)
+            for each, unlocked in zip(program.segments, admitted.unlocked, strict=True)
+        ]
 
         async def compute(party: Party) -> Numbers | None:
-            cells = {}
-            if gathers:
-                masked = await _ciphertexts(party, keys, ciphertexts_of(gathers))
-                cells = await asyncio.to_thread(shares_from_totals, keys, gathers, masked)
-            return await program.run(party, order, cells, starts, cache, passes, keys.unsealing)
+            async def are_whole() -> bool:
+                return (await party.ot.channel.hear(Scanned)).is_whole
+
+            cells: list[Cells] = [{} for _ in passes]
+            if size:
+                masked = await _received(party, size)
+                cells = await asyncio.to_thread(admitted.shares_from_totals, masked)
+            sources = list(map(Sources, cells, cached, passes, strict=True))
+            return await program.run(party, order, sources, cache, are_whole, secret)
 
         return CspSide(Accepted(), compute, partial(self._release, order))
 
@@ -164,13 +176,19 @@ class EngineLink:
         if isinstance(dataset := await asyncio.to_thread(self._admission.admit, order), Release):
             await converse(ot, CspSide(dataset))
             return
-        design = IndexDesign(dataset.info.definition, order.column, order.epsilon, order.delta)
+        [unlocked] = await asyncio.to_thread(
+            self._admission.unlock, dataset, order, [order.segment]
+        )
+        segment = unlocked.segment
+        design = IndexDesign(segment.definition, order.column, order.epsilon, order.delta)
         key, charged = secrets.token_bytes(32), None
 
         async def compute(_: Party) -> Numbers:
-            blocks = self._shares.blocks(ot.channel, dataset)
+            blocks = self._shares.blocks(ot.channel, unlocked)
             async for number, share, labels in index_blocks(ot, design, blocks):
-                await asyncio.to_thread(self._shares.keep_index_block, order, number, share)
+                await asyncio.to_thread(
+                    self._shares.keep_index_block, order, segment.id, number, share
+                )
                 await ot.channel.send(labels ^ cover(key, number, len(labels)))
             return Numbers.from_bytes(key, ot.first)
 
@@ -192,41 +210,47 @@ class EngineLink:
 @dataclass(frozen=True)
 class _Passes:
     order: Order
-    physical: PhysicalPlan
-    dataset: Dataset
+    program: SegmentProgram
+    unlocked: Unlocked
     shares: RowShares
     tasks: TaskShares
 
     async def run(
         self, party: Party, number: int, tallies: list[Tally]
     ) -> tuple[list[Parts], Numbers]:
-        channel, count, seen = party.ot.channel, self.order.pieces[number], set[bytes]()
-        if self.order.is_on_cluster(number):
-            runs = await channel.hear(Runs)
-            share = await asyncio.to_thread(self.tasks.add_up, self.order, number, tallies, runs)
+        channel, segment, routes = party.ot.channel, self.program.segment, self.program.order
+        count, seen = routes.pieces[number], set[bytes]()
+        if number in routes.on_cluster:
+            add_up = partial(self.tasks.add_up, self.order, segment.id, number, count)
+            share = await asyncio.to_thread(add_up, tallies, await channel.hear(Runs))
         else:
-            pieces = (self.shares.blocks(channel, self.dataset, seen) for _ in range(count))
-            share = await scan(party, self.dataset.info.definition, tallies, pieces)
+            pieces = (self.shares.blocks(channel, self.unlocked, seen) for _ in range(count))
+            share = await scan(party, segment.definition, tallies, pieces)
         return [()] * count, share
 
     async def hold(self, party: Party) -> HeldRows:
-        blocks = self.shares.blocks(party.ot.channel, self.dataset)
-        return await HeldRows(self.physical, party.first).filled(party, blocks)
-
-    async def are_whole(self, party: Party) -> bool:
-        return (await party.ot.channel.hear(Scanned)).is_whole
+        blocks = self.shares.blocks(party.ot.channel, self.unlocked)
+        return await HeldRows(self.program.plan, party.first).filled(party, blocks)
 
 
-def _fits(order: Order, route: Route, tally: Tally, start: Cached | None, schema: Schema) -> bool:
+def _cached_for(program: SegmentProgram, cache: CellCache) -> dict[Tally, Cached]:
+    found = {tally: cache[route.cached] for tally, route in program.routes.items() if route.cached}
+    for tally, route in program.routes.items():
+        if not _fits(program.segment, route, program.scanned_for(tally), found.get(tally)):
+            raise InvalidInput(UNFIT)
+    return found
+
+
+def _fits(segment: Segment, route: Route, tally: Tally, start: Cached | None) -> bool:
     if start is None:
         return route.scan is not None
     kept = list(chain(*route.kept or ()))
     return (
-        start.dataset_id == order.dataset_id
-        and (start.tally == tally if route.halved else start.can_give(tally, schema))
+        start.segment_id == segment.id
+        and (start.tally == tally if route.halved else start.can_give(tally, segment.definition))
         and len(kept) == len({each for each in kept if each < len(start.parts)})
     )
 
 
-async def _ciphertexts(party: Party, keys: Keys, count: int) -> bytes:
-    return (await party.ot.channel.receive((count, keys.public.width), np.uint8)).tobytes()
+async def _received(party: Party, size: int) -> bytes:
+    return (await party.ot.channel.receive((size,), np.uint8)).tobytes()

@@ -25,9 +25,10 @@ class Journal:
     def __init__(self, database: Database) -> None:
         self._database, self._heads = database, Heads(database)
         self._datasets, self._journal = database.tables["datasets"], database.tables["journal"]
-        self._live = select(*self._datasets.c["name", "id", "agreement", "awaited"]).where(
-            self._datasets.c.name.is_not(None)
-        )
+        self._periods = database.tables["periods"]
+        self._live = select(
+            *self._datasets.c["name", "id", "edition", "agreement", "awaited"]
+        ).where(self._datasets.c.name.is_not(None))
 
     def page(self, dataset_id: str, after: str) -> Records:
         journal = self._journal.c
@@ -45,6 +46,12 @@ class Journal:
         with self._database.writing() as connection:
             if not connection.execute(self._live.filter_by(id=dataset_id)).first():
                 raise NotFound("The dataset has been deleted.")
+            late = self._periods.c.name.in_({record.period for record in news.values()})
+            dropped = select(self._periods.c.name).filter_by(dataset_id=dataset_id, state="dropped")
+            gone = set(connection.scalars(dropped.where(late)))
+            for record in report.records:
+                if record.period in gone:
+                    news[record.id] = record.model_copy(update={"fate": "withdrawn"})
             for row in connection.execute(select(journal).where(own, journal.c.id.in_(news))).all():
                 if not news[row.id].is_past(row.fate):
                     del news[row.id]
@@ -83,13 +90,16 @@ class Journal:
                 Standing(
                     name=name,
                     id=dataset_id,
+                    edition=edition,
                     agreement=agreement,
                     awaits_recovery=bool(awaited)
                     and not self._heads.has_had(
                         connection, dataset_id, Head.model_validate_json(awaited)
                     ),
                 )
-                for name, dataset_id, agreement, awaited in connection.execute(self._live).all()
+                for name, dataset_id, edition, agreement, awaited in connection.execute(
+                    self._live
+                ).all()
             ]
 
     async def require_none_stopped(self) -> None:

@@ -8,37 +8,29 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, insert, select
 
-from crypte_common.accounting.accounts import Accounts, Charge
+from crypte_common.accounting.accounts import Charge
+from crypte_common.accounting.books import Books
 from crypte_common.accounting.budget import plain
-from crypte_common.accounting.chain import PAGE_ENTRIES, Event, Head, Ledger, rolled_back
+from crypte_common.accounting.chain import PAGE_ENTRIES, Event, Head, Ledger, Spending, rolled_back
 from crypte_common.accounting.renyi import OPENING_ID
 from crypte_common.errors import Conflict, InvalidInput, NotCompared, NotFound
-from crypte_common.model import digest
+from crypte_common.model import UNNAMED, digest
 from crypte_common.mpc.shares import Numbers
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
 from crypte_common.wire.datasets import Allowance, DeltaGrant
-from crypte_common.wire.orders import Charged, IndexOrder, Release, StoredOrder
+from crypte_common.wire.orders import Charged, IndexOrder, Release, stored_order
+from crypte_common.wire.periods import without_keys
 from crypte_csp.accounts import AccountStore, gaussian_of
 from crypte_csp.heads import Heads
 from crypte_csp.passes import Passes
+from crypte_csp.period_rows import PeriodRows
 from crypte_csp.vault import Vault
 
-_OF_ONE_ATTEMPT = {
-    "attempt",
-    "snapshot",
-    "generation",
-    "rows",
-    "routes",
-    "pieces",
-    "indexes",
-    "on_cluster",
-    "head",
-    "renyi_order",
-    "threshold_id",
-    "kept",
-}
-_EVERYONE = "(all analysts)"
+# What two attempts at one query have in common. All else follows the uploads of its moment.
+_OF_THE_QUERY = {"kind", "dataset_id", "query_id", "analyst", "epsilon", "delta"}
+_OF_THE_QUERY |= {"plans", "noise", "column"}
+_EVERYONE, _OPERATOR = "(all analysts)", "(the CSP's operator)"
 
 
 class LedgerStore:
@@ -46,7 +38,7 @@ class LedgerStore:
         self._database, self._vault, self._chain = database, vault, ChainTable(database)
         self._datasets, self._accounts = database.tables["datasets"], AccountStore(database)
         self._grants, self._passes = database.tables["delta_grants"], Passes(database)
-        self._heads = Heads(database)
+        self._heads, self._periods = Heads(database), PeriodRows(database)
 
     def release(self, order: Charged, share: Numbers) -> Release:
         """Charge for the CSP's share of a noisy answer, and only then hand it out.
@@ -71,6 +63,11 @@ class LedgerStore:
                 self._after(connection, dataset, order)
             return earlier
 
+    def earlier(self, order: Charged) -> Release | None:
+        """What a charged attempt was given, whatever has changed since."""
+        with self._database.reading() as connection:
+            return self._find(connection, order)
+
     def has_had(self, dataset_id: str, head: Head) -> bool:
         with self._database.reading() as connection:
             return self._heads.has_had(connection, dataset_id, head)
@@ -78,42 +75,40 @@ class LedgerStore:
     def charged_order(self, dataset_id: str, analyst: str, query_id: str) -> Charged | None:
         with self._database.reading() as connection:
             row = self._entry(connection, dataset_id, analyst, query_id)
-        return StoredOrder.validate_json(row.order) if row and row.order else None
+        return stored_order(row.order) if row and row.order else None
 
-    def open_gaussian(self, writing: Connection, dataset_id: str) -> None:
-        """Pay the one-time price. A repeat is free."""
+    def open_gaussian(self, writing: Connection, dataset_id: str, period: str) -> None:
+        """Pay one period's one-time price. A repeat is free."""
         row = self._dataset(writing, dataset_id)
         if (terms := gaussian_of(row)) is None:
             raise InvalidInput("Gaussian noise needs a dataset with a delta, and enough epsilon.")
-        if terms.opened:
+        books = self._accounts.load(writing, row, [period])
+        if books.periods[period].is_gaussian_open:
             return
         epsilon, delta = terms.opening_epsilon, terms.opening_delta
-        charge = Charge(_EVERYONE, epsilon, delta, gaussian="opens", granted_delta=delta)
-        self._accounts.save(writing, row, self._accounts.load(writing, row).after(charge), [])
-        self._append(
-            writing,
-            dataset_id,
-            kind="gaussian",
-            analyst=_EVERYONE,
-            query_id=OPENING_ID,
-            epsilon=epsilon,
-            delta=delta,
-        )
+        charge = Charge(_EVERYONE, epsilon, delta, "opens", granted_delta=delta, periods=(period,))
+        self._accounts.save(writing, row, books.after(charge), [])
+        query_id = f"{OPENING_ID}:{period}" if period else OPENING_ID
+        self._append(writing, dataset_id, kind="gaussian", query_id=query_id, **_public(charge))
+
+    def note(self, writing: Connection, dataset_id: str, **public: Any) -> None:
+        """A change that the operator has made, and that costs nothing."""
+        self._append(writing, dataset_id, analyst=_OPERATOR, **public)
 
     def allow(self, dataset_id: str, allowance: Allowance) -> None:
         analyst, epsilon = allowance.analyst, allowance.epsilon
         with self._database.writing() as connection:
-            accounts = self._accounts.load(connection, row := self._dataset(connection, dataset_id))
             if not (
                 allowance.ahead
-                or analyst in accounts.spent
+                or self._accounts.knows(connection, dataset_id, analyst)
                 or self._passes.can_spend(connection, analyst, dataset_id)
             ):
+                name = self._dataset(connection, dataset_id).name
                 raise NotFound(
-                    f"No analyst's token for {row.name!r} has the name {analyst!r}. To set the "
+                    f"No analyst's token for {name!r} has the name {analyst!r}. To set the "
                     "allowance before the token is issued, add `--ahead`, or `ahead=True`."
                 )
-            self._accounts.save(connection, row, accounts.allowing(analyst, epsilon), [analyst])
+            self._accounts.allow(connection, dataset_id, analyst, epsilon)
             # Even if nothing changes: after a restore, it overrides what recovery brings back.
             self._append(
                 connection, dataset_id, kind="allowance", analyst=analyst, allowance=epsilon
@@ -127,10 +122,15 @@ class LedgerStore:
 
     def page(self, dataset_id: str, after: int) -> Ledger:
         with self._database.reading() as connection:
-            accounts = self._accounts.load(connection, self._dataset(connection, dataset_id))
+            books = self._accounts.load(connection, self._dataset(connection, dataset_id))
             entries = self._chain.after(connection, dataset_id, after, PAGE_ENTRIES)
+        spent = {n: Spending(budget=x.epsilon, delta=x.delta) for n, x in books.periods.items()}
         return Ledger(
-            dataset_id=dataset_id, entries=entries, budget=accounts.epsilon, delta=accounts.delta
+            dataset_id=dataset_id,
+            entries=entries,
+            **dict(min(spent.values(), key=lambda each: each.budget.remaining)),
+            periods={} if UNNAMED in spent else spent,
+            lifetime=books.lifetime,
         )
 
     def _dataset(self, connection: Connection, dataset_id: str) -> Row[Any]:
@@ -154,18 +154,23 @@ class LedgerStore:
         own = {"dataset_id": dataset_id, "analyst": analyst, "query_id": query_id}
         return connection.execute(select(self._chain.table).filter_by(**own)).first()
 
-    def _after(self, connection: Connection, dataset: Row[Any], order: Charged) -> Accounts:
+    def _after(self, connection: Connection, dataset: Row[Any], order: Charged) -> Books:
         charge = order.charge
         if charge.delta:
             own = {"dataset_id": dataset.id, "analyst": order.analyst, "query_id": order.query_id}
             granted = connection.scalar(select(self._grants.c.delta).filter_by(**own))
             charge = replace(charge, granted_delta=Decimal(granted or 0))
-        return self._accounts.load(connection, dataset).after(charge)
+        books = self._accounts.load(connection, dataset, charge.periods)
+        if not charge.periods or sorted(charge.periods) != list(books.periods):
+            raise InvalidInput("An order must name each period that pays for it, once.")
+        return books.after(charge)
 
     def _charge(self, connection: Connection, order: Charged, share: bytes) -> None:
         row, text = self._dataset(connection, order.dataset_id), order.model_dump_json()
         if row.name is None:
             raise NotFound(f"The dataset {order.dataset!r} has been deleted.")
+        if row.edition != order.edition and (gone := self._dropped(connection, order)):
+            raise without_keys(order.dataset, gone, "dropped")
         self._accounts.save(connection, row, self._after(connection, row, order), [order.analyst])
         stored = self._vault.encrypt(connection, share, "ledger", row.id, order.query_id)
         self._append(
@@ -174,8 +179,14 @@ class LedgerStore:
             {"order": text, "share": stored},
             kind="index" if isinstance(order, IndexOrder) else "query",
             order=digest(text),
-            **order.model_dump(include={"analyst", "query_id", "epsilon", "delta"}),
+            query_id=order.query_id,
+            **_public(order.charge),
         )
+
+    def _dropped(self, connection: Connection, order: Charged) -> str | None:
+        """A period that it has read, and that was dropped while it ran."""
+        states = self._periods.states(connection, order.dataset_id)
+        return next((name for name in order.periods if states.get(name) == "dropped"), None)
 
     def _find(self, connection: Connection, order: Charged) -> Release | None:
         if not self._chain.holds(connection, order.dataset_id, order.head):
@@ -189,10 +200,10 @@ class LedgerStore:
                 f"The id {order.query_id!r} was charged, but the CSP lost its share of the answer "
                 "when it was restored from a backup. A new id buys a new answer."
             )
-        charged = StoredOrder.validate_json(row.order)
+        charged = stored_order(row.order)
         # A later attempt may have seen more uploads. It gets the answer for the charged snapshot.
-        varying = _OF_ONE_ATTEMPT if order.attempt != charged.attempt else set()
-        if charged.model_dump(exclude=varying) != order.model_dump(exclude=varying):
+        compared = _OF_THE_QUERY if order.attempt != charged.attempt else None
+        if charged.model_dump(include=compared) != order.model_dump(include=compared):
             raise Conflict(f"The id {order.query_id!r} belongs to another query.")
         share = self._vault.decrypt(row.share, "ledger", order.dataset_id, order.query_id)
         return self._with_entries(connection, order, charged.attempt, share)
@@ -202,3 +213,11 @@ class LedgerStore:
     ) -> Release:
         entries = self._chain.after(connection, order.dataset_id, order.head.number, PAGE_ENTRIES)
         return Release(attempt=attempt, share=share, entries=entries)
+
+
+def _public(charge: Charge) -> dict[str, Any]:
+    """The fields of its entry."""
+    fields = {"analyst": charge.analyst, "epsilon": charge.epsilon, "delta": charge.delta}
+    if charge.periods == (UNNAMED,):
+        return fields
+    return fields | {"periods": charge.periods, "lifetime_epsilon": charge.lifetime_epsilon}

@@ -7,13 +7,16 @@ from fastapi import APIRouter, Depends, Query, WebSocket
 
 from crypte_common import limits
 from crypte_common.accounting.chain import Hash, Head, Ledger
-from crypte_common.model import DatasetName, Identifier
+from crypte_common.model import DatasetName, Identifier, PeriodName
+from crypte_common.schema import Schema
 from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
 from crypte_common.wire.datasets import Allowance, DatasetInfo, DeltaGrant, NewDataset, TokenInfo
 from crypte_common.wire.journal import Comparison, Records, Standing
-from crypte_common.wire.orders import Reader, Release, Scope, TotalsOrder
+from crypte_common.wire.orders import Order, Reader, Release, Scope, TotalsOrder
+from crypte_common.wire.periods import NewPeriod
 from crypte_csp.admission import Admission
+from crypte_csp.changes import Changes
 from crypte_csp.datasets import Datasets
 from crypte_csp.engine_link import EngineLink
 from crypte_csp.journal import Journal
@@ -24,12 +27,18 @@ from crypte_csp.row_shares import RowShares
 Anyone = Annotated[Principal, caller("operator", "analytics", "reader")]
 
 
-def dataset_routes(datasets: Datasets, ledger: LedgerStore, shares: RowShares) -> APIRouter:
+def dataset_routes(
+    datasets: Datasets, changes: Changes, ledger: LedgerStore, shares: RowShares
+) -> APIRouter:
     router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
-    def info_for(caller: Principal, name: str) -> DatasetInfo:
-        caller.require_dataset(name, (info := datasets.named(name).info).id)
-        return info
+    def id_for(caller: Principal, name: str) -> str:
+        caller.require_dataset(name, dataset_id := datasets.named(name).id)
+        return dataset_id
+
+    async def erase_destroyed() -> None:
+        shares.forget()
+        await asyncio.to_thread(shares.store.erase_deleted)
 
     @router.post("", status_code=201, dependencies=[caller("operator")])
     def create_dataset(request: NewDataset) -> DatasetInfo:
@@ -43,14 +52,15 @@ def dataset_routes(datasets: Datasets, ledger: LedgerStore, shares: RowShares) -
     @router.get("/{dataset}")
     def read_dataset(dataset: DatasetName, principal: Anyone) -> DatasetInfo:
         """The schema, public keys and budget."""
-        return info_for(principal, dataset)
+        principal.require_dataset(dataset, (info := datasets.info(dataset)).id)
+        return info
 
     @router.get("/{dataset}/ledger")
     def read_ledger(
         dataset: DatasetName, principal: Anyone, after: Annotated[int, Query(ge=0, lt=2**62)] = 0
     ) -> Ledger:
         """Up to 256 entries, from number `after` + 1 on. They hold no share and no plan."""
-        return ledger.page(info_for(principal, dataset).id, after)
+        return ledger.page(id_for(principal, dataset), after)
 
     @router.get("/{dataset}/ledger/holds")
     def holds_entry(
@@ -61,30 +71,47 @@ def dataset_routes(datasets: Datasets, ledger: LedgerStore, shares: RowShares) -
         hash: Hash,
     ) -> bool:
         """Whether the ledger has that entry and all before it, even if a recovery moved them."""
-        principal.require_dataset(dataset, datasets.identified(dataset, id).info.id)
+        principal.require_dataset(dataset, datasets.identified(dataset, id).id)
         return ledger.has_had(id, Head(number=number, hash=hash))
 
     @router.put("/{dataset}/allowance", status_code=204, dependencies=[caller("operator")])
     def set_allowance(dataset: DatasetName, allowance: Allowance) -> None:
         """Cap what one analyst may spend, inside the dataset's budget."""
-        ledger.allow(datasets.named(dataset).info.id, allowance)
+        ledger.allow(datasets.named(dataset).id, allowance)
 
     @router.put("/{dataset}/delta-grant", status_code=204, dependencies=[caller("operator")])
     def grant_delta(dataset: DatasetName, grant: DeltaGrant) -> None:
         """Let one query or index take a larger part of delta than of epsilon."""
-        ledger.grant_delta(datasets.named(dataset).info.id, grant)
+        ledger.grant_delta(datasets.named(dataset).id, grant)
 
     @router.put("/{dataset}/gaussian", status_code=204, dependencies=[caller("operator")])
-    def open_gaussian(dataset: DatasetName) -> None:
-        """Pay the one-time price of Gaussian noise. A repeat is free."""
-        datasets.open_gaussian(datasets.named(dataset).info.id)
+    def open_gaussian(dataset: DatasetName, period: PeriodName | None = None) -> None:
+        """Pay the one-time price of Gaussian noise, for one period. A repeat is free."""
+        changes.open_gaussian(dataset, period)
+
+    @router.put("/{dataset}/schema", status_code=204, dependencies=[caller("operator")])
+    def revise_schema(dataset: DatasetName, schema: Schema) -> None:
+        """Add columns, values, aliases, views or wider bounds. No upload or budget changes."""
+        changes.revise(dataset, schema)
+
+    @router.post("/{dataset}/periods", status_code=204, dependencies=[caller("operator")])
+    def open_period(dataset: DatasetName, period: NewPeriod) -> None:
+        """Generate a new period's keys, and give it the dataset's budget afresh."""
+        changes.open_period(dataset, period)
+
+    @router.delete(
+        "/{dataset}/periods/{period}", status_code=204, dependencies=[caller("operator")]
+    )
+    async def drop_period(dataset: DatasetName, period: PeriodName) -> None:
+        """Destroy a period's keys, which makes its uploads unreadable for good."""
+        await asyncio.to_thread(changes.drop_period, dataset, period)
+        await erase_destroyed()
 
     @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
     async def delete_dataset(dataset: DatasetName, id: Identifier | None = None) -> None:
         """Destroy the keys, which makes every upload unreadable for good."""
         await asyncio.to_thread(datasets.delete, dataset, id)
-        shares.forget()
-        await asyncio.to_thread(shares.store.erase_deleted)
+        await erase_destroyed()
 
     return router
 
@@ -107,6 +134,11 @@ def analytics_routes(admission: Admission, link: EngineLink, passes: Passes) -> 
         """Charge for a plan, and return its masked, noised sums."""
         return admission.answer_from_totals(request)
 
+    @router.post("/releases/earlier", max_body_size=limits.CIPHERTEXT_REQUEST_BYTES)
+    def find_release(order: Order) -> Release | None:
+        """What an attempt at this query was charged for, if any was. It charges nothing."""
+        return admission.earlier(order)
+
     @router.websocket("/rounds")
     async def serve_rounds(websocket: WebSocket) -> None:
         await link.serve(websocket)
@@ -123,7 +155,7 @@ def journal_routes(datasets: Datasets, journal: Journal) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["for the AS"], dependencies=[caller("analytics")])
 
     def live_id(dataset: DatasetName, id: Identifier) -> str:
-        return datasets.identified(dataset, id).info.id
+        return datasets.identified(dataset, id).id
 
     LiveId = Annotated[str, Depends(live_id)]
 

@@ -20,18 +20,18 @@ from crypte_common.server.database import Database
 from crypte_common.server.objects import BlockRef, LostObject, read_blocks
 from crypte_common.server.row_store import RowStore
 from crypte_common.wire.orders import EndOfRows, IndexedRows, IndexOrder, Seal, Seals
-from crypte_csp.datasets import Dataset
+from crypte_csp.datasets import Unlocked
 from crypte_csp.vault import Vault
 
 MARK_BYTES = 16
 _NEXT_BLOCK = Seals | IndexedRows | EndOfRows
 
 
-def _open_seal(dataset: Dataset, seal: Seal) -> tuple[bytes, bytes]:
+def _open_seal(unlocked: Unlocked, seal: Seal) -> tuple[bytes, bytes]:
     """A part's seed, and its label."""
-    provenance = Provenance(dataset.info.id, seal.upload_id, seal.sender)
+    provenance = Provenance(unlocked.segment.id, seal.upload_id, seal.sender)
     label = provenance.part_label(seal.index, seal.rows)
-    return dataset.keys.unseal(seal.sealed_seed, label), label
+    return unlocked.keys.unseal(seal.sealed_seed, label), label
 
 
 def require_unseen(seen: set[bytes], marks: Iterable[bytes]) -> None:
@@ -58,7 +58,7 @@ class RowShares:
         self.cells = CellCache()
 
     async def blocks(
-        self, channel: Channel, dataset: Dataset, seen: set[bytes] | None = None
+        self, channel: Channel, unlocked: Unlocked, seen: set[bytes] | None = None
     ) -> AsyncIterator[Block]:
         """Its share of each block that the AS names, for one pass. Pads are never stored."""
         seen = set() if seen is None else seen
@@ -67,15 +67,15 @@ class RowShares:
             named: Seals | IndexedRows | EndOfRows = parse_message(_NEXT_BLOCK, message)
             if isinstance(named, EndOfRows):
                 return
-            key = digest(dataset.info.id, message)
+            key = digest(unlocked.segment.id, message)
             require_unseen(seen, _marks(named))
             if (block := self._repacked.get(key)) is None:
                 if isinstance(named, IndexedRows):
-                    block = await asyncio.to_thread(self._from_index, dataset, named)
+                    block = await asyncio.to_thread(self._from_index, unlocked, named)
                 elif len(named.seals) <= FEW_PARTS:
-                    block = _rebuild(dataset, named.seals)
+                    block = _rebuild(unlocked, named.seals)
                 else:
-                    block = await asyncio.to_thread(_rebuild, dataset, named.seals)
+                    block = await asyncio.to_thread(_rebuild, unlocked, named.seals)
                     self._repacked[key] = block
             yield block
 
@@ -83,7 +83,9 @@ class RowShares:
         self._repacked.clear()
         self.cells.clear()
 
-    def keep_index_block(self, order: IndexOrder, number: int, share: bytes) -> None:
+    def keep_index_block(
+        self, order: IndexOrder, segment_id: str, number: int, share: bytes
+    ) -> None:
         """An index that a withdrawal has destroyed at the AS is useless, and goes."""
         blocks, own = self._blocks, {"dataset_id": order.dataset_id}
         stale = (
@@ -92,6 +94,7 @@ class RowShares:
             .where(blocks.c.generation < order.generation, blocks.c.index_id.not_in(order.kept))
         )
         fields = {"index_id": order.attempt, "number": number, "generation": order.generation}
+        fields |= {"segment_id": segment_id, "period": order.segment.period}
         holder = f"the index {order.attempt}"
         with self.store.putting(share, holder) as stored, self._database.writing() as connection:
             connection.execute(stale)
@@ -110,10 +113,12 @@ class RowShares:
         with self._database.reading() as connection:
             return set(index_ids) - set(connection.scalars(known))
 
-    def _from_index(self, dataset: Dataset, named: IndexedRows) -> Block:
-        key = {"dataset_id": dataset.info.id, "index_id": named.index, "number": named.block}
+    def _from_index(self, unlocked: Unlocked, named: IndexedRows) -> Block:
+        segment = unlocked.segment
+        key = {"dataset_id": segment.dataset_id, "index_id": named.index, "number": named.block}
+        own = select(self._blocks).filter_by(**key, segment_id=segment.id)
         with self._database.reading() as connection:
-            row = connection.execute(select(self._blocks).filter_by(**key)).first()
+            row = connection.execute(own).first()
         dropped = Unavailable("The index was dropped during the scan. Nothing was charged.")
         if row is None:
             raise dropped
@@ -124,12 +129,12 @@ class RowShares:
             self.drop_index(named.index)  # the AS hears of it at its next order, and scans all rows
             raise dropped from None
         chosen = unpack(np.frombuffer(named.chosen, np.uint8), 8 * len(named.chosen))
-        return selected_rows(share, chosen, RowLayout(dataset.info.definition).planes)
+        return selected_rows(share, chosen, RowLayout(unlocked.segment.definition).planes)
 
 
-def _rebuild(dataset: Dataset, seals: tuple[Seal, ...]) -> Block:
-    layout = RowLayout(dataset.info.definition)
+def _rebuild(unlocked: Unlocked, seals: tuple[Seal, ...]) -> Block:
+    layout = RowLayout(unlocked.segment.definition)
     if not 0 < sum(seal.rows for seal in seals) <= layout.block_rows:
         raise InvalidInput(f"A block holds from 1 to {layout.block_rows:,} rows.")
-    pads = [pad(*_open_seal(dataset, seal), layout.planes, seal.rows) for seal in seals]
+    pads = [pad(*_open_seal(unlocked, seal), layout.planes, seal.rows) for seal in seals]
     return Block.repack([Block(each, seal.rows) for each, seal in zip(pads, seals, strict=True)])

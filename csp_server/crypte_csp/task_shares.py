@@ -11,7 +11,7 @@ import numpy as np
 from sqlalchemy import delete, insert, select
 
 from crypte_common.errors import Unavailable
-from crypte_common.mpc.protocols.query import fingerprint
+from crypte_common.mpc.protocols.segment_cells import fingerprint
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.measures import Tally
 from crypte_common.server.database import Database
@@ -29,7 +29,13 @@ class TaskShares:
         self._table = database.tables["task_shares"]
 
     def keep(
-        self, task: TaskOrder, tallies: Sequence[Tally], rows: int, seen: set[bytes], share: Numbers
+        self,
+        task: TaskOrder,
+        segment_id: str,
+        tallies: Sequence[Tally],
+        rows: int,
+        seen: set[bytes],
+        share: Numbers,
     ) -> None:
         order, now, data = task.order, datetime.now(UTC), share.to_bytes()
         expired = delete(self._table).where(self._table.c.kept < (now - _LIFETIME).isoformat())
@@ -39,6 +45,7 @@ class TaskShares:
                 attempt=order.attempt,
                 run=task.run,
                 dataset_id=order.dataset_id,
+                segment_id=segment_id,
                 scan=task.scan,
                 task=task.task,
                 tallies=fingerprint(tallies),
@@ -49,14 +56,22 @@ class TaskShares:
             )
             connection.execute(kept)
 
-    def add_up(self, order: Order, scan: int, tallies: Sequence[Tally], named: Runs) -> Numbers:
-        """For each piece, the sum of one run of each task: never with a gap or a repeat."""
+    def add_up(
+        self,
+        order: Order,
+        segment_id: str,
+        scan: int,
+        count: int,
+        tallies: Sequence[Tally],
+        named: Runs,
+    ) -> Numbers:
+        """For each of `count` pieces, the sum of one run of each task, with no gap or repeat."""
         table, nothing = self._table, Numbers.zeros(sum(tally.cells for tally in tallies), False)
         totals, pieces = (
-            [nothing] * order.pieces[scan],
+            [nothing] * count,
             dict(zip(named.runs, named.pieces, strict=True)),
         )
-        own = {"dataset_id": order.dataset_id, "attempt": order.attempt, "scan": scan}
+        own = {"segment_id": segment_id, "attempt": order.attempt, "scan": scan}
         alike = select(table).filter_by(**own, tallies=fingerprint(tallies))
         found, rows, marks = {}, 0, []
         with self._database.reading() as connection:

@@ -16,7 +16,7 @@ from crypte_common.server.durable_files import move_durably
 _NONCE_BYTES = 12
 # Each table's encrypted column, and the columns that its value is bound to.
 _ENCRYPTED = {
-    "datasets": ("keys", ("id",)),
+    "periods": ("keys", ("id",)),
     "ledger": ("share", ("dataset_id", "query_id")),  # of an index, it is the key to the labels
     "index_blocks": ("share", ("dataset_id", "index_id", "number")),
     "task_shares": ("share", ("attempt", "run")),
@@ -97,7 +97,8 @@ class Vault:
 
 
 def _binding(table: str, row: tuple[object, ...]) -> bytes:
-    return digest(table, *map(str, row)).encode()
+    label = "datasets" if table == "periods" else table  # where the keys were first kept
+    return digest(label, *map(str, row)).encode()
 
 
 FINGERPRINT_LENGTH = 16

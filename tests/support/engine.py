@@ -17,12 +17,14 @@ from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.ot.extension import OtExtension
 from crypte_common.mpc.ot.stock import Stock
 from crypte_common.mpc.protocols.held_rows import HeldRows
-from crypte_common.mpc.protocols.query import by_tally, measure
+from crypte_common.mpc.protocols.query import measure
 from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
+from crypte_common.mpc.protocols.segment_cells import by_tally
 from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.planner.gathers import gathers_of
 from crypte_common.planner.physical import plan_tables
+from crypte_common.planner.segments import SegmentPlan
 from crypte_common.query.plan import TableSet
 
 _random = np.random.default_rng(1)
@@ -109,6 +111,11 @@ def physical_plan(query, schema, rows, epsilon, noise="joint", renyi_order=None)
     return replace(plan_tables(plans, schema, Decimal(str(epsilon)), noise, renyi_order), rows=rows)
 
 
+def segment_plan(physical):
+    """Of a dataset with neither periods nor revisions."""
+    return SegmentPlan(physical, physical.schema, "")
+
+
 def answer(pair, query, schema, rows, epsilon, noise="joint"):
     """The opened results of a plan, from the owner's real encoding but with no Paillier."""
     schema, options = load_schema(schema), ReadOptions()
@@ -118,8 +125,8 @@ def answer(pair, query, schema, rows, epsilon, noise="joint"):
         physical = physical_plan(query, schema, encoded.rows, epsilon, noise)
         layout, parts = layout_of(schema, 31), list(encoded.parts())
         totals = encoded.totals(layout)
-    from_totals = {}, {}
-    for tally, gather in gathers_of(layout, physical).items():
+    from_totals, plan = ({}, {}), segment_plan(physical)
+    for tally, gather in gathers_of(layout, plan).items():
         sums = np.array([totals[each].sum(axis=0) for each in gather.products], np.uint64)
         shares = share_numbers(gather.add_up(sums.reshape(-1, 31)))
         from_totals[0][tally], from_totals[1][tally] = shares
@@ -130,13 +137,13 @@ def answer(pair, query, schema, rows, epsilon, noise="joint"):
             yield Block(planes ^ pad if masked else pad, count)
 
     async def run(party, cells):
-        held = HeldRows(physical, party.first)
-        if physical.scanned:
-            scanned = (await scan(party, schema, physical.scanned, [blocks(party.first)]))[:, 0]
-            cells |= by_tally(physical.scanned, scanned)
-        if physical.row_facts:
+        held = HeldRows(plan, party.first)
+        if plan.scanned:
+            scanned = (await scan(party, schema, plan.scanned, [blocks(party.first)]))[:, 0]
+            cells |= by_tally(plan.scanned, scanned)
+        if plan.row_facts:
             await held.filled(party, blocks(party.first))
-        return await measure(party, physical, cells, held=held)
+        return await measure(party, physical, cells, held=[held])
 
     a, b = pair.run(run, from_totals)
     return (a + b).mine.view(np.int64)

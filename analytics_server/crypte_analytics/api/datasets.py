@@ -1,15 +1,17 @@
 """The AS's HTTP API for datasets and uploads."""
 
 import asyncio
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Path
 
 from crypte_analytics.services import Services
+from crypte_analytics.store.intake import segment_for
 from crypte_common import limits
 from crypte_common.accounting.chain import Head
 from crypte_common.errors import Conflict, Unavailable
-from crypte_common.model import DatasetName, Identifier
+from crypte_common.model import DatasetName, Identifier, PeriodName
 from crypte_common.server.access import Principal
 from crypte_common.server.api import caller
 from crypte_common.wire.datasets import (
@@ -21,6 +23,7 @@ from crypte_common.wire.datasets import (
     Upload,
 )
 from crypte_common.wire.outlines import ColumnOutline, outlines_of
+from crypte_common.wire.periods import Segment
 
 Anyone = Annotated[Principal, caller("operator", "owner", "analyst")]
 Operator = Annotated[Principal, caller("operator")]
@@ -44,7 +47,7 @@ def dataset_routes(services: Services) -> APIRouter:
     async def list_columns(dataset: DatasetName, principal: Anyone) -> list[ColumnOutline]:
         """The labels of each column's values and bins, and how SQL writes them."""
         return await asyncio.to_thread(
-            outlines_of, (await csp.dataset(dataset, principal)).definition
+            outlines_of, (await csp.dataset(dataset, principal)).asked_schema()
         )
 
     @router.get("/{dataset}/contributors")
@@ -79,6 +82,12 @@ def dataset_routes(services: Services) -> APIRouter:
         await _report(services, info)
         return given_up
 
+    @router.delete("/{dataset}/periods/{period}", status_code=204)
+    async def erase_period(dataset: DatasetName, period: PeriodName, operator: Operator) -> None:
+        """Erase the rows of a period that the CSP has dropped, now and not in a few seconds."""
+        if (await _compared(services, dataset, operator)).period(period).state != "dropped":
+            raise Conflict(f"The CSP's operator must drop the period {period!r} first.")
+
     @router.delete("/{dataset}", status_code=204, dependencies=[caller("operator")])
     async def delete_dataset(dataset: DatasetName, id: Identifier | None = None) -> None:
         """Erase a dataset's uploads and answers from this server.
@@ -101,7 +110,7 @@ def dataset_routes(services: Services) -> APIRouter:
 
 
 async def _compared(services: Services, dataset: str, caller: Principal) -> DatasetInfo:
-    await services.comparisons.compare(info := await services.csp.dataset(dataset, caller))
+    await services.comparisons.follow(info := await services.csp.dataset(dataset, caller))
     return info
 
 
@@ -133,13 +142,17 @@ def upload_routes(services: Services) -> APIRouter:
     router = APIRouter(prefix="/v1/datasets/{dataset}/uploads", tags=["uploads"])
     large = limits.CIPHERTEXT_REQUEST_BYTES
 
-    async def with_key(dataset: str, owner: Principal, key_fingerprint: str | None) -> DatasetInfo:
-        """A sender that names the key which the CSP last stated spares a request to it."""
-        info = await csp.dataset(dataset, owner, fresh=False)
-        if info.key_fingerprint != key_fingerprint:
-            info = await csp.dataset(dataset, owner)
+    async def addressed(
+        dataset: str, owner: Principal, key: str | None, schema: str | None
+    ) -> tuple[DatasetInfo, Segment]:
+        """A sender that names a key and schema which the CSP last stated spares a request to it."""
+        info, segment = await csp.dataset(dataset, owner, fresh=not (key and schema)), None
+        with suppress(Conflict):
+            segment = segment_for(info, key, schema)
+        if segment is None:
+            segment = segment_for(info := await csp.dataset(dataset, owner), key, schema)
         await services.comparisons.compare(info)
-        return info
+        return info, segment
 
     @router.put("/{upload_id}/parts/{index}", status_code=204, max_body_size=large)
     async def stage_part(
@@ -149,10 +162,11 @@ def upload_routes(services: Services) -> APIRouter:
         part: Part,
         owner: Owner,
         key_fingerprint: Identifier | None = None,
+        schema_fingerprint: Identifier | None = None,
     ) -> None:
         """Send masked rows ahead of a large upload. They count only once the upload is stored."""
-        info = await with_key(dataset, owner, key_fingerprint)
-        await asyncio.to_thread(uploads.stage, info, owner, upload_id, index, part)
+        info, segment = await addressed(dataset, owner, key_fingerprint, schema_fingerprint)
+        await asyncio.to_thread(uploads.stage, info, segment, owner, upload_id, index, part)
 
     @router.delete("/{upload_id}/parts", status_code=204)
     async def abandon_parts(dataset: DatasetName, upload_id: Identifier, owner: Owner) -> None:
@@ -166,15 +180,18 @@ def upload_routes(services: Services) -> APIRouter:
         dataset: DatasetName, upload_id: Identifier, upload: Upload, owner: Owner
     ) -> StoredUpload:
         """Store an upload, all or nothing. The same request again is counted once."""
-        info = await with_key(dataset, owner, upload.key_fingerprint)
+        made_for = upload.key_fingerprint, upload.schema_fingerprint
+        info, segment = await addressed(dataset, owner, *made_for)
         if upload.replaces:
             await services.lulls.wait_out(info.id)
         with services.pausing_idle_work():
-            stored = await asyncio.to_thread(uploads.commit, info, owner, upload_id, upload)
+            stored = await asyncio.to_thread(
+                uploads.commit, info, segment, owner, upload_id, upload
+            )
         services.checks.note_upload(info)
         if upload.replaces:
             await services.snapshots.forget_withdrawn(info.id)
-        services.randomisers.take(info.paillier_key, 0)
+        services.randomisers.take(segment.paillier_key, 0)
         await _report(services, info)
         return stored
 

@@ -12,14 +12,15 @@ import numpy as np
 from distributed import Client
 
 from crypte_analytics.cluster.identity import security
-from crypte_analytics.cluster.tasks import Run, Task, run_task
+from crypte_analytics.cluster.tasks import Run, Task, Work, run_task
 from crypte_analytics.csp import Pairing
 from crypte_analytics.settings import ClusterSettings
 from crypte_analytics.store.stored_blocks import StoredBlock
 from crypte_common.errors import Unavailable
-from crypte_common.mpc.protocols.query import Program, fingerprint
+from crypte_common.mpc.protocols.segment_cells import fingerprint
 from crypte_common.mpc.shares import Numbers
-from crypte_common.wire.orders import Order, Runs
+from crypte_common.planner.measures import Tally
+from crypte_common.wire.orders import Runs
 
 _TASKS_FOR_A_SLOT = 4  # at least, so that the slots finish together
 _TASK_BLOCKS, _TASK_WORK = 16, 2**28  # at most, so that little is lost with a worker
@@ -52,18 +53,15 @@ class Cluster:
 
     async def scan(
         self,
-        program: Program,
-        order: Order,
-        number: int,
+        work: Work,
+        name: str,
+        tallies: Sequence[Tally],
         pieces: Sequence[Piece],
         rows: int,
         advance: Callable[[int], None],
     ) -> tuple[Runs, Numbers]:
         """The runs that count, and the AS's share of each piece. The pieces hold `rows` rows."""
-        tallies = program.tallies_of_pass(number)
-        task = partial(
-            self._task, order.model_dump_json(), program.physical.schema.model_dump_json(), number
-        )
+        task = partial(self._task, work)
         expected = fingerprint(tallies)
         cells = sum(tally.cells for tally in tallies)
         totals, counted = [Numbers.zeros(cells, True)] * len(pieces), 0
@@ -77,8 +75,8 @@ class Cluster:
                     yield task(len(owners) - 1, stretch)
 
         async with self._client() as client:
-            slots, name = partial(self._wait_for_slots, client), f"scan-{order.attempt}-{number}"
-            async with _results(client, tasks(await slots()), name, slots) as results:
+            slots = partial(self._wait_for_slots, client)
+            async with _results(client, tasks(await slots()), f"scan-{name}", slots) as results:
                 async for position, run in results:
                     with pieces[owners[position]].watching():
                         if isinstance(run, Exception):

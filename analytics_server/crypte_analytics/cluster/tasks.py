@@ -16,9 +16,10 @@ from crypte_analytics.store.stored_blocks import StoredBlock, announced
 from crypte_common.errors import CrypteError, Unavailable
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.protocols.dialogue import AnalyticsSide
-from crypte_common.mpc.protocols.query import Program, fingerprint
 from crypte_common.mpc.protocols.scan import scan
+from crypte_common.mpc.protocols.segment_cells import Routed, fingerprint
 from crypte_common.mpc.shares import Numbers
+from crypte_common.planner.segments import SegmentPlan
 from crypte_common.schema import Schema
 from crypte_common.server.objects import LostObject
 from crypte_common.wire.orders import Done, Order, TaskOrder
@@ -28,13 +29,22 @@ _log = logging.getLogger("crypte.cluster")
 _csp_of = cache(Csp)  # a worker keeps its connections between tasks
 
 
+@dataclass(frozen=True, repr=False)
+class Work:
+    """One pass over one segment, as a worker can plan it for itself."""
+
+    order: str
+    asked_schema: str
+    held_schema: str
+    segment: int  # its place in the order
+    scan: int
+
+
 @dataclass(frozen=True, repr=False)  # Dask logs the arguments of a task that fails
 class Task:
     pairing: Pairing
     rows_url: str | None
-    order: str
-    schema: str
-    scan: int
+    work: Work
     number: int
     blocks: tuple[StoredBlock, ...]
 
@@ -71,9 +81,18 @@ async def run_task(task: Task) -> Run | CrypteError | LostObject | Declined:
 
 
 async def _run_once(task: Task, failures: int) -> Run:
-    order, schema = Order.model_validate_json(task.order), Schema.model_validate_json(task.schema)
-    tallies = Program(order.planned(schema), order.routes).tallies_of_pass(task.scan)
-    opening = TaskOrder(order=order, scan=task.scan, task=task.number, run=secrets.token_hex(16))
+    work, order = task.work, Order.model_validate_json(task.work.order)
+    asked, schema = map(Schema.model_validate_json, (work.asked_schema, work.held_schema))
+    routes = order.segments[work.segment]
+    plan = SegmentPlan(order.planned(asked), schema, routes.period)
+    tallies = Routed(plan, routes).tallies_of_pass(work.scan)
+    opening = TaskOrder(
+        order=order,
+        segment=work.segment,
+        scan=work.scan,
+        task=task.number,
+        run=secrets.token_hex(16),
+    )
 
     async def blocks() -> AsyncIterator[StoredBlock]:
         for block in task.blocks:

@@ -20,7 +20,15 @@ from crypte_common.mpc.protocols.precompute import add_to_stock
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.journal import Comparison, Records, Standing
-from crypte_common.wire.orders import Charged, Precompute, Reader, Release, Scope, TotalsOrder
+from crypte_common.wire.orders import (
+    Charged,
+    Order,
+    Precompute,
+    Reader,
+    Release,
+    Scope,
+    TotalsOrder,
+)
 from crypte_common.wire.transport import Endpoint
 
 _SHUNNED_SECONDS = 30
@@ -97,6 +105,10 @@ class Csp:
     async def release(self, request: TotalsOrder) -> Release:
         with self._comparing_if_asked(request.order):
             return Release.model_validate_json(await self._call("POST", "/v1/releases", request))
+
+    async def earlier_release(self, order: Order) -> Release | None:
+        reply = await self._call("POST", "/v1/releases/earlier", order)
+        return TypeAdapter[Release | None](Release | None).validate_json(reply)
 
     async def precompute(self) -> bool:
         """Add a slice to the stock of the next query's connection, if that lacks one."""

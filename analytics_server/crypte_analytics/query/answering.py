@@ -5,21 +5,19 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 
-import numpy as np
-
 from crypte_analytics.metrics import Metrics
+from crypte_analytics.query.drafts import completed, draft_of, draft_of_old_attempt
+from crypte_analytics.query.explaining import explain
 from crypte_analytics.query.jobs import Job, Jobs, Patience, Result, Work
-from crypte_analytics.query.preparation import Prepared, explain, prepare
+from crypte_analytics.query.preparation import Prepared, prepare
 from crypte_analytics.query.query_attempt import QueryAttempt
 from crypte_analytics.query.speedups import build_index, cache_cells
 from crypte_analytics.restarts import History, Reason, Restart
 from crypte_analytics.services import Services
-from crypte_analytics.store.answers import Opened, StoredQuery, id_in_use
+from crypte_analytics.store.answers import StoredQuery, id_in_use
 from crypte_analytics.store.cancellations import QueryKey, cancelled
-from crypte_common.accounting.chain import Head, Witness
 from crypte_common.errors import (
     BudgetExceeded,
     Conflict,
@@ -29,16 +27,11 @@ from crypte_common.errors import (
     NotFound,
     Unavailable,
 )
-from crypte_common.estimation.estimates import Estimates
-from crypte_common.estimation.notes import notes_of
-from crypte_common.estimation.tables import tabulate_all
-from crypte_common.planner.physical import plan_tables
 from crypte_common.query.picks import AboveThreshold
 from crypte_common.server.access import Principal
-from crypte_common.wire.datasets import CrossProduct, NewIndex
-from crypte_common.wire.orders import Release
+from crypte_common.wire.datasets import CrossProduct, DatasetInfo, NewIndex
+from crypte_common.wire.orders import Order, Release
 from crypte_common.wire.queries import (
-    Evidence,
     Explanation,
     JobKind,
     PastQuery,
@@ -174,39 +167,53 @@ class Queries:
         if stored and stored.answer:
             job.dataset_id = stored.dataset_id
             return stored.answer
+        if stored and stored.order and (paid := await self._paid_for(stored.order, analyst, job)):
+            return paid
         fresh = Reason.STALE_FACTS in history.restarts
         try:
-            resumed = stored.planner if stored else None
-            prepared = await prepare(query, analyst, self._services, history, fresh, resumed)
+            is_old = bool(stored and not stored.order)
+            session = await self._session_of(query, analyst)
+            prepared = await prepare(
+                query, analyst, self._services, history, fresh, is_old, session
+            )
             if not prepared.physical.steps:
                 return await self._answer_publicly(prepared, job, fresh)
-            release = await self._attempt(prepared, analyst, job, history)
+            if job.is_free:  # otherwise the CSP may hold the answer, whatever is true now
+                self._services.check_size(prepared.program)
+                charge = prepared.physical.charge_to(analyst.name, prepared.periods)
+                # This only spares useless work. Whether more delta was granted is the CSP's to say.
+                prepared.info.books.after(replace(charge, granted_delta=charge.delta))
+            attempt = QueryAttempt(job, self._services, prepared, history)
+            release = await attempt.run()
         except InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded:
             if fresh:
                 raise
-            # The dataset may have been made anew, or an allowance raised.
+            # The dataset may have been revised or made anew, or an allowance raised.
             raise Restart(Reason.STALE_FACTS) from None
-        job.commits()
-        await self._services.catch_up(prepared.info, release)
-        finish = partial(self._finish, job.key, prepared, release)
-        answer = await self._services.scheduler.compute(finish)
-        if answer.evidence and answer.evidence.ledger:
-            self._services.comparisons.note_issued(answer.evidence.ledger)
-        return answer
+        assert isinstance(release, Release)
+        own = attempt.draft if release.attempt == attempt.id else None
+        return await self._finish(job, prepared.info, release, prepared, own)
+
+    async def _paid_for(self, order: Order, analyst: Principal, job: Job) -> SetAnswer | None:
+        """The answer of an earlier attempt that was charged. It may no longer be one to ask for."""
+        info = await self._services.csp.dataset(order.dataset, analyst)
+        head = await asyncio.to_thread(self._services.mirror.head, order.dataset_id)
+        again = order.model_copy(update={"attempt": secrets.token_hex(16), "head": head})
+        release = await self._services.csp.earlier_release(again)
+        job.dataset, job.dataset_id = info.name, info.id
+        return await self._finish(job, info, release) if release else None
 
     async def _answer_publicly(self, prepared: Prepared, job: Job, fresh: bool) -> SetAnswer:
         """From public facts alone, so the CSP has nothing to charge or release."""
         if not fresh:  # no order will tell whether the dataset still exists
             raise Restart(Reason.STALE_FACTS)
-        info, snapshot = prepared.info, prepared.snapshot
-        job.dataset, job.dataset_id = info.name, info.id
+        job.dataset, job.dataset_id = prepared.info.name, prepared.info.id
         job.commits()
 
         def finish() -> SetAnswer:
-            nothing = Opened(np.zeros(0, np.int64), snapshot.id, snapshot.rows, None, None)
-            answer = _worked_out(job.key, prepared, nothing, snapshot.head)
+            answer = completed(draft_of(prepared, job.key.id), b"", None, prepared.physical)
             return self._services.answers.keep_public(
-                job.key, answer, info.id, job.request, job.started
+                job.key, answer, prepared.info.id, job.request, job.started
             )
 
         return await self._services.scheduler.compute(finish)
@@ -235,81 +242,52 @@ class Queries:
             return False
         return live is not None and live.id != stored.dataset_id
 
-    async def _attempt(
-        self, prepared: Prepared, analyst: Principal, job: Job, history: History
-    ) -> Release:
-        if job.is_free:  # otherwise the CSP may hold the answer, whatever is true now
-            self._services.check_size(prepared.physical)
-            charge = prepared.physical.charge_to(analyst.name)
-            # This only spares useless work. Whether more delta was granted is the CSP's to say.
-            prepared.info.accounts.after(replace(charge, granted_delta=charge.delta))
-        threshold_id = None
-        if (question := prepared.physical.plans.sparse_vector) and question.number:
-            threshold_id = await asyncio.to_thread(self._open_session, question, prepared, analyst)
-        release = await QueryAttempt(
-            job, self._services, prepared, history, "query", threshold_id
-        ).run()
-        assert isinstance(release, Release)
-        return release
-
-    def _open_session(
-        self, question: AboveThreshold, prepared: Prepared, analyst: Principal
-    ) -> str | None:
-        """Its threshold's id. The CSP sees no answer, so the AS stops at the first "above"."""
-        earlier = self._services.answers.find(QueryKey(analyst.name, question.query_id(back=1)))
-        own = earlier.answer if earlier and earlier.dataset_id == prepared.info.id else None
-        evidence = own and own.evidence
-        if not (evidence and question.follows(evidence.plans.sparse_vector)):
+    async def _session_of(self, query: Query, analyst: Principal) -> SetAnswer | None:
+        """The last answer of a sparse vector. The CSP sees none, so the AS stops at "above"."""
+        picks = (table.plan.pick for table in query.each_table.values() if table.plan)
+        question = next((pick for pick in picks if isinstance(pick, AboveThreshold)), None)
+        if not (question and question.number):
+            return None
+        earlier = await self._find(QueryKey(analyst.name, question.query_id(back=1)))
+        evidence = earlier and earlier.answer and earlier.answer.evidence
+        if not (earlier and evidence and question.follows(evidence.plans.sparse_vector)):
             raise Conflict("The session has no earlier question that this one follows.")
         if any(evidence.measured):
             raise Conflict("The session has ended: an answer was above its threshold.")
-        return evidence.threshold_id
+        return earlier.answer
 
-    def _finish(self, key: QueryKey, prepared: Prepared, release: Release) -> SetAnswer:
-        opened = self._services.answers.open(key, release)
-        if isinstance(opened, SetAnswer):
-            return opened
-        head = release.entries[-1].head if release.entries else prepared.snapshot.head
-        answer = _worked_out(key, prepared, opened, head)
-        return self._services.answers.keep_answer(key, answer, prepared.info.id, release)
-
-
-def _worked_out(key: QueryKey, prepared: Prepared, opened: Opened, head: Head) -> SetAnswer:
-    physical, noise = prepared.physical, prepared.question.noise
-    if opened.renyi_order != physical.renyi_order:  # Gaussian noise was opened in between
-        physical = plan_tables(
-            prepared.physical.plans,
-            physical.schema,
-            physical.epsilon,
-            noise,
-            opened.renyi_order,
+    async def _finish(
+        self,
+        job: Job,
+        info: DatasetInfo,
+        release: Release,
+        prepared: Prepared | None = None,
+        own_draft: SetAnswer | None = None,
+    ) -> SetAnswer:
+        """With `own_draft`, the attempt that was charged is the one that `prepared` led to."""
+        answers, head = (
+            self._services.answers,
+            release.entries[-1].head if release.entries else None,
         )
-    physical = replace(physical, rows=opened.rows)
-    estimates, tables = Estimates(physical, opened.values, None), prepared.question.each_table
-    return SetAnswer(
-        id=key.id,
-        dataset=prepared.info.name,
-        epsilon=physical.epsilon,
-        delta=physical.delta,
-        rho=physical.rho,
-        noise=physical.noise,
-        source=prepared.source,
-        dataset_rows=opened.rows,
-        snapshot=opened.snapshot,
-        answered=datetime.now(UTC),
-        notes=notes_of(physical),
-        tables=tabulate_all(estimates),
-        evidence=Evidence(
-            definition=physical.schema,
-            plans=prepared.physical.plans,
-            sql={name: table.sql for name, table in tables.items() if table.sql},
-            renyi_order=physical.renyi_order,
-            threshold_id=opened.threshold_id,
-            ledger=Witness(
-                dataset=prepared.info.name,
-                dataset_id=prepared.info.id,
-                head=head,
-            ),
-            measured=opened.values.astype("<i8").tobytes(),
-        ),
-    )
+
+        def finish() -> SetAnswer:
+            if isinstance(opened := answers.open(job.key, release), SetAnswer):
+                return opened
+            if own_draft and prepared:
+                answer = completed(own_draft, opened.measured, head, prepared.physical)
+            elif opened.draft:
+                answer = completed(
+                    SetAnswer.model_validate_json(opened.draft), opened.measured, head
+                )
+            else:
+                assert prepared
+                draft = draft_of_old_attempt(prepared, job.key.id, opened)
+                answer = completed(draft, opened.measured, head)
+            return answers.keep_answer(job.key, answer, info.id, release)
+
+        job.commits()
+        await self._services.catch_up(info, release)
+        answer = await self._services.scheduler.compute(finish)
+        if answer.evidence and answer.evidence.ledger:
+            self._services.comparisons.note_issued(answer.evidence.ledger)
+        return answer

@@ -16,14 +16,16 @@ class Attempt:
     def __init__(self, job: Job, services: Services, info: DatasetInfo, snapshot: Snapshot) -> None:
         self._job, self._services, self._info, self._snapshot = job, services, info, snapshot
         job.dataset, job.dataset_id = info.name, info.id
+        self.id = secrets.token_hex(16)
         self._heading: dict[str, Any] = {
             "dataset": info.name,
             "dataset_id": info.id,
             "query_id": job.key.id,
-            "attempt": secrets.token_hex(16),
+            "attempt": self.id,
             "analyst": job.key.analyst,
             "snapshot": snapshot.id,
             "generation": snapshot.generation,
             "rows": snapshot.rows,
             "head": snapshot.head,
+            "edition": info.edition,
         }

@@ -1,14 +1,13 @@
 """The AS's way through the rows, in pieces. A withdrawal spoils its piece, and the rest goes on."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from crypte_analytics.cluster.tasks import Declined
-from crypte_analytics.query.preparation import Prepared
+from crypte_analytics.cluster.tasks import Work
+from crypte_analytics.query.routing import Routing
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.services import Services
 from crypte_analytics.store.stored_blocks import StoredBlock, announced, restarting_if_withdrawn
@@ -20,8 +19,9 @@ from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.scan import scan
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.measures import Tally
+from crypte_common.schema import Schema
 from crypte_common.server.objects import LostObject
-from crypte_common.wire.orders import EndOfRows, Order, Runs, Scanned
+from crypte_common.wire.orders import EndOfRows, Order, Runs
 
 
 @dataclass
@@ -51,37 +51,50 @@ class _Piece:
 
 
 class Passes:
+    """Over the rows of one segment."""
+
     def __init__(
-        self, services: Services, prepared: Prepared, advance: Callable[[int], None], is_first: bool
+        self, services: Services, routing: Routing, advance: Callable[[int], None]
     ) -> None:
-        """A first attempt also gives up rows that are withdrawn after it has read them. A later
-        one does not, or a stream of withdrawals could keep it from ever ending."""
-        self._services, self._prepared = services, prepared
-        self._advance, self._is_first = advance, is_first
-        self._pieces = [self._pieces_of(n) for n in range(len(prepared.routing.passes))]
-        blocks = partial(services.snapshots.blocks, prepared.snapshot.blocks)
+        self._services, self._routing, self._advance = services, routing, advance
+        self._pieces = [self._pieces_of(number) for number in range(len(routing.passes))]
+        blocks = partial(services.snapshots.blocks, routing.snapshot.blocks)
         self._all_rows = _Piece((), blocks, services)
         self._from_cluster: dict[int, tuple[Runs, Numbers]] = {}
-        self.counts, self.were_whole = tuple(map(len, self._pieces)), True
 
-    async def run_on_cluster(self, order: Order) -> None:
-        """These passes come first, so that the order needs no replica to outlive them."""
-        routing, cluster = self._prepared.routing, self._services.cluster
-        with suppress(Declined):
-            for number in routing.on_cluster:
-                assert cluster
-                pieces, rows = self._pieces[number], routing.passes[number].rows
-                self._from_cluster[number] = await cluster.scan(
-                    routing.program, order, number, pieces, rows, self._advance
-                )
+    @property
+    def are_whole(self) -> bool:
+        return not any(SPOILT in piece.parts for piece in chain(*self._pieces, [self._all_rows]))
+
+    async def run_on_cluster(self, order: Order, asked: Schema, place: int) -> None:
+        """`place` is that of its segment in the order."""
+        routing, cluster = self._routing, self._services.cluster
+        for number in routing.on_cluster:
+            assert cluster
+            work = Work(
+                order.model_dump_json(),
+                asked.canonical(),
+                routing.plan.schema.canonical(),
+                place,
+                number,
+            )
+            tallies, rows = routing.program.tallies_of_pass(number), routing.passes[number].rows
+            self._from_cluster[number] = await cluster.scan(
+                work,
+                f"{order.attempt}-{place}-{number}",
+                tallies,
+                self._pieces[number],
+                rows,
+                self._advance,
+            )
 
     async def run(
         self, party: Party, number: int, tallies: list[Tally]
     ) -> tuple[list[Parts], Numbers]:
         channel, pieces = party.ot.channel, self._pieces[number]
-        if number not in self._prepared.routing.on_cluster:
+        if number not in self._routing.on_cluster:
             blocks = (self._read(channel, piece) for piece in pieces)
-            shares = await scan(party, self._prepared.physical.schema, tallies, blocks)
+            shares = await scan(party, self._routing.plan.schema, tallies, blocks)
         elif number in self._from_cluster:
             runs, shares = self._from_cluster[number]
             await channel.tell(runs)
@@ -90,34 +103,23 @@ class Passes:
         return [piece.parts for piece in pieces], shares
 
     async def hold(self, party: Party) -> HeldRows:
-        held = HeldRows(self._prepared.physical, party.first, self._advance)
+        held = HeldRows(self._routing.plan, party.first, self._advance)
         return await held.filled(party, self._read(party.ot.channel, self._all_rows))
 
-    async def are_whole(self, party: Party) -> bool:
-        pieces = chain(*self._pieces, [self._all_rows])
-        self.were_whole = not any(SPOILT in piece.parts for piece in pieces)
-        if self.were_whole and self._is_first:
-            now = await asyncio.to_thread(
-                self._services.snapshots.generation, self._prepared.info.id
-            )
-            self.were_whole = now == self._prepared.snapshot.generation
-        await party.ot.channel.tell(Scanned(is_whole=self.were_whole))
-        return self.were_whole
-
     def _pieces_of(self, number: int) -> list[_Piece]:
-        services, routing = self._services, self._prepared.routing
+        services, routing = self._services, self._routing
         pieces = [
             _Piece(
                 tuple(chain(*(plan.numbers for plan in plans))),
                 partial(services.snapshots.blocks, plans),
                 services,
             )
-            for plans in routing.stretches(number)
+            for plans in routing.stretches[number]
         ]
         if (wanted := routing.passes[number]).index_id and wanted.bins:
-            index, schema = routing.indexes[wanted.index_id], self._prepared.info.definition
+            index, schema = routing.indexes[wanted.index_id], routing.plan.schema
             bins = partial(services.indexes.blocks, index, wanted.bins.slots, schema)
-            parts = tuple(self._prepared.snapshot.parts - wanted.parts)
+            parts = tuple(routing.snapshot.parts - wanted.parts)
             pieces.append(_Piece(parts, lambda _: bins(), services))
         return pieces
 

@@ -1,36 +1,30 @@
-"""Everything about a query that is free: compiling it, planning it and explaining it."""
+"""Everything about a query that is free: its plan, its snapshot, and the way to each cell."""
 
-import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 
+from crypte_analytics.query.compiling import Forms, parse, physical_plan
 from crypte_analytics.query.routing import Routing
 from crypte_analytics.restarts import History, Reason
 from crypte_analytics.services import Services
-from crypte_analytics.sql.statement import Statement
+from crypte_analytics.store.indexes import Index
 from crypte_analytics.store.snapshots import Snapshot
-from crypte_common.errors import BudgetExceeded, CrypteError, InvalidInput
-from crypte_common.estimation.estimates import Estimates, law_of
-from crypte_common.estimation.evidence import costs_of
-from crypte_common.estimation.forecast import epsilon_for, expected_errors, typical_results
+from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.estimation.history import listed, notes_on_history
 from crypte_common.estimation.notes import notes_of
-from crypte_common.estimation.tables import tabulate
-from crypte_common.model import validating
+from crypte_common.model import UNNAMED
+from crypte_common.mpc.protocols.cached_cells import Cached
+from crypte_common.mpc.protocols.query import Program
 from crypte_common.mpc.protocols.traffic import traffic
-from crypte_common.planner.binding import Binding
-from crypte_common.planner.constants import check_constants
-from crypte_common.planner.demand import ComparisonCount, check_answer_size
-from crypte_common.planner.gathers import Gather, ciphertexts_of
-from crypte_common.planner.measures import Tally
-from crypte_common.planner.physical import PhysicalPlan, Source, plan_tables
-from crypte_common.planner.zoom import Zoom
-from crypte_common.query.plan import PLANNER, Plan, Planner, TableSet, Weighted
+from crypte_common.planner.physical import PhysicalPlan, Source, Step
+from crypte_common.planner.segments import SegmentPlan
+from crypte_common.schema import Schema
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import DatasetInfo
-from crypte_common.wire.queries import ExpectedError, Explanation, Preview, Query, Question
+from crypte_common.wire.periods import Segment
+from crypte_common.wire.queries import Query, SetAnswer
 
 _PAILLIER_WEIGHT = 256
 
@@ -40,34 +34,72 @@ class Prepared:
     question: Query
     info: DatasetInfo
     snapshot: Snapshot
-    routing: Routing
-    gathers: dict[Tally, Gather]
+    program: Program
+    routings: Sequence[Routing]  # for each segment of the program
+    session: SetAnswer | None  # the last answer of the sparse vector that it goes on with
 
     @property
     def physical(self) -> PhysicalPlan:
-        return self.routing.program.physical
+        return self.program.physical
+
+    @property
+    def periods(self) -> tuple[str, ...]:
+        """Those that pay. Later questions of a sparse vector may read more than its first does."""
+        if self.session:
+            return self.session.periods or (UNNAMED,)
+        if self.physical.plans.sparse_vector:
+            return tuple(self.physical.period_rows) or (UNNAMED,)
+        return tuple(dict.fromkeys(each.segment.period for each in self.program.segments))
 
     @property
     def source(self) -> Source:
-        return self.physical.source_of(self.physical.steps, self.routing.from_cache)
+        return self.source_of(self.physical.steps)
+
+    def source_of(self, steps: Sequence[Step]) -> Source:
+        found = {routing.source_of(step) for routing in self.routings for step in steps}
+        costliest: tuple[Source, ...] = "scan", "cache"
+        return next((each for each in costliest if each in found), "totals") if steps else "public"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        older: dict[Schema, list[str]] = defaultdict(list)
+        for segment in (each.segment for each in self.snapshot.segments):
+            if segment.revision < len(self.info.earlier_schemas):
+                older[segment.definition].append(segment.period)
+        notes = [*notes_of(self.physical), *notes_on_history(self.physical, older)]
+        if self.session and (unpaid := self._unpaid_periods):
+            notes.append(f"These periods did not pay for the session, and are left out: {unpaid}.")
+        return tuple(notes)
+
+    @property
+    def _unpaid_periods(self) -> str:
+        with_rows = self.physical.named_periods.difference(self.snapshot.empty)
+        return listed(sorted(with_rows.difference(self.periods)))
+
+    @property
+    def indexes(self) -> list[Index]:
+        return [index for routing in self.routings for index in routing.indexes.values()]
+
+    @property
+    def uses_cluster(self) -> bool:
+        return any(routing.on_cluster for routing in self.routings)
 
     @property
     def rows_to_read(self) -> int:
-        measures = (step.measure for step in self.physical.steps)
-        looks = sum(len(m.later_digits) for m in measures if isinstance(m, Zoom) and m.row_facts)
-        held = (looks + bool(looks)) * self.snapshot.rows
-        return held + sum(each.rows for each in self.routing.passes)
+        return sum(routing.rows_to_read for routing in self.routings)
+
+    @property
+    def traffic(self) -> int:
+        scanning = sum(routing.traffic() for routing in self.routings)
+        return traffic(self.program, sum(self.program.ciphertext_sizes), scanning)
 
     @property
     def effort(self) -> int:
         """What this process has to do, as the bytes of a scan that would take as long."""
-        work, away = self.routing.work, self.routing.on_cluster
-        at_home = [each for number, each in enumerate(work) if number not in away]
-        return traffic(self.physical, _PAILLIER_WEIGHT * self.ciphertext_bytes, at_home)
-
-    @property
-    def ciphertext_bytes(self) -> int:
-        return ciphertexts_of(self.gathers) * self.info.paillier_key.width
+        scanning = sum(routing.traffic(at_home=True) for routing in self.routings)
+        return traffic(
+            self.program, _PAILLIER_WEIGHT * sum(self.program.ciphertext_sizes), scanning
+        )
 
 
 async def prepare(
@@ -76,175 +108,118 @@ async def prepare(
     services: Services,
     history: History,
     fresh: bool = True,
-    resumed: Planner | None = None,
+    is_old: bool = False,
+    session: SetAnswer | None = None,
 ) -> Prepared:
     """Unless `fresh`, it spares a request by trusting what the CSP last said of the dataset.
 
-    `resumed` is the planner of an earlier attempt, which the CSP may have charged.
+    If `is_old`, an earlier release made an attempt at it, which the CSP may have charged.
     """
-    forms = await services.scheduler.compute(partial(_parse, question))
+    forms = await services.scheduler.compute(partial(parse, question))
     dataset, *others = {form.dataset for form in forms.values()}
     if others:
         raise InvalidInput("The tables of a set must all be of one dataset.")
     info = await services.csp.dataset(dataset, analyst, fresh)
     if not fresh and question.tables and info.unopened:  # it may have been opened since
         info = await services.csp.dataset(dataset, analyst)
+    if session and not info.by_period.keys() >= set(session.periods or [UNNAMED]):
+        raise Conflict("The session has no earlier question that this one follows.")
     # Other jobs could keep replacing the entries that this one chose.
     cached = (
         {} if history.restarts[Reason.LOST_CELLS] > 2 else services.snapshots.cells.entries(info.id)
     )
-
-    def plan() -> Prepared:
-        plans, bound = _compile(question, forms, info, resumed)
-        physical = _priced(question, plans, bound, info)
-        check_answer_size(physical)
-        # A dry run: whatever post-processing could stumble on is refused before the charge.
-        estimates = Estimates(physical, typical_results(physical), None)
-        for name, binding in physical.bindings.items():
-            with _in_table(question, name):
-                tabulate(binding, estimates)
-        snapshot = services.snapshots.take(info, with_rows=bool(physical.scanned))
-        if plans.sparse_vector and not snapshot.secret:
-            raise InvalidInput("A sparse vector needs a dataset that has had an upload.")
-        if not (snapshot.rows or resumed or any(each.pick for each in bound.values())):
-            physical = physical.of_no_rows()
-        physical = replace(physical, rows=snapshot.rows, on_cluster=bool(services.cluster))
-        current = info.id, snapshot.generation
-        indexes = services.indexes.usable(*current) if physical.scanned and info.delta.total else []
-        routing = Routing(physical, snapshot, cached, indexes)
-        return Prepared(question, info, snapshot, routing, routing.program.gathers(info.layout))
-
-    prepared = await services.scheduler.compute(plan)
+    planning = _Planning(question, forms, info, services, is_old, session)
+    prepared = await services.scheduler.compute(partial(planning.prepare, cached))
     await services.snapshots.note_generation(info.id, prepared.snapshot.generation)
     await services.require_checked(info, prepared.snapshot, history)
-    if not resumed:
-        _require_a_choice(prepared.physical)
+    if not is_old:
+        _require_rows(prepared)
     return prepared
 
 
-def _require_a_choice(physical: PhysicalPlan) -> None:
-    """A selection among no rows would buy noise alone. A sparse vector is paid for already."""
+@dataclass(frozen=True)
+class _Planning:
+    question: Query
+    forms: Forms
+    info: DatasetInfo
+    services: Services
+    is_old: bool
+    session: SetAnswer | None
+
+    def prepare(self, cached: Mapping[str, Cached]) -> Prepared:
+        """Groups follow from which periods have rows, so it starts from a guess at those."""
+        guesses = self.services.snapshots.empty
+        while True:
+            guess = guesses.get(self.info.id, ())
+            physical, snapshot, plans = self._plan(guess)
+            if snapshot.empty == guess:
+                break
+            guesses[self.info.id] = snapshot.empty
+        if not plans and not self.is_old and not any(x.pick for x in physical.bindings.values()):
+            physical = physical.of_no_rows()
+        physical = replace(physical, rows=snapshot.rows, period_rows=snapshot.period_rows)
+        routings = self._route(snapshot, plans, cached)
+        program = Program(physical, [routing.program for routing in routings])
+        assert len(program.gathers) == len(routings)  # worked out here, where it can be stopped
+        return Prepared(self.question, self.info, snapshot, program, routings, self.session)
+
+    def _plan(
+        self, empty: tuple[str, ...]
+    ) -> tuple[PhysicalPlan, Snapshot, dict[str, SegmentPlan]]:
+        """With a plan for each segment that some measure can read."""
+        info = self.info
+        if self.session:
+            paid = set(self.session.periods).difference(empty)
+            empty = tuple(period.name for period in info.periods if period.name not in paid)
+        physical = physical_plan(
+            self.question, self.forms, info, info.asked_schema(empty), self.is_old
+        )
+
+        @cache
+        def plan_for(segment: Segment) -> SegmentPlan:
+            return SegmentPlan(physical, segment.definition, segment.period)
+
+        wanted = physical.named_periods.difference(empty)
+        snapshot = self.services.snapshots.take(info, wanted, lambda x: plan_for(x).reads_rows)
+        if not snapshot.segments:  # so that a query which no upload could answer is refused early
+            SegmentPlan(physical, info.definition, max(physical.named_periods or info.by_period))
+        plans = {each.segment.id: plan_for(each.segment) for each in snapshot.segments}
+        return physical, snapshot, {key: plan for key, plan in plans.items() if plan.placed}
+
+    def _route(
+        self, snapshot: Snapshot, plans: Mapping[str, SegmentPlan], cached: Mapping[str, Cached]
+    ) -> list[Routing]:
+        entries: dict[str, dict[str, Cached]] = defaultdict(dict)
+        for key, entry in cached.items():
+            entries[entry.segment_id][key] = entry
+        indexes: dict[str, list[Index]] = defaultdict(list)
+        if self.info.delta.total and any(plan.scanned for plan in plans.values()):
+            for index in self.services.indexes.usable(self.info.id, snapshot.generation):
+                indexes[index.segment_id].append(index)
+        return [
+            Routing(plans[key], each, entries[key], indexes[key], bool(self.services.cluster))
+            for each in snapshot.segments
+            if (key := each.segment.id) in plans
+        ]
+
+
+def _require_rows(prepared: Prepared) -> None:
+    """Where an exact zero would mislead, or a selection would buy noise alone."""
+    physical, info = prepared.physical, prepared.info
     for binding in physical.bindings.values():
-        if (
-            binding.pick
-            and not physical.plans.sparse_vector
-            and (binding.is_void or not physical.rows)
-        ):
-            cause = "No row can meet the filter" if physical.rows else "The dataset has no rows"
+        if (named := binding.named_periods) and set(named) <= set(info.dropped_periods):
+            raise InvalidInput(
+                f"The query reads only periods that were dropped, with their rows: {listed(named)}."
+            )
+    if physical.plans.sparse_vector:
+        if not prepared.snapshot.secret:
+            raise InvalidInput("A sparse vector needs a dataset that has had an upload.")
+        if info.periods and not physical.rows:
+            which = "that paid for this session" if prepared.session else "with rows"
+            raise InvalidInput(f"The filter allows no period {which}. Nothing was charged.")
+        return
+    for binding in physical.bindings.values():
+        if binding.pick and (binding.is_void or not prepared.routings):
+            has_rows = physical.rows or info.periods
+            cause = "No row can meet the filter" if has_rows else "The dataset has no rows"
             raise InvalidInput(f"{cause}, so there is nothing to choose from. Nothing was charged.")
-
-
-async def explain(
-    preview: Preview, analyst: Principal, services: Services, history: History
-) -> Explanation:
-    prepared = await prepare(preview, analyst, services, history)
-    services.check_size(prepared.physical)
-    work = partial(_explanation, prepared, preview.error, analyst.name)
-    return await services.scheduler.compute(work)
-
-
-def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -> Explanation:
-    info, routing, rows = prepared.info, prepared.routing, prepared.snapshot.rows
-
-    physical = prepared.physical
-    if wanted_error and physical.steps:
-        physical = physical.at(epsilon_for(wanted_error, physical))
-        physical.check_rows()
-    return Explanation(
-        source=prepared.source,
-        noise=physical.noise,
-        rho=physical.rho,
-        epsilon=physical.epsilon,
-        delta=physical.delta,
-        opening=info.unopened if physical.rho else None,
-        remaining=info.remaining_for(analyst),
-        affordable=_is_affordable(physical, info, analyst),
-        dataset_rows=rows,
-        indexes=tuple(index.column for index in routing.indexes.values()),
-        traffic=traffic(physical, prepared.ciphertext_bytes, routing.work),
-        measures=costs_of(physical, routing.from_cache),
-        errors=tuple(
-            ExpectedError(table=table, output=output, error=error if math.isfinite(error) else None)
-            for (table, output), error in expected_errors(physical).items()
-        ),
-        notes=notes_of(physical),
-        plans=prepared.physical.plans,
-    )
-
-
-def _is_affordable(physical: PhysicalPlan, info: DatasetInfo, analyst: str) -> bool:
-    try:
-        info.accounts.after(physical.charge_to(analyst))
-    except BudgetExceeded:
-        return False
-    return True
-
-
-def _parse(question: Question) -> dict[str, Plan | Statement]:
-    forms: dict[str, Plan | Statement] = {}
-    for name, table in question.each_table.items():
-        with _in_table(question, name):
-            forms[name] = table.plan or Statement(table.sql or "")
-    return forms
-
-
-def _compile(
-    question: Question,
-    forms: dict[str, Plan | Statement],
-    info: DatasetInfo,
-    resumed: Planner | None,
-) -> tuple[TableSet, dict[str, Binding]]:
-    tables, bound, comparisons = {}, {}, ComparisonCount(info.definition)
-    planner = resumed or PLANNER
-    for name, table in question.each_table.items():
-        with _in_table(question, name):
-            form = forms[name]
-            plan = form if isinstance(form, Plan) else form.compile(info.definition)
-            comparisons.add(plan)
-            if not resumed:  # an earlier release may have charged for what is now refused
-                check_constants(plan, info.definition)
-            # Here, so that its faults name the table.
-            bound[name] = Binding(plan, info.definition, planner, len(forms) == 1)
-        tables[name] = Weighted(plan=plan, weight=table.weight)
-    with validating("query"):
-        return TableSet(tables=tables, nonnegative=question.nonnegative, planner=planner), bound
-
-
-@contextmanager
-def _in_table(question: Question, name: str) -> Iterator[None]:
-    try:
-        yield
-    except CrypteError as error:
-        raise type(error)(
-            f"In the table {name!r}: {error}" if question.tables else str(error)
-        ) from None
-
-
-def _priced(
-    query: Query, plans: TableSet, bound: dict[str, Binding], info: DatasetInfo
-) -> PhysicalPlan:
-    """Once Gaussian noise is opened, a table set takes it if that gives less error."""
-    terms = info.gaussian
-    plan = partial(plan_tables, plans, info.definition, bound=bound)
-    if query.rho:
-        if terms is None:
-            raise InvalidInput("Gaussian noise needs a dataset with a delta, and enough epsilon.")
-        return plan(terms.epsilon_for(query.rho), query.noise, terms.order)
-    epsilon = query.epsilon or Decimal(1)  # a preview of an error starts from any
-    if plans.sparse_vector and plans.sparse_vector.epsilon != query.epsilon:
-        raise InvalidInput("Every question of a sparse vector states its session's epsilon.")
-    laplace = plan(epsilon, query.noise)
-    selects = any(table.plan.pick for table in plans.tables.values())
-    if not (query.tables and query.epsilon and terms and terms.opened and laplace.steps) or selects:
-        return laplace
-    return min(laplace, plan(epsilon, query.noise, terms.order), key=_error)
-
-
-def _error(physical: PhysicalPlan) -> float:
-    """The mean variance of a measured cell, with sums counted in units of their largest term."""
-    total = 0.0
-    for step in physical.steps:
-        law = law_of(step, physical)
-        scale = law.scale / max(1, *map(abs, step.tallies[0].bounds))
-        total += step.results * law.draws * scale**2 * (1 if law.gaussian else 2)
-    return total / sum(step.results for step in physical.steps)

@@ -3,7 +3,9 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 
@@ -44,9 +46,10 @@ async def cache_cells(
         plan = Plan(dataset=dataset, by=product.columns, outputs=(count,))
     question = Query(plan=plan, epsilon=Decimal(1))  # nothing is released, so none is spent
     prepared = await prepare(question, caller, services, history)
-    services.check_size(prepared.physical)
+    services.check_size(prepared.program)
     job.dataset_id = prepared.info.id
-    if any(route.scan is not None or route.kept for route in prepared.routing.program.routes):
+    routes = (route for each in prepared.program.segments for route in each.routes.values())
+    if any(route.scan is not None or route.kept for route in routes):
         await QueryAttempt(job, services, prepared, history, kind="cache").run()
     return Ready(id=job.key.id, dataset=dataset, rows=prepared.snapshot.rows)
 
@@ -63,15 +66,26 @@ async def build_index(
     own = {"dataset_id": info.id, "analyst": job.key.analyst, "query_id": job.key.id}
     if job.stage is Stage.STARTING:
         job.begins(is_first=not await asyncio.to_thread(services.indexes.ids, **own))
-    design = IndexDesign(info.definition, request.column, request.epsilon, request.delta)
-    snapshot = await asyncio.to_thread(services.snapshots.take, info, with_rows=True)
+    period = info.segment(request.period).period
+    design_for = partial(
+        IndexDesign, column=request.column, epsilon=request.epsilon, delta=request.delta
+    )
+    design_for(info.definition)  # refuses what no revision could index
+    snapshot = await asyncio.to_thread(services.snapshots.take, info, [period], lambda _: True)
     await services.require_checked(info, snapshot, history)
-    if not snapshot.rows:
+    able = {
+        x.segment.id: x for x in snapshot.segments if request.column in x.segment.definition.columns
+    }
+    if not able:
         raise InvalidInput("There are no rows to index yet. Nothing was charged.")
-    release = await IndexAttempt(job, services, info, snapshot).run(design)
+    largest = max(able.values(), key=lambda each: each.rows)
+    attempt = IndexAttempt(job, services, info, replace(snapshot, segments=[largest]))
+    release = await attempt.run(design_for(largest.segment.definition))
     job.commits()
     await services.catch_up(info, release)
-    rows = await asyncio.to_thread(services.indexes.open, release, design.bins)
+    rows = await asyncio.to_thread(
+        services.indexes.open, release, lambda key: design_for(able[key].segment.definition).bins
+    )
     return Ready(id=job.key.id, dataset=dataset, rows=rows)
 
 
@@ -79,8 +93,11 @@ class IndexAttempt(Attempt):
     async def run(self, design: IndexDesign) -> Release:
         services, store = self._services, self._services.indexes
         kept = await asyncio.to_thread(store.ids, dataset_id=self._info.id)
+        segment = self._snapshot.segments[0].segment
         order = IndexOrder(
             **self._heading,
+            segment=segment.name,
+            periods=(segment.period,),
             kept=kept,
             column=design.column,
             epsilon=design.epsilon,
@@ -89,7 +106,7 @@ class IndexAttempt(Attempt):
         may_be_charged = False
 
         async def compute(party: Party) -> Numbers:
-            await asyncio.to_thread(store.begin, order)
+            await asyncio.to_thread(store.begin, order, segment.id)
             channel = party.ot.channel
             async for number, share, labels in index_blocks(party.ot, design, self._read(channel)):
                 covered = labels ^ await channel.receive(labels.shape, np.uint16)
@@ -115,7 +132,7 @@ class IndexAttempt(Attempt):
     async def _read(self, channel: Channel) -> AsyncIterator[Block]:
         snapshots, advance = self._services.snapshots, self._job.expecting(self._snapshot.rows)
         with restarting_if_withdrawn(snapshots.rows):
-            stored = snapshots.blocks(self._snapshot.blocks)
+            stored = snapshots.blocks(self._snapshot.segments[0].blocks)
             async for block in announced(channel, stored, snapshots.rows.url):
                 yield block
                 advance(block.rows)

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic_core import from_json
 from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 
@@ -14,7 +13,6 @@ from crypte_analytics.store.cancellations import Cancellations, QueryKey
 from crypte_analytics.store.ledger_mirror import Mirror
 from crypte_common.errors import Conflict
 from crypte_common.mpc.shares import Numbers
-from crypte_common.query.plan import Planner
 from crypte_common.server.access import Principal
 from crypte_common.server.database import Database
 from crypte_common.wire.orders import Order, Release
@@ -29,14 +27,15 @@ class StoredQuery:
     dataset: str
     dataset_id: str
     answer: SetAnswer | None  # None while it is unknown whether the CSP has charged an attempt
-    planner: Planner | None  # of those attempts
+    order: Order | None  # of one of those attempts, unless an earlier release made them
 
 
 @dataclass(frozen=True)
 class Opened:
-    """The noisy results of the attempt that was charged, with its uploads and its noise."""
+    """The noisy results of the attempt that was charged, and what it would answer with them."""
 
-    values: NDArray[np.int64]
+    measured: bytes
+    draft: str | None  # None from an earlier release, which stored only the facts below
     snapshot: str
     rows: int
     renyi_order: int | None
@@ -71,10 +70,11 @@ class AnswerStore:
         with self._database.reading() as connection:
             if (row := self._query(connection, key)) is None:
                 return None
-            own = select(self._attempts.c.planner).filter_by(query_id=key.id, analyst=key.analyst)
-            planner = None if row.answer else connection.scalar(own)
+            own = select(self._attempts.c.order).filter_by(query_id=key.id, analyst=key.analyst)
+            orders = [] if row.answer else connection.scalars(own).all()
+        order = Order.model_validate_json(orders[0]) if orders and all(orders) else None
         answer = SetAnswer.model_validate_json(row.answer) if row.answer else None
-        return StoredQuery(row.request, row.dataset, row.dataset_id, answer, planner)
+        return StoredQuery(row.request, row.dataset, row.dataset_id, answer, order)
 
     def analysts_of(self, query_id: str) -> set[str]:
         with self._database.reading() as connection:
@@ -111,7 +111,9 @@ class AnswerStore:
             ).all()
         return list(map(_past_query, rows))
 
-    def keep_share(self, order: Order, request: str, started: datetime, share: Numbers) -> None:
+    def keep_share(
+        self, order: Order, draft: SetAnswer, request: str, started: datetime, share: Numbers
+    ) -> None:
         """Must be on disk before the CSP is asked to release, or a crash would waste the charge."""
         key = QueryKey(order.analyst, order.query_id)
         self._database.require_room()  # for the answer too
@@ -122,11 +124,10 @@ class AnswerStore:
                 id=order.attempt,
                 query_id=order.query_id,
                 analyst=order.analyst,
-                threshold_id=order.threshold_id,
                 snapshot=order.snapshot,
                 rows=order.rows,
-                renyi_order=order.renyi_order,
-                planner=order.plans.planner,
+                order=order.model_dump_json(),
+                draft=draft.model_dump_json(),
                 share=share.to_bytes(),
             )
             connection.execute(attempt)
@@ -162,7 +163,12 @@ class AnswerStore:
                 return SetAnswer.model_validate_json(row.answer)
         values = np.frombuffer(attempt.share, "<i8") + np.frombuffer(release.share, "<i8")
         return Opened(
-            values, attempt.snapshot, attempt.rows, attempt.renyi_order, attempt.threshold_id
+            values.tobytes(),
+            attempt.draft,
+            attempt.snapshot,
+            attempt.rows,
+            attempt.renyi_order,
+            attempt.threshold_id,
         )
 
     def keep_answer(

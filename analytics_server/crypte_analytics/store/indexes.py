@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,7 @@ from crypte_common.wire.orders import IndexedRows, IndexOrder, Release
 @dataclass(frozen=True)
 class Index:
     id: str
+    segment_id: str
     column: str
     rows: int  # it holds the first so many
     sizes: NDArray[np.int64]  # of each bin, blanks included
@@ -45,14 +46,15 @@ class IndexStore:
         with self._database.reading() as connection:
             rows = connection.execute(found.where(self._indexes.c.sizes.is_not(None))).all()
         return [
-            Index(row.id, row.column, row.rows, np.frombuffer(row.sizes, "<i8")) for row in rows
+            Index(row.id, row.segment_id, row.column, row.rows, np.frombuffer(row.sizes, "<i8"))
+            for row in rows
         ]
 
     def ids(self, **which: str) -> tuple[str, ...]:
         with self._database.reading() as connection:
             return tuple(connection.scalars(select(self._indexes.c.id).filter_by(**which)))
 
-    def begin(self, order: IndexOrder) -> None:
+    def begin(self, order: IndexOrder, segment_id: str) -> None:
         fields = order.model_dump(
             include={"dataset_id", "analyst", "query_id", "column", "generation", "rows"}
         )
@@ -61,7 +63,9 @@ class IndexStore:
         with self._database.writing() as connection:
             if connection.scalar(current) != order.generation:
                 raise Restart(Reason.WITHDRAWAL)
-            connection.execute(insert(self._indexes).values(id=order.attempt, **fields))
+            connection.execute(
+                insert(self._indexes).values(id=order.attempt, segment_id=segment_id, **fields)
+            )
 
     def keep_block(self, order: IndexOrder, number: int, share: bytes, covered: Labels) -> None:
         holder = f"the index {order.attempt}"
@@ -73,8 +77,11 @@ class IndexStore:
             fields = {"labels": covered.tobytes(), "share": stored.value, "object": stored.name}
             connection.execute(block.values(fields))
 
-    def open(self, release: Release, bins: int) -> int:
-        """Uncover the labels of the attempt that was charged. Returns how many rows it holds."""
+    def open(self, release: Release, bins_of: Callable[[str], int]) -> int:
+        """Uncover the labels of the attempt that was charged. Returns how many rows it holds.
+
+        `bins_of` takes the id of the attempt's segment.
+        """
         indexes, blocks = self._indexes, self._blocks
         with self._database.writing() as connection:
             index = connection.execute(select(indexes).filter_by(id=release.attempt)).first()
@@ -82,6 +89,7 @@ class IndexStore:
                 raise Conflict("This index was paid for, but a withdrawal has since made it void.")
             self._mirror.extend(connection, index.dataset_id, release.entries)
             if index.sizes is None:
+                bins = bins_of(index.segment_id)
                 sizes = np.zeros(bins + 1, "<i8")
                 for number in self._numbers(connection, index.id):
                     own = {"index_id": index.id, "number": number}

@@ -10,8 +10,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, false, func, insert, select, update
 
+from crypte_analytics.store.dataset_rows import DatasetRows
 from crypte_analytics.store.owner_tags import OwnerTags
-from crypte_analytics.store.totals import TotalsStore
 from crypte_analytics.store.uploads import UploadStore
 from crypte_common.server.database import Database
 from crypte_common.server.row_store import RowStore
@@ -28,14 +28,12 @@ _FATE_OF: dict[str, Fate] = {
 
 
 class JournalStore:
-    def __init__(
-        self, database: Database, rows: RowStore, uploads: UploadStore, totals: TotalsStore
-    ) -> None:
+    def __init__(self, database: Database, rows: RowStore, uploads: UploadStore) -> None:
         self._rows = rows
-        self._database, self._store, self._totals = database, uploads, totals
+        self._database, self._store, self._datasets = database, uploads, DatasetRows(database)
         self._uploads = database.tables["uploads"]
         self._tags, columns = OwnerTags(database), self._uploads.c
-        self._facts = select(*columns["id", "state", "rows", "owner", "replaced_by"])
+        self._facts = select(*columns["id", "state", "rows", "owner", "replaced_by", "period"])
         self._is_unreported = (columns.reported == false()) & (columns.state != "staging")
 
     def unreported(self, dataset_id: str) -> Records:
@@ -77,7 +75,8 @@ class JournalStore:
                 some = self._uploads.c.id.in_(news[start : start + PAGE_RECORDS])
                 connection.execute(own.where(some).values(reported=False))
             if missing := [r for r in journal.values() if r.id not in held and r.fate != "failed"]:
-                self._totals.start_generation(connection, info)
+                self._datasets.locked(connection, info.id, info.name)
+                self._datasets.start_generation(connection, info.id)
                 for upload_id in {row.id for row in found} & {record.id for record in missing}:
                     staged = self._uploads.delete().filter_by(dataset_id=info.id, id=upload_id)
                     connection.execute(staged)
@@ -100,6 +99,7 @@ class JournalStore:
             rows=row.rows,
             owner_tag=self._tags.tag(dataset_id, row.id, row.owner),
             replaced_by=row.replaced_by,
+            period=row.period,
         )
 
     def _add_missing(self, writing: Connection, info: DatasetInfo, missing: list[Record]) -> None:
@@ -109,7 +109,7 @@ class JournalStore:
             owner = self._tags.stand_in_of(info.id, record.id, record.owner_tag)
             is_lost = record.fate == "stored"
             rows.append(
-                record.model_dump(include={"id", "rows", "replaced_by"})
+                record.model_dump(include={"id", "rows", "replaced_by", "period"})
                 | {
                     "owner": names.get(owner, owner),
                     "state": "lost" if is_lost else "withdrawn",

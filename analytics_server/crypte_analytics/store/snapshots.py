@@ -1,21 +1,21 @@
 """The uploads of a dataset at one moment, as a query reads them."""
 
 import asyncio
-import threading
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, compress
 
-from cachetools import LRUCache, cached
 from gmpy2 import mpz
-from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, Text, bindparam, select
 
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.stored_blocks import StoredParts
+from crypte_analytics.store.totals import is_unchecked
 from crypte_common.accounting.chain import Head
 from crypte_common.encoding.masked_rows import RowLayout
-from crypte_common.model import digest
+from crypte_common.model import UNNAMED, digest
 from crypte_common.mpc.protocols.cached_cells import CellCache
 from crypte_common.mpc.protocols.row_blocks import FEW_PARTS, block_cache
 from crypte_common.server.chain_table import ChainTable
@@ -24,6 +24,7 @@ from crypte_common.server.objects import BlockRef
 from crypte_common.server.row_store import RowStore
 from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.orders import Seal, Seals
+from crypte_common.wire.periods import Segment
 
 _PARTS_PER_BLOCK = 256
 
@@ -52,15 +53,12 @@ class BlockPlan:
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class SegmentSnapshot:
+    segment: Segment
     id: str
-    generation: int  # within one, uploads are only added
     rows: int
     totals: list[mpz]
     blocks: list[BlockPlan]
-    head: Head  # of the ledger's mirror
-    unchecked: bool = False  # some acknowledged upload awaits its check
-    secret: bytes = field(default=b"", repr=False)  # the AS's own, from the first upload on
 
     @cached_property
     def sizes(self) -> dict[int, int]:
@@ -95,39 +93,88 @@ class Snapshot:
             yield waiting
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    generation: int  # within one, uploads are only added
+    head: Head  # of the ledger's mirror
+    segments: list[SegmentSnapshot]  # those with rows, of the periods that were wanted
+    empty: tuple[str, ...]  # the named periods without rows
+    unchecked: bool  # some acknowledged upload awaits its check
+    unknown: bool  # some uploads are of a period or revision that the given facts lack
+    secret: bytes = field(repr=False)  # the AS's own, from the first upload on
+
+    @property
+    def id(self) -> str:
+        ids = [each.id for each in self.segments]
+        return ids[0] if len(ids) == 1 else digest(*ids)
+
+    @property
+    def rows(self) -> int:
+        return sum(each.rows for each in self.segments)
+
+    @property
+    def period_rows(self) -> dict[str, int]:
+        found = Counter[str]()
+        for each in self.segments:
+            found[each.segment.period] += each.rows
+        return {period: rows for period, rows in found.items() if period != UNNAMED}
+
+
 class Snapshots:
     def __init__(self, database: Database, rows: RowStore) -> None:
         self._database, self.rows, self._mirror = database, rows, ChainTable(database)
         tables = database.tables
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
-        self._parts = tables["parts"]
-        own = bindparam("id", type_=Text)
-        pending = exists().where(
-            self._uploads.c.dataset_id == own, self._uploads.c.state == "pending"
+        self._parts, segments = tables["parts"], tables["segments"].c
+        # Every query runs these, so they are built once.
+        self._dataset = select(self._datasets).filter_by(id=bindparam("id", type_=Text))
+        self._segments = select(
+            *segments["period", "revision", "id", "rows"], is_unchecked(database).label("unchecked")
+        ).filter_by(dataset_id=bindparam("id", type_=Text))
+        self._contents = select(*segments["id", "snapshot", "rows", "totals"]).where(
+            segments.id.in_(bindparam("ids", expanding=True))
         )
-        unchecked = pending | (self._datasets.c.doubted > 0)
-        self._dataset = select(self._datasets, unchecked.label("unchecked")).where(
-            self._datasets.c.id == own
-        )
+        self.empty: dict[str, tuple[str, ...]] = {}  # as last seen, for each dataset's id
+        self._plans: dict[str, tuple[str, list[BlockPlan]]] = {}
         self._repacked = block_cache()
         self.cells = CellCache()
         self._generations: dict[str, int] = {}
 
-    def take(self, info: DatasetInfo, with_rows: bool) -> Snapshot:
+    def take(
+        self, info: DatasetInfo, periods: Container[str], needs_rows: Callable[[Segment], bool]
+    ) -> Snapshot:
         with self._database.reading() as connection:
-            row = connection.execute(self._dataset, {"id": info.id}).first()
+            dataset = connection.execute(self._dataset, {"id": info.id}).first()
             head = self._mirror.head(connection, info.id)
-            if row is None:
-                return Snapshot(digest(info.id), 0, 0, [mpz(1)] * info.layout.ciphertexts, [], head)
-            blocks = self._plan(row.snapshot, connection, info) if with_rows else []
-        totals = info.paillier_key.load(row.totals)
-        return Snapshot(
-            row.snapshot, row.generation, row.rows, totals, blocks, head, row.unchecked, row.secret
-        )
+            stored = connection.execute(self._segments, {"id": info.id})
+            known, unknown, filled, unchecked = {}, False, set(), False
+            for period, revision, segment_id, rows, is_waiting in sorted(map(tuple, stored)):
+                if (segment := info.find_segment(period, revision, segment_id)) is None:
+                    unknown |= bool(rows or is_waiting) and period not in info.dropped_periods
+                    continue
+                unchecked |= is_waiting
+                if rows:
+                    filled.add(period)
+                    if period in periods:
+                        known[segment_id] = segment
+            contents = {x.id: x for x in connection.execute(self._contents, {"ids": list(known)})}
+            segments = [
+                SegmentSnapshot(
+                    segment,
+                    (row := contents[segment.id]).snapshot,
+                    row.rows,
+                    segment.paillier_key.load(row.totals),
+                    self._plan(row.snapshot, connection, segment) if needs_rows(segment) else [],
+                )
+                for segment in known.values()
+            ]
+        empty = tuple(period.name for period in info.periods if period.name not in filled)
+        generation, secret = (dataset.generation, dataset.secret) if dataset else (0, b"")
+        return Snapshot(generation, head, segments, empty, unchecked, unknown, secret)
 
-    def blocks_of_uploads(self, info: DatasetInfo, ids: Sequence[str]) -> list[BlockPlan]:
+    def blocks_of_uploads(self, segment: Segment, ids: Sequence[str]) -> list[BlockPlan]:
         with self._database.reading() as connection:
-            plans = self._fill(connection, info, self._uploads.c.id.in_(ids))
+            plans = self._fill(connection, segment, self._uploads.c.id.in_(ids))
         # Were an upload's totals checked without its rows, another owner could guess at them.
         if {seal.upload_id for plan in plans for seal in plan.seals} != set(ids):
             raise Restart(Reason.WITHDRAWAL)
@@ -148,6 +195,7 @@ class Snapshots:
 
     def forget(self, dataset_id: str) -> None:
         self._repacked.clear()
+        self._plans.clear()
         self.cells.forget(dataset_id)
 
     async def forget_withdrawn(self, dataset_id: str) -> None:
@@ -175,15 +223,19 @@ class Snapshots:
             own = select(self._parts.c.number).filter_by(dataset_id=dataset_id)
             return frozenset(connection.scalars(own))
 
-    @cached(LRUCache(16), key=lambda _, snapshot, *__: snapshot, lock=threading.Lock())
-    def _plan(self, snapshot: str, connection: Connection, info: DatasetInfo) -> list[BlockPlan]:
-        return self._fill(connection, info, self._uploads.c.state == "counted")
+    def _plan(self, snapshot: str, connection: Connection, segment: Segment) -> list[BlockPlan]:
+        """Each segment's latest is kept."""
+        known, blocks = self._plans.get(segment.id, (None, []))
+        if known != snapshot:
+            blocks = self._fill(connection, segment, self._uploads.c.state == "counted")
+            self._plans[segment.id] = snapshot, blocks
+        return blocks
 
     def _fill(
-        self, connection: Connection, info: DatasetInfo, which: ColumnElement[bool]
+        self, connection: Connection, segment: Segment, which: ColumnElement[bool]
     ) -> list[BlockPlan]:
         """Fill blocks in order of arrival, so that a new upload changes only the last."""
-        parts, capacity = self._parts.c, RowLayout(info.definition).block_rows
+        parts, capacity = self._parts.c, RowLayout(segment.definition).block_rows
         stored = (
             select(
                 parts.number,
@@ -194,7 +246,7 @@ class Snapshots:
                 self._uploads.c.sender,
             )
             .join(self._uploads)
-            .where(parts.dataset_id == info.id, which)
+            .where(self._uploads.c.segment_id == segment.id, which)
             .order_by(self._uploads.c.batch, parts.upload_id, parts.position)
         )
         blocks: list[dict[int, Seal]] = []

@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select, true, update
 
+from crypte_analytics.store.dataset_rows import DatasetRows
 from crypte_analytics.store.intake import check_part, check_upload
 from crypte_analytics.store.owner_tags import UNKNOWN_OWNER, stand_in
 from crypte_analytics.store.totals import TotalsStore
@@ -31,11 +32,13 @@ from crypte_common.wire.datasets import (
     StoredUpload,
     Upload,
 )
+from crypte_common.wire.periods import Segment, without_keys
 
 _LISTED_OWNERS = 1000
 _COUNTING = "pending", "counted"
 _CHECKS = {"pending": "pending", "counted": "passed", "failed": "failed", "lost": "lost"}
 _AWAITED = "staging", "lost"
+_ERASED = {"totals": None, "proof": None, "size": 0, "reported": False}
 
 
 class UploadStore:
@@ -44,30 +47,39 @@ class UploadStore:
         tables = database.tables
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
         self._parts, self._queries = tables["parts"], tables["queries"]
+        self._segments, self._dropped = tables["segments"], tables["dropped_periods"]
+        self._dataset_rows = DatasetRows(database)
 
     def stage(
-        self, info: DatasetInfo, owner: Principal, upload_id: str, position: int, part: Part
+        self,
+        info: DatasetInfo,
+        segment: Segment,
+        owner: Principal,
+        upload_id: str,
+        position: int,
+        part: Part,
     ) -> None:
-        check_part(info, part)
+        check_part(segment, part)
         with self._putting(info, upload_id, part) as planes, self._database.writing() as connection:
-            dataset = self._totals.locked(connection, info)
+            dataset = self._dataset_rows.locked(connection, info.id, info.name)
             if (row := self._claim(connection, info, owner, upload_id)).state not in _AWAITED:
                 raise Conflict(f"The upload {upload_id!r} is complete, and takes no more parts.")
             _require_open(dataset, row)
+            self._place(connection, info, segment, row)
             self._add_part(connection, info, upload_id, position, part, planes)
             self._change(connection, info, upload_id, received=datetime.now(UTC).isoformat())
 
     def commit(
-        self, info: DatasetInfo, owner: Principal, upload_id: str, upload: Upload
+        self, info: DatasetInfo, segment: Segment, owner: Principal, upload_id: str, upload: Upload
     ) -> StoredUpload:
-        check_upload(info, upload)
+        check_upload(segment, upload)
         self._database.require_room(len(upload.totals))
         content = digest(upload.canonical())
         with (
             self._putting(info, upload_id, upload.last_part) as planes,
             self._database.writing() as connection,
         ):
-            dataset = self._totals.locked(connection, info)
+            dataset = self._dataset_rows.locked(connection, info.id, info.name)
             row = self._claim(connection, info, owner, upload_id)
             if row.state not in (*_AWAITED, "withdrawn") and row.digest == content:
                 return _described(info, row)
@@ -75,26 +87,29 @@ class UploadStore:
                 cause = "since been withdrawn" if row.state == "withdrawn" else "other content"
                 raise Conflict(f"The upload {upload_id!r} was stored before, and has {cause}.")
             _require_open(dataset, row)
+            self._place(connection, info, segment, row)
             if row.state == "lost":
                 if upload.rows != row.rows:
                     raise Conflict(
                         f"The lost upload {upload_id!r} had {row.rows:,} rows. To send others in "
                         "its place, replace it under a new id."
                     )
-                self._totals.start_generation(connection, info)
+                self._dataset_rows.start_generation(connection, info.id)
             rows = select(func.sum(self._uploads.c.rows)).filter_by(
                 dataset_id=info.id, state="pending"
             )
-            if dataset.rows + (connection.scalar(rows) or 0) + upload.rows > limits.ROWS:
+            counted = select(func.sum(self._segments.c.rows)).filter_by(dataset_id=info.id)
+            if upload.rows + sum(connection.scalar(x) or 0 for x in (rows, counted)) > limits.ROWS:
                 raise LimitExceeded(f"A dataset may hold at most {limits.ROWS:,} rows.")
             size = len(upload.totals) + len(upload.proof)
-            size += self._settle_parts(connection, info, upload_id, upload, planes)
+            size += self._settle_parts(connection, info, segment, upload_id, upload, planes)
             if upload.replaces is not None and (row.state, row.id) != ("lost", upload.replaces):
                 replaced = self._own(connection, info, owner, upload.replaces)
                 if replaced.state in ("staging", "withdrawn") and replaced.replaced_by != row.id:
                     raise Conflict(
                         f"The upload {replaced.id!r} no longer counts, so it cannot be replaced."
                     )
+                _require_same_period(replaced, segment.period)
                 self._erase(connection, info, replaced, replaced_by=upload_id)
             stored = self._change(
                 connection,
@@ -128,12 +143,13 @@ class UploadStore:
     ) -> StoredUpload:
         """`replaced_by` is a stored upload that takes its place. A repeat does no harm."""
         with self._database.writing() as connection:
-            self._totals.locked(connection, info)
+            self._dataset_rows.locked(connection, info.id, info.name)
             row = self._own(connection, info, principal, upload_id)
             if replaced_by:
                 successor = self._own(connection, info, principal, replaced_by)
                 if successor.id == row.id or successor.state not in _COUNTING:
                     raise Conflict(f"The upload {replaced_by!r} cannot replace {upload_id!r}.")
+                _require_same_period(row, successor.period)
             if row.state == "withdrawn":
                 latest = self._counting_for(connection, info, row)
                 if latest and latest.id != replaced_by:
@@ -151,9 +167,48 @@ class UploadStore:
         self._erase(writing, info, self._own(writing, info, None, upload_id), replaced_by)
 
     def give_up_lost(self, info: DatasetInfo) -> list[StoredUpload]:
+        """Those that a restore of either server has lost. `info` must be fresh."""
+        uploads = self._uploads.c
         with self._database.writing() as connection:
-            lost = connection.execute(self._visible(info, None).filter_by(state="lost")).all()
-            return [self._erase(connection, info, row, None) for row in lost]
+            segments = connection.execute(select(self._segments).filter_by(dataset_id=info.id))
+            unreadable = [
+                x.id for x in segments if not info.find_segment(x.period, x.revision, x.id)
+            ]
+            is_lost = (uploads.state == "lost") | (
+                uploads.segment_id.in_(unreadable) & uploads.state.in_(_COUNTING)
+            )
+            lost = connection.scalars(
+                select(uploads.id).filter_by(dataset_id=info.id).where(is_lost)
+            )
+            return [
+                self._erase(connection, info, self._own(connection, info, None, each), None)
+                for each in lost.all()
+            ]
+
+    def drop_periods(self, info: DatasetInfo) -> bool:
+        """Erase the rows of each period that the CSP has dropped. Returns whether any was new."""
+        own, uploads = {"dataset_id": info.id}, self._uploads.c
+        with self._database.writing() as connection:
+            done = connection.scalars(select(self._dropped.c.period).filter_by(**own))
+            if not (due := set(info.dropped_periods).difference(done)):
+                return False
+            self._dataset_rows.locked(connection, info.id, info.name)
+            connection.execute(insert(self._dropped).values(own), [{"period": x} for x in due])
+            segments = (
+                delete(self._segments).filter_by(**own).where(self._segments.c.period.in_(due))
+            )
+            for segment_id in connection.scalars(segments.returning(self._segments.c.id)).all():
+                self._totals.take_all_out(connection, info.id, segment_id)
+            theirs = (uploads.dataset_id == info.id) & uploads.period.in_(due)
+            parts = delete(self._parts).filter_by(**own)
+            connection.execute(
+                parts.where(self._parts.c.upload_id.in_(select(uploads.id).where(theirs)))
+            )
+            connection.execute(delete(self._uploads).where(theirs, uploads.state == "staging"))
+            live = update(self._uploads).where(theirs, uploads.state != "withdrawn")
+            connection.execute(live.values(state="withdrawn", **_ERASED))
+        self._rows.erase_deleted()
+        return True
 
     def find(self, info: DatasetInfo, principal: Principal, upload_id: str) -> StoredUpload:
         with self._database.reading() as connection:
@@ -187,7 +242,7 @@ class UploadStore:
 
     def set_open(self, info: DatasetInfo, is_open: bool) -> None:
         with self._database.writing() as connection:
-            self._totals.locked(connection, info)
+            self._dataset_rows.locked(connection, info.id, info.name)
             connection.execute(update(self._datasets).filter_by(id=info.id).values(open=is_open))
 
     def ids_under(self, name: str) -> set[str]:
@@ -243,6 +298,21 @@ class UploadStore:
             raise Conflict(f"The upload id {upload_id!r} belongs to another owner.")
         return row
 
+    def _place(
+        self, writing: Connection, info: DatasetInfo, segment: Segment, row: Row[Any]
+    ) -> None:
+        """Tie an upload that is still awaited to its segment."""
+        own = {"dataset_id": info.id, "period": segment.period}
+        if writing.execute(select(self._dropped).filter_by(**own)).first():
+            raise without_keys(info.name, segment.period, "dropped")
+        if row.segment_id != segment.id:
+            if row.state == "lost":
+                _require_same_period(row, segment.period)
+            # Parts that were staged for another segment have its keys and its planes.
+            writing.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=row.id))
+            self._totals.enter(writing, segment)
+            self._change(writing, info, row.id, segment_id=segment.id, period=segment.period)
+
     def _putting(
         self, info: DatasetInfo, upload_id: str, part: Part | None
     ) -> AbstractContextManager[BlockRef]:
@@ -269,6 +339,7 @@ class UploadStore:
         self,
         connection: Connection,
         info: DatasetInfo,
+        segment: Segment,
         upload_id: str,
         upload: Upload,
         last: BlockRef,
@@ -284,9 +355,9 @@ class UploadStore:
         stored = connection.execute(sizes.where(own).order_by(parts.c.position)).all()
         if [part.sealed_seed for part in stored] != seeds:
             raise Conflict("The parts that were staged are not the ones that the upload names.")
-        if info.definition.rows and (rows := sum(part.rows for part in stored)) != upload.rows:
+        if segment.definition.rows and (rows := sum(part.rows for part in stored)) != upload.rows:
             raise InvalidInput(f"The upload claims {upload.rows:,} rows; its parts hold {rows:,}.")
-        planes = RowLayout(info.definition).planes
+        planes = RowLayout(segment.definition).planes
         return sum(len(part.sealed_seed) + planes * plane_bytes(part.rows) for part in stored)
 
     def _counting_for(
@@ -305,13 +376,18 @@ class UploadStore:
     ) -> StoredUpload:
         """Its id stays, so that a late retry cannot bring it back."""
         if row.state == "counted":
-            self._totals.take_out(connection, info, row.batch)
+            names = select(*self._segments.c["period", "revision", "id"]).filter_by(
+                id=row.segment_id
+            )
+            if segment := info.find_segment(*connection.execute(names).one()):
+                self._totals.take_out(connection, segment, row.batch)
+            else:
+                self._totals.take_all_out(connection, info.id, row.segment_id)
         elif row.state in ("pending", "lost"):  # a query that awaited it must await its successor
-            self._totals.start_generation(connection, info)
+            self._dataset_rows.start_generation(connection, info.id)
         connection.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=row.id))
-        erased = {"totals": None, "proof": None, "size": 0, "reported": False}
         return self._change(
-            connection, info, row.id, state="withdrawn", replaced_by=replaced_by, **erased
+            connection, info, row.id, state="withdrawn", replaced_by=replaced_by, **_ERASED
         )
 
     def _change(
@@ -329,6 +405,15 @@ def _is_of(row: Row[Any], caller: Principal) -> bool:
 def _require_open(dataset: Row[Any], upload: Row[Any]) -> None:
     if not dataset.open and upload.state != "lost":
         raise Conflict(f"The operator has closed the collection of {dataset.name!r}.")
+
+
+def _require_same_period(earlier: Row[Any], period: str) -> None:
+    """In another period, the same rows would get a second budget."""
+    if earlier.period != period:
+        raise Conflict(
+            f"The upload {earlier.id!r} is of the period {earlier.period!r}, so what takes its "
+            f"place must be too, and not of {period!r}."
+        )
 
 
 def _unknown(upload_id: str) -> NotFound:
@@ -358,4 +443,5 @@ def _described(info: DatasetInfo, row: Row[Any]) -> StoredUpload:
         withdrawn=row.state == "withdrawn",
         check=_CHECKS.get(row.state),
         fault=row.fault,
+        period=row.period or None,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from crypte_common.estimation.evidence import costs_of, estimates_of, evidence_of
+from crypte_common.estimation.evidence import cost_of, estimates_of, evidence_of
 from crypte_common.planner.selections import Selection
 from crypte_common.wire.queries import SetAnswer
 
@@ -85,7 +85,8 @@ def _noise(answer: SetAnswer) -> Iterator[str]:
     physical = estimates_of(answer, None).physical
     draws = "one draw" if physical.draws == 1 else "two independent draws"
     yield f"Each measured cell or score has {draws} of noise:"
-    for step, cost in zip(physical.steps, costs_of(physical), strict=True):
+    for step in physical.steps:
+        cost = cost_of(step, physical.schema, answer.source)
         law = "discrete Gaussian" if answer.rho else "discrete Laplace"
         if isinstance(step.measure, Selection) and step.measure.is_exponential:
             law = "geometric (the exponential mechanism)"

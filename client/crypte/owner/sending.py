@@ -5,6 +5,8 @@ import warnings
 from contextlib import suppress
 from functools import partial
 from os import PathLike
+from typing import Any
+from urllib.parse import urlencode
 
 from crypte.connection.modes import Async, Blocking, Mode
 from crypte.connection.session import OnProgress, Session
@@ -19,19 +21,20 @@ from crypte_common.crypto.provenance import SALT_BYTES, Provenance, sender_tag
 from crypte_common.encoding.masked_rows import REQUEST_PAYLOAD, SEALED_SEED_BYTES, mask
 from crypte_common.errors import Conflict, CrypteError, NotFound, Unavailable
 from crypte_common.model import Model
-from crypte_common.wire.datasets import DatasetInfo, Part, StoredUpload, Upload
+from crypte_common.wire.datasets import Part, StoredUpload, Upload
+from crypte_common.wire.periods import Segment
 
 _READING_SHARE = 0.7  # of the progress bar
 _JSON_BYTES = 4  # around each seed in a list
 
 
 class Sender[Mode: Blocking | Async]:
-    """`info` must come from the CSP: an AS could hand out keys of its own."""
+    """`segment` must come from the CSP: an AS could hand out keys of its own."""
 
     def __init__(
-        self, session: Session[Mode], info: DatasetInfo, progress: OnProgress | None
+        self, session: Session[Mode], segment: Segment, progress: OnProgress | None
     ) -> None:
-        self._session, self._info = session, info
+        self._session, self._segment = session, segment
         self._progress = progress or (lambda _: None)
         self._names = FileNames(session.profile.receipts_dir)
 
@@ -46,14 +49,17 @@ class Sender[Mode: Blocking | Async]:
         table = TableReader(source, options)
         report, encoded = await self._session.mode.compute(
             lambda: encode(
-                table, self._info.definition, options, lambda x: self._progress(x * _READING_SHARE)
+                table,
+                self._segment.definition,
+                options,
+                lambda x: self._progress(x * _READING_SHARE),
             )
         )
         with encoded:
             if not report.ok:
                 raise BadCells(report)
             owner = await self._session.own_name()
-            history = History(self._session.profile.receipts_dir, self._info.id, owner)
+            history = History(self._session.profile.receipts_dir, self._segment.dataset_id, owner)
             if upload_id:
                 sending = self._send_under(upload_id, encoded, history, replaces, again)
             elif table.file_digest:
@@ -116,7 +122,7 @@ class Sender[Mode: Blocking | Async]:
         self, upload_id: str, encoded: Encoded, history: History, replaces: str | None, again: bool
     ) -> tuple[StoredUpload, bool]:
         """Unless the same rows count already, and are too many to be equal by chance."""
-        people = encoded.rows // self._info.definition.rows_per_person
+        people = encoded.rows // self._segment.definition.rows_per_person
         if telling := encoded.content.telling_digest(people):
             for other in () if again else set(history.ids(telling)) - {upload_id, replaces}:
                 earlier = await self._find(other)
@@ -133,33 +139,37 @@ class Sender[Mode: Blocking | Async]:
         return await self._send(encoded, upload_id, replaces), True
 
     async def _send(self, encoded: Encoded, upload_id: str, replaces: str | None) -> StoredUpload:
-        info, compute = self._info, self._session.mode.compute
-        key, count = info.paillier_key, len(encoded.part_rows)
-        slots = encoded.totals(info.layout)
+        segment, compute = self._segment, self._session.mode.compute
+        key, count = segment.paillier_key, len(encoded.part_rows)
+        slots = encoded.totals(segment.layout)
         salt = secrets.token_bytes(SALT_BYTES)
         sender = sender_tag(await self._session.own_name(), salt)
-        provenance = Provenance(info.id, upload_id, sender)
+        provenance = Provenance(segment.id, upload_id, sender)
         claimed = await compute(partial(encrypt_with_proof, key, slots, provenance))
+        made_for: dict[str, Any] = {
+            "key_fingerprint": segment.key_fingerprint,
+            "schema_fingerprint": segment.definition.fingerprint,
+        }
         seeds: list[bytes] = []
         room = REQUEST_PAYLOAD - len(claimed.totals) - count * (SEALED_SEED_BYTES + _JSON_BYTES)
         last_part, has_staged = None, False
         try:
             for index, (planes, rows) in enumerate(encoded.parts()):
                 label = provenance.part_label(index, rows)
-                masked, sealed_seed = mask(planes, rows, label, info.sealing_key)
+                masked, sealed_seed = mask(planes, rows, label, segment.sealing_key)
                 part = Part(rows=rows, sealed_seed=sealed_seed, planes=masked)
                 if index == count - 1 and len(masked) <= room:
                     last_part = part
                 else:
                     has_staged = True
-                    place = f"{upload_id}/parts/{index}?key_fingerprint={info.key_fingerprint}"
-                    await self._call("PUT", place, part)
+                    await self._call(
+                        "PUT", f"{upload_id}/parts/{index}?{urlencode(made_for)}", part
+                    )
                     seeds.append(sealed_seed)
                     self._progress(_READING_SHARE + (1 - _READING_SHARE) * len(seeds) / count)
             upload = Upload(
                 salt=salt,
-                key_fingerprint=info.key_fingerprint,
-                schema_fingerprint=info.definition.fingerprint,
+                **made_for,
                 rows=encoded.rows,
                 totals=claimed.totals,
                 proof=claimed.proof,
@@ -191,7 +201,7 @@ class Sender[Mode: Blocking | Async]:
         return await self._session.call(self._session.analytics, method, self._path(tail), message)
 
     def _path(self, tail: str) -> str:
-        return f"/datasets/{self._info.name}/uploads/{tail}"
+        return f"/datasets/{self._segment.dataset}/uploads/{tail}"
 
 
 def _stays(upload: StoredUpload, replaces: str | None) -> bool:

@@ -26,7 +26,7 @@ def stand_in(real: Dataset[Blocking], info: DatasetInfo, create: _Create, rows: 
     preview = real.count().explain(epsilon=1)
     if not (left := preview.remaining):
         raise BudgetExceeded(f"No budget is left on {info.name!r} to rehearse for.")
-    if info.accounts.is_gaussian_open:
+    if info.gaussian and info.gaussian.opened:
         # The price of rho follows from the whole budget, so take it all and spend the difference.
         dataset = create(budget=info.budget.total, delta=info.delta.total, gaussian=True)
     else:

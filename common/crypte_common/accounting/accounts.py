@@ -1,16 +1,14 @@
-"""Every rule on what may be spent, as one pure function.
-
-The AS's previews, the CSP's ledger and its recovery all go through `Accounts.after`.
-"""
+"""Every rule on what one period may spend, as one pure function."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from typing import Literal
 
-from crypte_common.accounting.budget import Budget, added, plain
+from crypte_common.accounting.budget import Budget, added, plain, times
 from crypte_common.errors import BudgetExceeded
+from crypte_common.model import UNNAMED
 
 
 @dataclass(frozen=True)
@@ -21,11 +19,17 @@ class Charge:
     gaussian: Literal["opens", "needs"] | None = None
     granted_delta: Decimal = Decimal()  # what the CSP's operator lets it take, whatever its epsilon
     is_past: bool = False  # its answer is out, so it counts whether or not the rules allow it
+    periods: tuple[str, ...] = (UNNAMED,)  # each of them pays all of it
+
+    @property
+    def lifetime_epsilon(self) -> Decimal:
+        """The loss of someone who is in all its periods. Rho grows as the square of their rows."""
+        return times(self.epsilon, len(self.periods) ** (2 if self.gaussian == "needs" else 1))
 
 
 @dataclass(frozen=True)
 class Accounts:
-    """What a dataset and each of its analysts have spent, and may spend."""
+    """What has been spent of one period, in all and by each analyst, and what may be."""
 
     epsilon: Budget
     delta: Budget
@@ -46,18 +50,17 @@ class Accounts:
             self.allowances,
         )
 
-    def allowing(self, analyst: str, epsilon: Decimal | None) -> Accounts:
-        """What the analyst has spent before counts against it. None lifts the cap."""
-        caps = {**self.allowances, analyst: epsilon}
-        return replace(self, allowances={n: cap for n, cap in caps.items() if cap is not None})
-
     def allowance_of(self, analyst: str) -> Budget:
         return Budget.of(self.allowances[analyst], self.spent.get(analyst, Decimal()))
+
+    def remaining_for(self, analyst: str) -> Decimal:
+        own = self.allowance_of(analyst) if analyst in self.allowances else self.epsilon
+        return min(self.epsilon.remaining, own.remaining)
 
     def _require(self, charge: Charge) -> None:
         if charge.gaussian == "needs" and not self.is_gaussian_open:
             raise BudgetExceeded(
-                "Gaussian noise is not open for this dataset. Opening it has a price of its own, "
+                "Gaussian noise is not open. Opening it has a price of its own, "
                 "so only the CSP's operator can: `crypte dataset open-gaussian`, or "
                 "`open_gaussian()`. Nothing was charged."
             )

@@ -52,7 +52,7 @@ Delta = Annotated[Decimal, _decimal(2 * PLACES, 1, True), _AS_TEXT, _DOCUMENTED]
 
 
 class Budget(Model):
-    """A dataset's epsilon, or its delta: fixed at creation, and never refunded."""
+    """The epsilon or the delta of a dataset or a period: fixed at creation, and never refunded."""
 
     total: Amount
     spent: Amount
@@ -68,6 +68,15 @@ class Budget(Model):
 
 def added(spent: Decimal, epsilon: Decimal) -> Decimal:
     return _EXACT.add(spent, epsilon)
+
+
+def times(amount: Decimal, factor: int) -> Decimal:
+    return _EXACT.multiply(amount, factor)
+
+
+def floored(amount: Decimal, divisor: int) -> Decimal:
+    """The largest epsilon that fits `divisor` times into `amount`."""
+    return _EXACT.multiply(int(amount.scaleb(PLACES, _EXACT)) // divisor, _UNIT)
 
 
 def split(epsilon: Decimal, weights: Sequence[Fraction]) -> list[Decimal]:

@@ -1,6 +1,6 @@
 """A dataset's ledger as a hash chain: public, and checked alike by clients and both servers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import reduce
 from typing import Annotated, Literal
@@ -10,13 +10,23 @@ from pydantic import Field, StrictInt
 from crypte_common.accounting.budget import Amount, Budget, added, plain
 from crypte_common.errors import Conflict, InvalidInput
 from crypte_common.faults import shaped
-from crypte_common.model import DatasetName, Identifier, Model, Name, digest, validating
+from crypte_common.model import (
+    OMITTED_IF_EMPTY,
+    UNNAMED,
+    DatasetName,
+    Identifier,
+    Model,
+    Name,
+    PeriodName,
+    digest,
+    validating,
+)
 
 PAGE_ENTRIES = 256
 MOST_WITNESSES = 16  # in one request
 
 Hash = Annotated[str, shaped(r"^[0-9a-f]{64}$", "64 lower-case hexadecimal digits")]
-Kind = Literal["query", "index", "gaussian", "allowance"]
+Kind = Literal["query", "index", "gaussian", "allowance", "period", "drop", "revision"]
 Position = Annotated[StrictInt, Field(ge=0, lt=2**62)]
 
 
@@ -60,7 +70,7 @@ class Witness(Model):
 
 
 class Event(Model):
-    """A charge, or the setting of an analyst's allowance."""
+    """A charge, the setting of an allowance, a period that opens or is dropped, or a revision."""
 
     time: str = Field(max_length=64)
     kind: Kind
@@ -69,11 +79,21 @@ class Event(Model):
     epsilon: Amount = Decimal()
     delta: Amount = Decimal()
     allowance: Amount | None = None
-    order: Hash | None = None  # binds the entry to its plan and snapshot without showing them
+    order: Hash | None = None  # binds the entry to its plan and snapshot, or to its schema
+    periods: Annotated[tuple[PeriodName, ...], OMITTED_IF_EMPTY] = ()  # each paid all of it
+    # With periods: what it cost someone who is in all of them.
+    lifetime_epsilon: Annotated[Amount, OMITTED_IF_EMPTY] = Decimal()
+
+    @property
+    def charged(self) -> tuple[str, ...]:
+        return self.periods or (UNNAMED,)
 
     def chained_to(self, head: Head) -> Entry:
+        """An event without periods is hashed in the first format, which had no such fields."""
         fields = {name: getattr(self, name) for name in Event.model_fields}
-        texts = (plain(v) if isinstance(v, Decimal) else v or "" for v in fields.values())
+        *values, periods, lifetime = fields.values()
+        values += [lifetime, *periods] if periods or lifetime else []
+        texts = (plain(v) if isinstance(v, Decimal) else v or "" for v in values)
         number = head.number + 1
         return Entry(**fields, number=number, hash=digest(head.hash, str(number), *texts))
 
@@ -100,17 +120,34 @@ class Chain(Model):
     entries: tuple[Entry, ...]
 
 
-class Ledger(Chain):
-    """Entries with the budget that the CSP stated at the same moment."""
+class Spending(Model):
+    """Of one period."""
 
     budget: Budget
     delta: Budget
+
+
+class Ledger(Chain):
+    """Entries with the budgets that the CSP stated at the same moment.
+
+    With periods, `budget` and `delta` are those of the period that has the least left.
+    """
+
+    budget: Budget
+    delta: Budget
+    periods: Annotated[dict[PeriodName, Spending], OMITTED_IF_EMPTY] = {}
+    lifetime: Annotated[Budget | None, OMITTED_IF_EMPTY] = None
 
     def verify(self, witnessed: Head | None = None) -> None:
         """Raise `Conflict` unless it is whole, adds up, and holds a head that was seen before."""
         start = Head.start(self.dataset_id)
         follow(start, self.entries)
-        if spent_by(self.entries) != (self.budget.spent, self.delta.spent):
+        stated = self.periods or {UNNAMED: Spending(budget=self.budget, delta=self.delta)}
+        spent = dict.fromkeys(stated, (Decimal(), Decimal())) | spent_by(self.entries)
+        lifetime = reduce(added, (entry.lifetime_epsilon for entry in self.entries), Decimal())
+        if spent != {name: (own.budget.spent, own.delta.spent) for name, own in stated.items()} or (
+            self.lifetime and self.lifetime.spent != lifetime
+        ):
             raise Conflict("The ledger's entries do not add up to what the CSP says is spent.")
         if witnessed and witnessed not in (start, *(entry.head for entry in self.entries)):
             raise rolled_back(witnessed)
@@ -125,12 +162,14 @@ def follow(head: Head, entries: Iterable[Entry]) -> Head:
     return head
 
 
-def spent_by(events: Sequence[Event]) -> tuple[Decimal, Decimal]:
-    """Epsilon and delta."""
-    return (
-        reduce(added, (event.epsilon for event in events), Decimal()),
-        reduce(added, (event.delta for event in events), Decimal()),
-    )
+def spent_by(events: Iterable[Event]) -> dict[str, tuple[Decimal, Decimal]]:
+    """The epsilon and delta of each period that has been charged."""
+    spent: dict[str, tuple[Decimal, Decimal]] = {}
+    for event in events:
+        for period in event.charged if event.epsilon or event.delta else ():
+            epsilon, delta = spent.get(period, (Decimal(), Decimal()))
+            spent[period] = added(epsilon, event.epsilon), added(delta, event.delta)
+    return spent
 
 
 def rolled_back(witnessed: Head) -> Conflict:

@@ -53,8 +53,10 @@ class Estimates:
             self.measured[step.measure] = values.reshape(step.measure.result_shape)
             self.laws[step.measure] = law_of(step, physical)
         for measure in physical.public:
-            counts_all = isinstance(measure, Tally) and measure.counts_all
-            self.measured[measure] = np.full(measure.result_shape, physical.rows * counts_all)
+            if isinstance(measure, Tally) and measure.counts_all(physical.schema) and physical.rows:
+                self.measured[measure] = physical.rows_in(measure)
+            else:
+                self.measured[measure] = np.zeros(measure.result_shape, np.int64)
             self.laws[measure] = _NO_NOISE
         self._cells = sum(values.size for values in self.measured.values())
         self._results = measured
@@ -128,11 +130,11 @@ class Estimates:
     def _meets_rows(self, tally: Tally) -> bool:
         """Whether its cells are made to add up to the public number of rows."""
         physical = self.physical
-        is_compared = len(physical.bindings) > 1 or any(
-            isinstance(each, Tally) and each.counts_all for each in physical.public
-        )
         is_known = physical.plans.planner > 1 and physical.schema.has_public_count
-        return tally.counts_all and is_known and is_compared
+        is_compared = len(physical.bindings) > 1 or any(
+            isinstance(each, Tally) and same_family(each, tally) for each in physical.public
+        )
+        return tally.counts_all(physical.schema) and is_known and is_compared
 
     def _relatives(self, tally: Tally) -> list[Tally]:
         noisy = (step.measure for step in self.physical.steps)
@@ -156,8 +158,9 @@ class Estimates:
         }
         reconcile(list(tables.values()))
         if self._meets_rows(family[0]):
-            for table in tables.values():
-                table.spread((), self.physical.rows - table.margin(()))
+            for tally, table in tables.items():
+                known = replace(tally, axes=tuple(axis for axis in tally.axes if axis.public))
+                table.spread(known.axes, self.physical.rows_in(known) - table.margin(known.axes))
         # The simulated truths stay linear in the noise, which keeps their intervals honest.
         best = {tally: replace(table, cells=table.cells[:1]) for tally, table in tables.items()}
         if self._floors(family[0]):

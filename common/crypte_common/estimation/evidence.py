@@ -1,15 +1,14 @@
 """From a stored answer back to its plan and its estimates."""
 
 import math
-from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
 
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.tables import tabulate_all
-from crypte_common.planner.measures import Tally
-from crypte_common.planner.physical import PhysicalPlan, plan_tables
+from crypte_common.planner.physical import Source, Step, plan_tables
+from crypte_common.schema import Schema
 from crypte_common.wire.queries import Evidence, Grid, MeasureCost, Released
 
 
@@ -24,7 +23,8 @@ def estimates_of(answer: Released, confidence: float | None) -> Estimates:
         evidence.plans, evidence.definition, answer.epsilon, answer.noise, evidence.renyi_order
     )
     measured = np.frombuffer(evidence.measured, "<i8")
-    return Estimates(replace(physical, rows=answer.dataset_rows), measured, confidence)
+    physical = replace(physical, rows=answer.dataset_rows, period_rows=evidence.period_rows)
+    return Estimates(physical, measured, confidence)
 
 
 def grids_of(
@@ -33,19 +33,14 @@ def grids_of(
     return tabulate_all(estimates_of(answer, confidence), subtotals)
 
 
-def costs_of(physical: PhysicalPlan, cached: Container[Tally] = ()) -> tuple[MeasureCost, ...]:
-    costs = []
-    for step in physical.steps:
-        summand = step.tallies[0].summand
-        unit = float(summand.step**summand.power) if summand else 1
-        cost = MeasureCost(
-            measure=step.measure.describe(physical.schema),
-            source=physical.source_of([step], cached),
-            cells=step.measure.cells,
-            sensitivity=(math.sqrt(step.sensitivity) if step.renyi_order else step.sensitivity)
-            * unit,
-            epsilon=step.epsilon,
-            scale=float(step.scale) * unit,
-        )
-        costs.append(cost)
-    return tuple(costs)
+def cost_of(step: Step, schema: Schema, source: Source) -> MeasureCost:
+    summand = step.tallies[0].summand
+    unit = float(summand.step**summand.power) if summand else 1
+    return MeasureCost(
+        measure=step.measure.describe(schema),
+        source=source,
+        cells=step.measure.cells,
+        sensitivity=(math.sqrt(step.sensitivity) if step.renyi_order else step.sensitivity) * unit,
+        epsilon=step.epsilon,
+        scale=float(step.scale) * unit,
+    )

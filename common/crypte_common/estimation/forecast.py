@@ -21,7 +21,15 @@ from crypte_common.estimation.tables import widest_errors
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
 from crypte_common.planner.physical import PhysicalPlan, Step
 from crypte_common.planner.zoom import Zoom
-from crypte_common.query.predicates import Digit, Junction, Leaf, Parity, Predicate
+from crypte_common.query.predicates import (
+    Digit,
+    Junction,
+    Leaf,
+    Parity,
+    Predicate,
+    columns_of,
+    layers,
+)
 from crypte_common.query.terms import Term, is_noisy
 from crypte_common.schema import Schema
 
@@ -35,7 +43,7 @@ _THREE_DIGITS = Context(prec=3, rounding=ROUND_UP)
 
 
 def typical_results(physical: PhysicalPlan) -> NDArray[np.int64]:
-    shares: dict[Predicate, float] = {}
+    shares = _shares_of_periods(physical)
     each = (np.full(step.results, _typical(step, physical, shares)) for step in physical.steps)
     return np.concatenate([np.zeros(0, np.int64), *each])
 
@@ -153,6 +161,18 @@ def _typical(
     if (summand := measure.summand) and summand.power == 2:
         return ((summand.high - summand.low) ** 2 // 12 - summand.shift) * rows
     return sum(measure.bounds) * rows // 2
+
+
+def _shares_of_periods(physical: PhysicalPlan) -> dict[Predicate, float]:
+    """The part of the rows that each test on the period passes is known."""
+    if not physical.schema.periods:
+        return {}
+    leaves = layers(tally.predicate for tally in physical.tallies)[0]
+    return {
+        leaf: int(physical.rows_in(Tally(leaf, ()))) / max(physical.rows, 1)
+        for leaf in leaves
+        if columns_of(leaf) == physical.schema.public_columns
+    }
 
 
 def _share_passing(predicate: Predicate, schema: Schema, known: dict[Predicate, float]) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 import numpy as np
@@ -23,7 +23,7 @@ from crypte_common.planner.measures import Tally
 from crypte_common.planner.summands import Summand
 from crypte_common.planner.zoom import Zoom
 from crypte_common.query.matching import Label, is_number
-from crypte_common.query.predicates import TRUE, Indices
+from crypte_common.query.predicates import Indices
 from crypte_common.query.terms import (
     Absolute,
     Arithmetic,
@@ -239,12 +239,13 @@ class Level:
         if not all(rank is None or is_number(rank) for rank in ranks):
             raise InvalidInput(f"A running total needs numbers, but {name!r} has no order.")
         [tally] = self._binding.tallies(running.term, self._axes)
-        counts_all = tally.predicate == TRUE and physical.schema.rows_per_person == 1
+        counts_all = tally.counts_all(physical.schema) and physical.schema.rows_per_person == 1
+        rows = int(physical.rows_in(replace(tally, axes=()))) if counts_all else physical.rows
 
         def summed(nulls_first: bool) -> list[Cells]:
             order = sorted_rows(range(len(ranks)), ranks, running.descending, nulls_first)
             counts, back = self._estimates.cells(tally)[:, order], np.argsort(order)
-            totals = statistics.running_total(counts, physical.rows, counts_all)
+            totals = statistics.running_total(counts, rows, counts_all)
             return [each[..., back] for each in (totals.point, totals.low, totals.high)]
 
         if running.nulls_first is None:  # NULL's own count, and the totals that leave it out

@@ -22,15 +22,23 @@ def notes_of(physical: PhysicalPlan) -> tuple[str, ...]:
 def _on_what_is_public(physical: PhysicalPlan) -> Iterator[str]:
     price = "took none of the epsilon" if physical.steps else "cost nothing"
     if not (physical.steps or physical.rows):
-        yield "The dataset has no rows, which is public. So the answer is exact, and cost nothing."
-        return
+        subject = "These periods have" if physical.schema.periods else "The dataset has"
+        if physical.named_periods:
+            yield f"{subject} no rows, which is public. So the answer is exact, and cost nothing."
+            return
     for measure in physical.public:
-        if isinstance(measure, Tally) and measure.counts_all:
-            yield f"The number of all rows is public. So it is exact, and {price}."
-        elif measure.tallies[0].predicate == FALSE:
+        if all(tally.predicate == FALSE for tally in measure.tallies):
             yield (
                 "No row can meet a filter of this query, whatever the data. "
                 f"So its results are exact, and {price}. To allow any of several values, use IN."
+            )
+        elif isinstance(measure, Tally) and measure.counts_all(physical.schema):
+            what = "rows in a period" if physical.schema.periods else "all rows"
+            yield f"The number of {what} is public. So it is exact, and {price}."
+        else:
+            yield (
+                "No upload so far can hold a row that meets the filter. "
+                "So the answer is exact, and cost nothing."
             )
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
@@ -16,7 +16,10 @@ from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.axes import Axis, DigitAxis
 from crypte_common.planner.summands import Summand
 from crypte_common.planner.zoom import Zoom
+from crypte_common.query.predicates import Mask
 from crypte_common.query.terms import Quantile
+
+_SIGMAS = 2
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,9 @@ class Histograms:
     counts: Cells  # (versions, groups, bins)
     firsts: Cells  # (groups, bins)
     lasts: Cells
-    trust: float = 0  # in places: how far the estimate moves towards the middle bin
+    # For each group, in places: how far the estimate moves towards the middle bin.
+    trust: Cells = field(default_factory=lambda: np.zeros(1))
+    is_lost: Mask = field(default_factory=lambda: np.array(False))  # noise hides the rows beyond
 
     @cached_property
     def ranks(self) -> Cells:
@@ -95,8 +100,12 @@ def of_zoom(zoom: Zoom, results: Cells, counts_scale: float) -> Histograms:
     # The likeliest place then lies nearer to that value by this much.
     part = float(zoom.fraction)
     variance = zoom.counts * (part**2 + (1 - part) ** 2) * counts_scale**2
-    miss = counts_scale / float(zoom.counts_scale(Fraction(zoom.fraction.denominator)))
-    return Histograms(counts, edges[:, :-1], edges[:, 1:] - 1, variance / miss if miss else 0)
+    choices_scale = counts_scale / float(zoom.counts_scale(Fraction(1)))
+    trust = variance * zoom.fraction.denominator / choices_scale if variance else 0
+    beyond = min(part, 1 - part) * counts[0].sum(axis=1, keepdims=True)
+    was_aimed_at = beyond >= zoom.safe_distance(Fraction(choices_scale))
+    is_lost = beyond[:, 0].clip(min=0) < math.floor(_SIGMAS * math.sqrt(variance))
+    return Histograms(counts, edges[:, :-1], edges[:, 1:] - 1, trust * was_aimed_at, is_lost)
 
 
 def edges_of(zoom: Zoom, choices: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -137,6 +146,7 @@ def quantile(wanted: Quantile, histograms: Sequence[Histograms], summand: Summan
         before.lowest(_places(wanted, before.rows[1:])[0]).clip(max=summand.high),
         after.highest(_places(wanted, after.rows[1:])[1]).clip(min=summand.low),
         limits=(summand.low, summand.high),
+        of_vague=before.is_lost,
     )
     whole = not wanted.interpolated and summand.step % 1 == 0
     return found.rising(lambda steps: in_units(steps, summand), whole)
@@ -146,7 +156,7 @@ def _places(wanted: Quantile, count: Cells) -> tuple[Cells, Cells]:
     """Of the rows at or between which the quantile lies."""
     # Rounded, so that 0.7 of 10 rows is 7 and not a hair more.
     if wanted.interpolated:
-        place = (wanted.fraction * (count - 1)).round(6)
+        place = (wanted.fraction * (count - 1)).round(9)
         return np.floor(place), np.ceil(place)
-    rank = np.maximum(np.ceil((wanted.fraction * count).round(6)) - 1, 0)
+    rank = np.maximum(np.ceil((wanted.fraction * count).round(9)) - 1, 0)
     return rank, rank

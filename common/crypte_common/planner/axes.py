@@ -4,9 +4,10 @@ An axis puts every row into exactly one group. It leaves out the groups that a f
 and may put the rows that fail that filter anywhere.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from zlib import crc32
 
 import numpy as np
@@ -32,13 +33,14 @@ from crypte_common.query.predicates import (
     parity,
 )
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import BinnedColumn, RangeColumn, WideColumn
+from crypte_common.schema.columns import BinnedColumn, PeriodColumn, RangeColumn, WideColumn
 
 
 @dataclass(frozen=True)
 class _Axis:
     labels: tuple[Label, ...]
     inner: bool = field(default=False, kw_only=True)  # part of an aggregate, and not a grouping
+    public: bool = field(default=False, kw_only=True)  # no neighbour has a row in another group
 
     @property
     def size(self) -> int:
@@ -152,7 +154,28 @@ class DigitAxis(_Axis):
         return [Digit(self.column, self.first_plane + bit, True) for bit in range(self.width)]
 
 
-Axis = SlotAxis | CaseAxis | DigitAxis
+@dataclass(frozen=True)
+class CodeAxis(_Axis):
+    """The group is given by its binary digits: another axis, as older rows can tell it."""
+
+    bits: tuple[Predicate, ...]
+
+    def __hash__(self) -> int:
+        return crc32(repr(self.bits).encode())
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for bit in self.bits for name in columns_of(bit)}
+
+    def groups(self, slots: Mapping[str, Indices]) -> Indices:
+        digits = (may_hold(bit, slots).astype(np.intp) << n for n, bit in enumerate(self.bits))
+        return reduce(operator.add, digits)
+
+    def code_bits(self) -> list[Predicate]:
+        return list(self.bits)
+
+
+Axis = SlotAxis | CaseAxis | DigitAxis | CodeAxis
 
 
 def axis_of(grouping: Grouping, schema: Schema, where: Predicate) -> Axis:
@@ -161,8 +184,11 @@ def axis_of(grouping: Grouping, schema: Schema, where: Predicate) -> Axis:
     if isinstance(grouping, Place):
         return _place_axis(grouping, schema, where)
     if isinstance(grouping, Cases):
-        return _case_axis(grouping, schema, where)
-    return _slot_axis(grouping, schema.slotted(grouping).labels, where)
+        axis = _case_axis(grouping, schema, where)
+    else:
+        axis = _slot_axis(grouping, schema.slotted(grouping).labels, where)
+    is_public = isinstance(axis, SlotAxis) and axis.column in schema.public_columns
+    return replace(axis, public=True) if is_public else axis
 
 
 def inner_axis(grouping: Grouping, schema: Schema, where: Predicate) -> Axis:
@@ -171,8 +197,10 @@ def inner_axis(grouping: Grouping, schema: Schema, where: Predicate) -> Axis:
 
 
 def ranks_of(grouping: Grouping, axis: Axis, schema: Schema) -> Sequence[Label]:
-    """What the groups sort by: their labels, but for bins their edges."""
-    if isinstance(grouping, str) and isinstance(schema.column(grouping), BinnedColumn):
+    """What the groups sort by: their labels, but for bins and periods their order."""
+    if isinstance(grouping, str) and isinstance(
+        schema.column(grouping), BinnedColumn | PeriodColumn
+    ):
         return [None if label is None else group for group, label in enumerate(axis.labels)]
     return axis.labels
 

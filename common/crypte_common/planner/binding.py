@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
+from itertools import compress
+
+import numpy as np
 
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
-from crypte_common.encoding.masked_rows import without_blanks
 from crypte_common.errors import InvalidInput, LimitExceeded
+from crypte_common.model import UNNAMED
 from crypte_common.planner.axes import Axis, axis_of, inner_axis
 from crypte_common.planner.certainty import decided
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
@@ -20,7 +23,7 @@ from crypte_common.planner.summands import Summand
 from crypte_common.planner.zoom import FINEST_FRACTION, Rounding, Zoom, digits_of_looks
 from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, each_test
 from crypte_common.query.plan import PLANNER, Case, Cases, Grouping, Output, Place, Plan, Planner
-from crypte_common.query.predicates import FALSE, TRUE, Predicate, implies, join
+from crypte_common.query.predicates import FALSE, TRUE, Predicate, among, implies, join, may_hold
 from crypte_common.query.terms import (
     Aggregate,
     Count,
@@ -33,7 +36,7 @@ from crypte_common.query.terms import (
     each_term,
 )
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import RangeColumn, WideColumn
+from crypte_common.schema.columns import PERIOD, RangeColumn, WideColumn
 
 Axes = tuple[Axis, ...]
 
@@ -58,12 +61,14 @@ class Binding:
         self.plan, self.schema, self._planner, self._is_alone = plan, schema, planner, is_alone
         self._aggregates = list(dict.fromkeys(t for t in plan.terms() if isinstance(t, Aggregate)))
         self._check_size()
-        self._where = schema.predicate(plan.where)
+        self._asked = schema.predicate(plan.where)
+        with_rows = among(PERIOD, schema.periods.has_rows) if schema.periods else TRUE
+        self._where = join(True, [self._asked, with_rows])
         self._predicates: dict[Condition, Predicate] = {}
         self._inner_axes: dict[tuple[Grouping, Predicate], Axis] = {}
         self._zooms: dict[tuple[Quantile, Axes], list[Zoom]] = {}
         self._readings: dict[tuple[Aggregate, Axes], list[Reading]] = {}
-        where = TRUE if self.is_void else self._predicate(ALWAYS)
+        where = self._predicate(ALWAYS) if not self.is_void else self._groups_of_no_rows()
         self.axes = tuple(axis_of(each, schema, where) for each in plan.by)
         if not all(axis.size for axis in self.axes):
             raise InvalidInput("The filter rules out every group, whatever the data.")
@@ -80,14 +85,32 @@ class Binding:
         """No row can meet its filter."""
         return self._predicate(ALWAYS) == FALSE
 
+    @cached_property
+    def named_periods(self) -> list[str]:
+        """Those that its filter allows, whether or not they have rows."""
+        if (column := self.schema.periods) is None:
+            return [UNNAMED]
+        allowed = may_hold(self._asked, {PERIOD: np.arange(column.size)})
+        return list(compress(column.periods, np.broadcast_to(allowed, column.size)))
+
+    def _groups_of_no_rows(self) -> Predicate:
+        """All groups are shown as empty, of the periods that the filter allows."""
+        if not (self.schema.periods and (named := set(self.named_periods))):
+            return TRUE
+        return among(PERIOD, np.array([each in named for each in self.schema.periods.periods]))
+
     def is_public(self, measure: Measure) -> bool:
-        """It is of no rows at all, or it is the number of rows, checked and free of padding."""
+        """It is of no rows at all, or it counts whole periods, checked and free of padding."""
         if self._planner == 1 or isinstance(measure, Selection):
             return False
         if all(tally.predicate == FALSE for tally in measure.tallies):
             return True
-        counts_all = isinstance(measure, Tally) and measure.counts_all and measure.cells == 1
-        return counts_all and self.schema.has_public_count
+        return (
+            isinstance(measure, Tally)
+            and measure.counts_all(self.schema)
+            and all(axis.public or axis.size == 1 for axis in measure.axes)
+            and self.schema.has_public_count
+        )
 
     @property
     def levels(self) -> list[Axes]:
@@ -159,8 +182,7 @@ class Binding:
         tally = self._with_inner(_known(quantile), axes, [first_look])
         fraction = Fraction(quantile.fraction).limit_denominator(FINEST_FRACTION)
         roundings: list[Rounding] = ["down", "up"] if quantile.interpolated else ["discrete"]
-        counted = without_blanks(tally.predicate, self.schema)
-        zooms = [Zoom(tally, number, fraction, each, later, counted) for each in roundings]
+        zooms = [Zoom(tally, number, fraction, each, later) for each in roundings]
         return zooms if zooms[0].work // zooms[0].groups * self.rows <= limits.CELLS else []
 
     def readings(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Reading]:
@@ -234,7 +256,8 @@ class Binding:
         return [Reading(tally, (1,) * len(labels)), Reading(tally, tuple(x == 1 for x in labels))]
 
     def _has_public_divisor(self, only: Condition) -> bool:
-        return self._is_alone and self.is_public(Tally(self._predicate(only), self.axes))
+        is_one_table = self._is_alone and not self.plan.rollup
+        return is_one_table and self.is_public(Tally(self._predicate(only), self.axes))
 
     def groups_within(self, aggregate: CountGroups, axes: Axes) -> BoundCountGroups:
         tally = self._with_inner(aggregate.only, axes, list(dict.fromkeys(aggregate.of)))

@@ -36,7 +36,7 @@ def decided(predicate: Predicate, condition: Condition, schema: Schema) -> Predi
     for test in each_test(condition):
         tests[test.column].append(test)
     if not isinstance(predicate, Junction) or (
-        all(len(tests[name]) == 1 and (name,) in schema.histograms for name in predicate.columns)
+        all(len(tests[name]) <= 1 and (name,) in schema.histograms for name in predicate.columns)
     ):
         return predicate
     leaves = layers([predicate])[0]

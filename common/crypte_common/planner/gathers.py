@@ -14,7 +14,7 @@ from crypte_common.errors import LimitExceeded
 from crypte_common.planner.axes import Axis
 from crypte_common.planner.halving import Halving
 from crypte_common.planner.measures import Tally
-from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.planner.segments import SegmentPlan
 from crypte_common.query.predicates import Indices, may_hold
 from crypte_common.schema import Histogram, Schema
 
@@ -45,19 +45,15 @@ class Gather:
         np.add.at(sums, self.targets[used], (slots * self.weights)[used])
         return sums
 
-    def spread(self, values: Slots) -> Slots:
-        """Slots that hold each cell's value in the first slot of that cell."""
-        slots = np.zeros(self.targets.size, np.uint64)
-        cells, first = np.unique(self.targets, return_index=True)
-        slots[first[cells != _UNUSED]] = values[cells[cells != _UNUSED]]
-        return slots.reshape(self.targets.shape)
-
 
 def gathers_of(
-    layout: Layout, physical: PhysicalPlan, halvings: Iterable[Halving] = ()
+    layout: Layout, plan: SegmentPlan, halvings: Iterable[Halving] = (), earlier: int = 0
 ) -> dict[Tally, Gather]:
-    """The recipe for each tally that the totals cover, in the plan's order."""
-    covered = {tally: histogram for tally, histogram in physical.covering.items() if histogram}
+    """The recipe for each tally that the totals cover, in the plan's order.
+
+    `earlier` counts the ciphertexts that the query reads from other segments.
+    """
+    covered = {tally: histogram for tally, histogram in plan.covering.items() if histogram}
     covered |= {halving.both: halving.histogram for halving in halvings}
     # For each tally, one person changes two cells, and two in each histogram that shares a
     # ciphertext with its own.
@@ -72,7 +68,7 @@ def gathers_of(
         checkpoint()
         groups = [groups_of(axis, histogram) for axis in tally.axes]
         gathers[tally] = _gather(layout, tally, histogram, groups)
-        if (count := ciphertexts_of(gathers)) > limits.DECRYPTIONS:
+        if (count := earlier + ciphertexts_of(gathers)) > limits.DECRYPTIONS:
             raise LimitExceeded(
                 f"The query needs at least {count:,} decryptions; "
                 f"the limit is {limits.DECRYPTIONS:,}."

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crypte_common.planner.measures import Tally
-from crypte_common.planner.physical import covering_histogram
+from crypte_common.planner.segments import covering_histogram
 from crypte_common.query.predicates import join
 from crypte_common.schema import Histogram, Schema
 

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from crypte_common.planner.axes import Axis
 from crypte_common.planner.summands import Summand
-from crypte_common.query.predicates import TRUE, Among, Predicate, columns_of
+from crypte_common.query.predicates import Among, Predicate, columns_of
 from crypte_common.schema import Schema
 
 
@@ -62,11 +62,6 @@ class Measure(ABC):
         """What it counts for in the limit on cells."""
         return self.cells
 
-    @property
-    def row_facts(self) -> list[Predicate]:
-        """What its mechanism must know of each row, if the tallies are not enough."""
-        return []
-
 
 @dataclass(frozen=True)
 class Tally(Measure):
@@ -102,9 +97,13 @@ class Tally(Measure):
         return set(columns_of(self.predicate)).union(summed, *(axis.columns for axis in self.axes))
 
     @property
-    def counts_all(self) -> bool:
-        """Its cells add up to the number of rows."""
-        return self.predicate == TRUE and not self.summand
+    def is_grouped(self) -> bool:
+        """Whether a row that is replaced can change cells. Its period stays what it is."""
+        return not all(axis.public for axis in self.axes)
+
+    def counts_all(self, schema: Schema) -> bool:
+        """Whether it counts every row, or every row of some periods."""
+        return not self.summand and columns_of(self.predicate) <= schema.public_columns
 
     @property
     def bounds(self) -> tuple[int, int]:
@@ -114,10 +113,10 @@ class Tally(Measure):
     def sensitivity(self, checked: bool) -> int:
         """The old and the new row may be in two cells, and either may fail the filter."""
         (low, high), largest = self.bounds, self.largest_term()
-        return 2 * largest if self.axes else max(high - low, largest)
+        return 2 * largest if self.is_grouped else max(high - low, largest)
 
     def squared_l2_sensitivity(self, checked: bool) -> int:
-        (low, high), changed = self.bounds, 2 if self.axes else 1
+        (low, high), changed = self.bounds, 2 if self.is_grouped else 1
         return max((high - low) ** 2, changed * self.largest_term() ** 2)
 
     def largest_term(self) -> int:

@@ -4,26 +4,28 @@ Each server runs the planner for itself, on public facts alone. So the CSP takes
 sensitivity nor a noise scale on trust.
 """
 
-import json
 import math
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property, reduce
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from crypte_common import limits
 from crypte_common.accounting.accounts import Charge
 from crypte_common.accounting.budget import added, split
-from crypte_common.checkpoints import checkpoint
-from crypte_common.errors import InvalidInput, LimitExceeded, NotCovered
+from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.planner.allocation import allocate
 from crypte_common.planner.binding import Binding
 from crypte_common.planner.measures import Measure, Tally
 from crypte_common.query.plan import Noise, TableSet
-from crypte_common.query.predicates import Predicate, gates_of
-from crypte_common.schema import Histogram, Schema
+from crypte_common.query.predicates import may_hold
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import PERIOD
 
 Source = Literal["totals", "scan", "cache", "public"]
 
@@ -73,8 +75,8 @@ class PhysicalPlan:
     weights: tuple[Fraction, ...]  # of the steps
     epsilon: Decimal  # what it costs
     public: tuple[Measure, ...] = ()  # known without a look at the data, so they have no step
-    rows: int = 0
-    on_cluster: bool = False
+    rows: int = 0  # of the periods that its filters allow
+    period_rows: Mapping[str, int] = field(default_factory=dict)  # the same, if they have names
 
     @property
     def delta(self) -> Decimal:
@@ -87,11 +89,23 @@ class PhysicalPlan:
         return replace(self, steps=steps, epsilon=epsilon)
 
     def of_no_rows(self) -> PhysicalPlan:
-        """Of an empty dataset, everything is known."""
+        """Where no measure can read a row, everything is known."""
         return plan_tables(self.plans, self.schema, Decimal(), self.noise, bound=self.bindings)
 
-    def charge_to(self, analyst: str) -> Charge:
-        return Charge(analyst, self.epsilon, self.delta, "needs" if self.renyi_order else None)
+    def charge_to(self, analyst: str, periods: tuple[str, ...]) -> Charge:
+        charge = Charge(analyst, self.epsilon, self.delta, periods=periods)
+        return replace(charge, gaussian="needs") if self.renyi_order else charge
+
+    def rows_in(self, tally: Tally) -> NDArray[np.int64]:
+        """The cells of a tally that `counts_all`, whose axes are public or have one group."""
+        column = self.schema.periods
+        rows = [self.period_rows.get(name, 0) for name in column.periods] if column else [self.rows]
+        slots = {PERIOD: np.arange(len(rows))} if column else {}
+        cells, place = np.zeros(tally.cells, np.int64), np.zeros(len(rows), np.intp)
+        for axis in tally.axes:
+            place = place * axis.size + (axis.groups(slots) if axis.public else 0)
+        np.add.at(cells, place, rows * may_hold(tally.predicate, slots))
+        return cells.reshape(tally.result_shape)
 
     @property
     def draws(self) -> int:
@@ -107,38 +121,13 @@ class PhysicalPlan:
         return float(self.epsilon) / self.renyi_order if self.renyi_order else None
 
     @cached_property
-    def covering(self) -> dict[Tally, Histogram | None]:
-        """For each tally, the smallest histogram of the totals that covers it, if any."""
-        return {t: _covering(t, self.schema) for step in self.steps for t in step.tallies}
-
-    @property
-    def scanned(self) -> list[Tally]:
-        return [tally for tally, table in self.covering.items() if table is None]
+    def tallies(self) -> list[Tally]:
+        return list(dict.fromkeys(tally for step in self.steps for tally in step.tallies))
 
     @cached_property
-    def row_facts(self) -> list[Predicate]:
-        """What the mechanisms must know of each row."""
-        return list(dict.fromkeys(fact for step in self.steps for fact in step.measure.row_facts))
-
-    @property
-    def source(self) -> Source:
-        return self.source_of(self.steps)
-
-    def source_of(self, steps: Sequence[Step], cached: Container[Tally] = ()) -> Source:
-        if not steps:
-            return "public"
-        if any(step.measure.row_facts for step in steps):
-            return "scan"
-        uncovered = [tally for step in steps for tally in step.tallies if not self.covering[tally]]
-        if not uncovered:
-            return "totals"
-        return "cache" if all(tally in cached for tally in uncovered) else "scan"
-
-    @property
-    def needs_rounds(self) -> bool:
-        """False when one masked decryption is the whole protocol."""
-        linear = all(isinstance(step.measure, Tally) for step in self.steps)
-        return not (linear and self.source == "totals" and self.noise == "independent")
+    def named_periods(self) -> set[str]:
+        """Those that some table's filter allows."""
+        return {period for binding in self.bindings.values() for period in binding.named_periods}
 
     def check_rows(self) -> None:
         """The limits that depend on how many rows the snapshot has."""
@@ -182,7 +171,7 @@ def plan_tables(
     weights, cost = allocate(wanted, gaussian=bool(renyi_order)), epsilon
     if question := tables.sparse_vector:
         epsilon, cost = question.epsilon, Decimal() if question.number else question.epsilon
-    if not (weights and epsilon):  # only an empty dataset's answer was stored with no epsilon
+    if not (weights and epsilon):  # only an answer that read no rows is stored with no epsilon
         weights, cost, public = {}, Decimal(), [*public, *(measure for measure, _ in wanted)]
     shares = split(epsilon, list(weights.values())) if weights else []
     steps = tuple(
@@ -212,38 +201,9 @@ def _step(
     return Step(measure, epsilon, measure.sensitivity(schema.rows) * cap)
 
 
-def row_predicates(tally: Tally) -> list[Predicate]:
-    """All that a scan must know of each row."""
-    checkpoint()
-    digits = tally.summand.digits() if tally.summand else []
-    return [tally.predicate, *digits, *(bit for axis in tally.axes for bit in axis.code_bits())]
-
-
-def covering_histogram(tally: Tally, schema: Schema) -> Histogram | None:
-    needed = tally.columns
-    candidates = schema.histograms_with[min(needed, default=None)]
-    return next(filter(needed.issubset, candidates), None)
-
-
-def _covering(tally: Tally, schema: Schema) -> Histogram | None:
-    if (table := covering_histogram(tally, schema)) is None and not schema.rows:
-        needed = tally.columns
-        view = json.dumps([name for name in schema.columns if name in needed], ensure_ascii=False)
-        raise NotCovered(
-            f"This query needs the view {view}, which the schema does not declare, and the "
-            "dataset keeps no rows to scan (rows = false). Nothing was charged."
-        )
-    return table
-
-
 def _check_size(physical: PhysicalPlan) -> None:
     cells = sum(step.measure.work for step in physical.steps)
     if (
         cells := cells + sum(each.work for each in physical.public if each.cells > 1)
     ) > limits.CELLS:
         raise LimitExceeded(f"The query has {cells:,} cells; the limit is {limits.CELLS:,}.")
-    if (
-        gates_of(each for tally in physical.scanned for each in row_predicates(tally))
-        > limits.GATES
-    ):
-        raise LimitExceeded(f"The conditions need more than {limits.GATES:,} gates for each row.")

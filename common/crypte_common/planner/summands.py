@@ -33,7 +33,7 @@ class Summand(ABC):
     def of(name: str, schema: Schema) -> Summand:
         match column := schema.column(name):
             case WideColumn():
-                return _OfDigits(name, *column.span, column.step)
+                return OfDigits(name, *column.span, column.step)
             case SlottedColumn():
                 values = [int(value) for value in column.declared if not isinstance(value, str)]
                 if not values:
@@ -41,7 +41,7 @@ class Summand(ABC):
                         f"{name!r} holds no numbers, so it has no sum, mean or quantile."
                     )
                 slots = (*values, *[min(values)] * column.nullable)
-                return _OfSlots(name, min(values), max(values), Decimal(1), slots)
+                return OfSlots(name, min(values), max(values), Decimal(1), slots)
             case _:
                 assert_never(column)
 
@@ -85,7 +85,7 @@ class Summand(ABC):
 
 
 @dataclass(frozen=True)
-class _OfSlots(Summand):
+class OfSlots(Summand):
     values: tuple[int, ...] = field(hash=False)  # they follow from the column
 
     def digits(self) -> list[Predicate]:
@@ -98,9 +98,11 @@ class _OfSlots(Summand):
 
 
 @dataclass(frozen=True)
-class _OfDigits(Summand):
+class OfDigits(Summand):
+    bits: tuple[Predicate, ...] = ()  # set where the rows were stored under other bounds
+
     def digits(self) -> list[Predicate]:
-        return [Digit(self.column, bit, True) for bit in range(self.width)]
+        return list(self.bits) or [Digit(self.column, bit, True) for bit in range(self.width)]
 
     def weights(self, slots: Mapping[str, Indices]) -> NDArray[np.uint64]:
         raise AssertionError("a wide number has no slots")

@@ -7,25 +7,26 @@ from that value, and which gives the interval. Nothing is opened before the one 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from itertools import chain
 from typing import Literal
 
 import numpy as np
 
 from crypte_common.planner.axes import DigitAxis
-from crypte_common.planner.measures import OfOneTally
+from crypte_common.planner.measures import OfOneTally, Tally
 from crypte_common.planner.summands import Summand
-from crypte_common.query.predicates import Indices, Predicate
+from crypte_common.query.predicates import Indices
 from crypte_common.schema import Schema
 
 Rounding = Literal["down", "up", "discrete"]
 """Which row stands for the quantile: the one before it, the one after, or QUANTILE_DISC's."""
 
-FINEST_FRACTION = 10**6
+FINEST_FRACTION = 10**9
+_TAIL = Fraction(1, 5)
+_SAFE_SCALES = 4
 _COUNTS_SENSITIVITY = 4  # of a histogram, at half of epsilon
 
 
@@ -82,7 +83,6 @@ class Zoom(OfOneTally):
     fraction: Fraction
     rounding: Rounding
     later_digits: tuple[int, ...]
-    counted: Predicate  # the tally's filter, less blank rows
 
     delta = Decimal()
     needs_joint_noise = False  # it draws joint noise, whatever the query's other noise is
@@ -123,19 +123,37 @@ class Zoom(OfOneTally):
     def work(self) -> int:
         return max(self.cells, self.draws)
 
-    @cached_property
-    def group_bits(self) -> list[Predicate]:
-        return list(chain(*(axis.code_bits() for axis in self.tally.axes[:-1])))
-
     @property
-    def row_facts(self) -> list[Predicate]:
-        if not isinstance(self.tally.axes[-1], DigitAxis):
-            return []
-        return [self.counted, *self.group_bits, *self.number.digits()]
+    def reads_rows(self) -> bool:
+        return isinstance(self.tally.axes[-1], DigitAxis)
+
+    @cached_property
+    def grouping(self) -> Tally:
+        """The count of its rows in each group."""
+        return replace(self.tally, axes=self.tally.axes[:-1])
 
     def sensitivity(self, checked: bool) -> int:
         """Of a choice, which has an equal part of half of epsilon."""
-        return 2 * len(self.looks) * rank_sensitivity(self.fraction, bool(self.tally.outer_shape))
+        return 2 * len(self.looks) * self.score_sensitivity
+
+    @property
+    def score_sensitivity(self) -> int:
+        """Where an aim is held back from the last row, a row moves it as it would move that row."""
+        whole = self.fraction.denominator
+        if self.is_in_a_tail:
+            return whole * rank_sensitivity(Fraction(1), self.grouping.is_grouped)
+        return rank_sensitivity(self.fraction, self.grouping.is_grouped)
+
+    @property
+    def is_in_a_tail(self) -> bool:
+        return min(self.fraction, 1 - self.fraction) <= _TAIL
+
+    def safe_distance(self, choices_scale: Fraction) -> int:
+        """In ranks. Nearer to the first or last row, a choice could not tell the data from the
+        empty windows beyond it. So the looks aim no nearer, and the counts reach the rest."""
+        return (
+            math.floor(_SAFE_SCALES * choices_scale / self.fraction.denominator) * self.is_in_a_tail
+        )
 
     def squared_l2_sensitivity(self, checked: bool) -> int:
         """Its noise stays as it is, at the epsilon whose square over 2 is rho (Bun and Steinke,

@@ -6,7 +6,7 @@ is XOR, so n edges take about log2(n) comparisons and n more gates.
 
 from collections.abc import Sequence
 
-from crypte_common.query.predicates import FALSE, TRUE, Digit, Junction, Predicate, parity
+from crypte_common.query.predicates import TRUE, Digit, Predicate, gate, parity
 
 
 def bands_of(column: str, digits: int, edges: Sequence[int], known: Predicate) -> list[Predicate]:
@@ -17,7 +17,7 @@ def bands_of(column: str, digits: int, edges: Sequence[int], known: Predicate) -
         above = _reaches(column, digits, middles)
         for run, half in halves.items():
             within = found.pop(run)
-            found[run[half:]] = _gate(True, within, above)
+            found[run[half:]] = gate(True, within, above)
             found[run[:half]] = parity(within, found[run[half:]])
     return [found[range(band, band + 1)] for band in range(len(edges) + 1)]
 
@@ -29,17 +29,7 @@ def _reaches(column: str, digits: int, edges: Sequence[tuple[Predicate, int]]) -
         digit = Digit(column, plane, True)
         zeros = [chosen for chosen, edge in edges if not edge >> plane & 1]
         if len(zeros) in (0, len(edges)):
-            so_far = _gate(not zeros, digit, so_far)
+            so_far = gate(not zeros, digit, so_far)
         else:  # the majority of the three, as in the carry of an adder
-            so_far = parity(so_far, _gate(True, parity(digit, so_far), parity(*zeros, so_far)))
+            so_far = parity(so_far, gate(True, parity(digit, so_far), parity(*zeros, so_far)))
     return so_far
-
-
-def _gate(conjunctive: bool, left: Predicate, right: Predicate) -> Predicate:
-    """Unlike `join` it keeps its inputs whole, since other gates share them."""
-    neutral, absorbing = (TRUE, FALSE) if conjunctive else (FALSE, TRUE)
-    if absorbing in (left, right):
-        return absorbing
-    if neutral in (left, right):
-        return left if right == neutral else right
-    return Junction(conjunctive, (left, right))

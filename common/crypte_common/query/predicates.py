@@ -109,8 +109,21 @@ def join(conjunctive: bool, terms: Sequence[Predicate]) -> Predicate:
 
 
 def parity(*terms: Predicate) -> Predicate:
-    kept = tuple(term for term in terms if term != FALSE)
+    kept = (
+        *(term for term in terms if term not in (TRUE, FALSE)),
+        *[TRUE] * (terms.count(TRUE) % 2),
+    )
     return Parity(kept) if len(kept) > 1 else kept[0] if kept else FALSE
+
+
+def gate(conjunctive: bool, left: Predicate, right: Predicate) -> Predicate:
+    """Unlike `join` it keeps its inputs whole, since other gates share them."""
+    neutral, absorbing = (TRUE, FALSE) if conjunctive else (FALSE, TRUE)
+    if absorbing in (left, right):
+        return absorbing
+    if neutral in (left, right):
+        return left if right == neutral else right
+    return Junction(conjunctive, (left, right))
 
 
 def parts(predicate: Predicate, conjunctive: bool) -> tuple[Predicate, ...]:

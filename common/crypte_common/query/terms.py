@@ -1,7 +1,6 @@
 """The terms of a plan's outputs: keys, aggregates, and arithmetic on their noisy results."""
 
 import math
-import operator
 from collections.abc import Container, Iterator
 from typing import Annotated, Literal, Self, cast
 
@@ -9,7 +8,7 @@ from pydantic import Field, StrictFloat, StrictInt, model_validator
 
 from crypte_common import limits
 from crypte_common.errors import InvalidInput, LimitExceeded
-from crypte_common.model import Model, Name, validating
+from crypte_common.model import OMITTED_IF_EMPTY, Model, Name, validating
 from crypte_common.query.conditions import ALWAYS, And, Compare, Condition, all_of
 
 Size = Annotated[StrictInt, Field(ge=0, le=limits.ROWS)]
@@ -93,7 +92,7 @@ class Quantile(_Aggregate):
     fraction: Annotated[float, Field(ge=0, le=1)] = 0.5
     interpolated: bool = True
     bins: Annotated[StrictInt, Field(ge=2, le=limits.VALUES_PER_COLUMN)] = 128
-    histogram: bool = Field(False, exclude_if=operator.not_)
+    histogram: Annotated[bool, OMITTED_IF_EMPTY] = False
 
 
 class CountGroups(_Aggregate):

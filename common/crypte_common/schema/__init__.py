@@ -15,7 +15,9 @@ from crypte_common.query.matching import resolve_with
 from crypte_common.query.predicates import Predicate
 from crypte_common.schema.columns import (
     OMITTED_IF_NONE,
+    PERIOD,
     Column,
+    PeriodColumn,
     SlottedColumn,
     Text,
     WideColumn,
@@ -49,8 +51,12 @@ class Schema(Model):
         return hash(self.fingerprint)
 
     @cached_property
+    def digest(self) -> str:
+        return digest("crypte schema", self.canonical())
+
+    @property
     def fingerprint(self) -> str:
-        return digest("crypte schema", self.canonical())[:32]
+        return self.digest[:32]
 
     @cached_property
     def histograms(self) -> tuple[Histogram, ...]:
@@ -69,6 +75,15 @@ class Schema(Model):
     @property
     def rows_per_person(self) -> int:
         return self.person.max_rows if self.person else 1
+
+    @property
+    def periods(self) -> PeriodColumn | None:
+        """Set in the schema that queries see, if the dataset has periods."""
+        return column if isinstance(column := self.columns.get(PERIOD), PeriodColumn) else None
+
+    @property
+    def public_columns(self) -> set[str]:
+        return {PERIOD} if self.periods else set()
 
     @property
     def has_public_count(self) -> bool:

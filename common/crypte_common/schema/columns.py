@@ -28,9 +28,15 @@ from pydantic import (
 from crypte_common import limits
 from crypte_common.accounting.budget import plain
 from crypte_common.errors import InvalidInput, LimitExceeded
-from crypte_common.model import Model
+from crypte_common.model import Model, PeriodName
 from crypte_common.query.conditions import Compare, Constant, In, IsNull, Test
-from crypte_common.query.matching import COMPARATORS, constants_of, labels_where, require_numbers
+from crypte_common.query.matching import (
+    COMPARATORS,
+    constants_of,
+    labels_where,
+    require_numbers,
+    values_where,
+)
 from crypte_common.query.predicates import FALSE, TRUE, Digit, Mask, Predicate, among, join
 
 Value = str | int | bool
@@ -284,6 +290,34 @@ class BinnedColumn(SlottedColumn):
         return self
 
 
+class PeriodColumn(SlottedColumn):
+    """The public period of a row's upload. Queries see it, but no owner's file or row holds it."""
+
+    periods: tuple[PeriodName, ...] = Field(min_length=1)  # in order
+    empty: tuple[PeriodName, ...] = ()  # those without rows
+    dropped: tuple[PeriodName, ...] = ()  # some of those
+
+    @property
+    def declared(self) -> tuple[Value, ...]:
+        return self.periods
+
+    @property
+    def planes(self) -> int:
+        return 0
+
+    @cached_property
+    def has_rows(self) -> Mask:
+        empty = set(self.empty)
+        return np.array([period not in empty for period in self.periods])
+
+    def slots_where(self, test: Test, truth: bool) -> Mask:
+        if not all(isinstance(constant, str) for constant in constants_of(test)):
+            raise InvalidInput(f"A period is a text, so put it in quotes: {self.periods[-1]!r}.")
+        if isinstance(test, Compare) and test.op not in ("=", "<>"):
+            return values_where(test, self.periods, truth)
+        return super().slots_where(test, truth)
+
+
 class WideColumn(_Column):
     """A number with too many values for a slot each. A row holds its steps above the lower bound.
 
@@ -381,11 +415,12 @@ class WideColumn(_Column):
 
 
 _KINDS = ("values", "range", "bounds", "bins", "boolean")
+PERIOD = "period"
 
 
 def _kind(column: object) -> str | None:
     keys = column if isinstance(column, dict) else getattr(column, "model_fields_set", ())
-    kinds = [f"({kind})" for kind in _KINDS if kind in keys]
+    kinds = [f"({kind})" for kind in (*_KINDS, "periods") if kind in keys]
     return kinds[0] if len(kinds) == 1 else None
 
 
@@ -394,7 +429,8 @@ Column = Annotated[
     | Annotated[RangeColumn, Tag("(range)")]
     | Annotated[WideColumn, Tag("(bounds)")]
     | Annotated[BinnedColumn, Tag("(bins)")]
-    | Annotated[BooleanColumn, Tag("(boolean)")],
+    | Annotated[BooleanColumn, Tag("(boolean)")]
+    | Annotated[PeriodColumn, Tag("(periods)")],
     Discriminator(
         _kind,
         custom_error_type="column_kind",

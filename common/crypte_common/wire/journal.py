@@ -5,8 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from crypte_common.accounting.chain import Head
-from crypte_common.model import DatasetName, Identifier, Model
+from crypte_common.model import UNNAMED, DatasetName, Identifier, Model
 from crypte_common.wire.datasets import RowCount
+from crypte_common.wire.periods import AnyPeriod
 
 PAGE_RECORDS = 2048  # fits the limit of a request
 AWAITS_RECOVERY = (
@@ -27,6 +28,7 @@ class Record(Model):
     rows: RowCount
     owner_tag: Identifier | None  # only the AS can read it, and it differs for each upload
     replaced_by: Identifier | None
+    period: AnyPeriod = UNNAMED
 
     def is_past(self, fate: Fate) -> bool:
         """A fate only moves on, so of two the later is the true one, whichever server has it."""
@@ -49,5 +51,6 @@ class Standing(Model):
 
     name: DatasetName
     id: Identifier
+    edition: str
     agreement: Agreement
     awaits_recovery: bool

@@ -1,19 +1,22 @@
 """What the AS asks of the CSP. The ledger stores charged orders, so old ones must still parse."""
 
+import json
 from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from crypte_common import limits
 from crypte_common.accounting.accounts import Charge
 from crypte_common.accounting.budget import Amount, Delta, Epsilon
 from crypte_common.accounting.chain import Entry, Head
-from crypte_common.model import DatasetName, Identifier, Model, Name
+from crypte_common.model import UNNAMED, DatasetName, Identifier, Model, Name, PeriodName
 from crypte_common.planner.physical import PhysicalPlan, plan_tables
 from crypte_common.query.plan import Noise, TableSet
 from crypte_common.schema import Schema
 from crypte_common.wire.datasets import RowCount
+from crypte_common.wire.periods import AnyPeriod, SegmentName
 
 
 class Precompute(Model):
@@ -68,10 +71,12 @@ class Charged(Model):
     generation: int  # rises with each withdrawal
     rows: RowCount
     head: Head  # of the AS's mirror; a ledger that lacks it has been rolled back
+    edition: str = ""  # of the dataset, as the AS knows it
+    periods: tuple[AnyPeriod, ...] = Field((UNNAMED,), max_length=limits.PERIODS)  # that pay
 
     @property
     def charge(self) -> Charge:
-        return Charge(self.analyst, self.epsilon, self.delta)
+        return Charge(self.analyst, self.epsilon, self.delta, periods=self.periods)
 
 
 class Route(Model):
@@ -84,16 +89,25 @@ class Route(Model):
     halved: bool = False  # scan one of two groups, and take the other from the totals
 
 
+class SegmentRoutes(SegmentName):
+    """How a query reads one segment."""
+
+    snapshot: Identifier
+    rows: RowCount
+    routes: tuple[Route, ...] = ()
+    pieces: tuple[Annotated[int, Field(ge=1, le=256)], ...] = ()  # how many each pass has
+    on_cluster: tuple[RowCount, ...] = ()  # the passes that run as tasks
+
+
 class Order(Charged):
     kind: Literal["query", "cache"] = "query"  # "cache" stops short of noise, charge and release
     plans: TableSet
     noise: Noise
     renyi_order: int | None = None
-    routes: tuple[Route, ...] = ()
-    pieces: tuple[Annotated[int, Field(ge=1, le=256)], ...] = ()  # how many each pass has
+    empty: tuple[PeriodName, ...] = ()  # the periods without rows, which make no groups
+    segments: tuple[SegmentRoutes, ...] = ()
     indexes: tuple[Identifier, ...] = ()
-    # With a cluster: the passes that run as tasks.
-    on_cluster: tuple[RowCount, ...] | None = Field(None, alias="spread")
+    has_cluster: bool = False
     # In a sparse vector: the attempt that paid, from which its threshold's noise is derived.
     threshold_id: Identifier | None = None
 
@@ -101,12 +115,9 @@ class Order(Charged):
     def charge(self) -> Charge:
         return replace(super().charge, gaussian="needs" if self.renyi_order else None)
 
-    def is_on_cluster(self, number: int) -> bool:
-        return number in (self.on_cluster or ())
-
-    def planned(self, schema: Schema) -> PhysicalPlan:
-        physical = plan_tables(self.plans, schema, self.epsilon, self.noise, self.renyi_order)
-        return replace(physical, rows=self.rows, on_cluster=self.on_cluster is not None)
+    def planned(self, asked: Schema) -> PhysicalPlan:
+        physical = plan_tables(self.plans, asked, self.epsilon, self.noise, self.renyi_order)
+        return replace(physical, rows=self.rows)
 
 
 class TaskOrder(Model):
@@ -115,6 +126,7 @@ class TaskOrder(Model):
     version: Literal[1] = 1
     kind: Literal["task"] = "task"
     order: Order
+    segment: RowCount  # its place in the order
     scan: RowCount  # the pass
     task: RowCount
     run: Identifier  # new each time that the task runs
@@ -130,6 +142,7 @@ class Runs(Model):
 
 class IndexOrder(Charged):
     kind: Literal["index"] = "index"
+    segment: SegmentName = SegmentName()
     column: Name
     epsilon: Epsilon
     delta: Delta
@@ -143,13 +156,22 @@ class CheckOrder(Model):
     kind: Literal["check"] = "check"
     dataset: DatasetName
     dataset_id: Identifier
+    segment: SegmentName
     seed: bytes = Field(min_length=16, max_length=16)
 
 
 AnyOrder = Order | IndexOrder | CheckOrder | TaskOrder
-StoredOrder = TypeAdapter[Order | IndexOrder](
+_CHARGED = TypeAdapter[Order | IndexOrder](
     Annotated[Order | IndexOrder, Field(discriminator="kind")]
 )
+_ROUTES_BEFORE_SEGMENTS = "routes", "pieces", "spread"
+
+
+def stored_order(text: str) -> Order | IndexOrder:
+    """Of any release. The routes of an old one are left out, as nothing reads them again."""
+    fields = json.loads(text)
+    kept = {name: value for name, value in fields.items() if name not in _ROUTES_BEFORE_SEGMENTS}
+    return _CHARGED.validate_json(json.dumps(kept))
 
 
 class Missing(Model):

@@ -10,7 +10,7 @@ from crypte_common import limits
 from crypte_common.accounting.budget import Amount, Epsilon
 from crypte_common.accounting.chain import Witness
 from crypte_common.accounting.renyi import GaussianTerms
-from crypte_common.model import DatasetName, Identifier, Model, Name
+from crypte_common.model import OMITTED_IF_EMPTY, DatasetName, Identifier, Model, Name, PeriodName
 from crypte_common.planner.physical import Source
 from crypte_common.query.matching import Label
 from crypte_common.query.plan import SINGLE, Noise, Plan, TableSet
@@ -105,6 +105,7 @@ class Explanation(Model):
     opening: GaussianTerms | None  # set while the CSP's operator has yet to open Gaussian noise
     remaining: Amount
     affordable: bool
+    periods: tuple[PeriodName, ...] = ()  # each would pay the epsilon
     dataset_rows: RowCount
     indexes: tuple[Name, ...]  # the columns whose DP index it would use
     traffic: int  # bytes between the servers, roughly
@@ -126,6 +127,7 @@ class Evidence(Model):
     definition: Schema = Field(alias="schema")
     plans: TableSet
     sql: dict[str, str]
+    period_rows: Annotated[dict[PeriodName, RowCount], OMITTED_IF_EMPTY] = {}
     renyi_order: int | None = None
     threshold_id: Identifier | None = None  # of a sparse vector
     ledger: Witness | None = None  # as the answer left it
@@ -143,6 +145,7 @@ class Released(Model):
     dataset_rows: RowCount
     snapshot: str
     answered: datetime
+    periods: tuple[PeriodName, ...] = ()  # each paid the epsilon
     notes: tuple[str, ...] = ()
     evidence: Evidence | None = Field(None, repr=False)
 

@@ -12,9 +12,9 @@ from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.quantiles import edges_of
 from crypte_common.estimation.tables import tabulate
 from crypte_common.mpc.circuits.look_up import look_up
-from crypte_common.mpc.mechanisms.zooming import margins
+from crypte_common.mpc.mechanisms.zooming import aim, margins
 from crypte_common.planner.physical import Step
-from crypte_common.planner.zoom import Look, rank_sensitivity
+from crypte_common.planner.zoom import Look
 from tests.support.data import EXACT
 from tests.support.engine import answer, digits, physical_plan, public, share_bits, share_numbers
 from tests.support.laws import FALSE_ALARM
@@ -77,6 +77,25 @@ def test_without_noise_it_is_the_plaintexts_quantile(pair, seed):
             assert row == np.quantile(own, fraction, method="inverted_cdf")
 
 
+def test_a_fraction_keeps_nine_places(pair):
+    frame = pd.DataFrame({"x": range(10_000, 300_001, 10_000)})
+    sql = "SELECT QUANTILE_DISC(x, 0.66666667), QUANTILE_DISC(x, 0.66666666) FROM t"
+    assert grid_of(pair, sql, WIDE, frame, 10**14).rows == ((210_000, 200_000),)
+
+
+@pytest.mark.slow
+def test_a_quantile_with_few_rows_beyond_it_stays_near_the_data_or_is_flagged(pair):
+    groups, size = 24, 2000
+    x = np.random.default_rng(0).normal(50_000, 3000, groups * size).round()
+    frame = pd.DataFrame({"g": np.repeat(range(groups), size), "x": x})
+    schema = {"columns": {"x": {"bounds": [0, 10**6]}, "g": {"range": [0, groups - 1]}}}
+    sql = "SELECT QUANTILE_CONT(x, 0.99) FROM t GROUP BY g"
+    found, _, _, flagged = np.array(grid_of(pair, sql, schema, frame, 2, 0.95).rows, float).T
+    errors = abs(found - frame.groupby("g").x.quantile(0.99).to_numpy())
+    assert np.median(errors) < 3000
+    assert (errors > 50_000)[flagged == 0].sum() <= 4
+
+
 def test_blank_rows_are_in_no_look(pair):
     schema = WIDE | {"person": {"id": "id", "max_rows": 3}}
     frame = pd.DataFrame({"id": [1, 2, 3], "x": [1, 5, 9]})
@@ -92,20 +111,27 @@ def test_the_bytes_have_one_shape_whatever_the_data(pair):
 
 
 @pytest.mark.parametrize("rounding", ["down", "up", "discrete"])
-@pytest.mark.parametrize("fraction", ["0", "1/4", "1/2", "9/10"])
+@pytest.mark.parametrize("fraction", ["0", "1/7", "1/4", "1/2", "9/10", "1"])
 def test_a_scores_sensitivity_by_brute_force(pair, fraction, rounding):
     zoom = replace(small_step(1).measure, fraction=Fraction(fraction), rounding=rounding)
+    grouped = replace(zoom, tally=replace(zoom.tally, axes=zoom.tally.axes * 2))
     tables = np.array(list(itertools.product(range(3), repeat=4)))
     ranks = np.pad(tables.cumsum(axis=1), [(0, 0), (1, 0)])
     steps = tables[:, None] - tables[None]
-    for look in (Look(4, 0), Look(4, 1)):
-        shared = share_numbers(ranks), share_numbers(ranks[:, -1:])
-        scores = pair.opened(margins, public(zoom), public(look), *shared, public(100))
+    distances = (0, 1, 2, 9) if zoom.is_in_a_tail else (0,)
+    for look, distance in itertools.product((Look(4, 0), Look(4, 1)), distances):
+        wanted = pair.run(
+            aim, public(zoom), share_numbers(ranks[:, -1:]), public(distance), public(200)
+        )
+        scores = pair.opened(
+            margins, public(zoom), public(look), share_numbers(ranks), wanted, public(200)
+        )
         shifts = np.abs(scores[:, None] - scores[None]).max(axis=-1)
         added = shifts[np.abs(steps).sum(axis=-1) == 1].max()
         moved = shifts[(np.abs(steps).sum(axis=-1) == 2) & (steps.sum(axis=-1) == 0)].max()
-        assert rank_sensitivity(zoom.fraction, False) == 2 * max(added, moved)
-        assert rank_sensitivity(zoom.fraction, True) == 2 * max(2 * added, moved)
+        assert zoom.score_sensitivity >= 2 * max(added, moved)
+        assert grouped.score_sensitivity >= 2 * max(2 * added, moved)
+        assert zoom.is_in_a_tail or grouped.score_sensitivity == 2 * max(2 * added, moved)
 
 
 @pytest.mark.slow

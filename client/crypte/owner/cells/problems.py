@@ -18,6 +18,7 @@ from crypte_common.schema.columns import (
     BinnedColumn,
     BooleanColumn,
     Column,
+    PeriodColumn,
     RangeColumn,
     ValuesColumn,
     WideColumn,
@@ -63,7 +64,7 @@ def century_problem(text: str, dates: Sequence[date]) -> str:
 
 
 def _lacks_unit(column: Column, folded: str) -> bool:
-    if isinstance(column, ValuesColumn | BooleanColumn) or column.unit:
+    if isinstance(column, ValuesColumn | BooleanColumn | PeriodColumn) or column.unit:
         return False
     holds_dates = isinstance(column, BinnedColumn) and column.holds_dates
     return not holds_dates and bool(number_readings(without_percent(folded) or ""))
@@ -95,5 +96,7 @@ def _expected(column: Column, folded: str) -> str:
             return f"a date from {column.bins[0]} to before {column.bins[-1]}, such as 2024-01-31"
         case WideColumn():
             return "a finite number"
+        case PeriodColumn():
+            raise AssertionError("no file holds the period")
         case _:
             assert_never(column)

@@ -37,6 +37,7 @@ from crypte_common.schema.columns import (
     BinnedColumn,
     BooleanColumn,
     Column,
+    PeriodColumn,
     RangeColumn,
     ValuesColumn,
     WideColumn,
@@ -149,7 +150,7 @@ class CellReader:
                 return above - 1 if 0 < above < len(column.edges) else BAD
             case WideColumn():
                 return _wide_code(column, value)
-            case ValuesColumn() | BooleanColumn() | RangeColumn():
+            case ValuesColumn() | BooleanColumn() | RangeColumn() | PeriodColumn():
                 return self._other
             case _:
                 assert_never(column)

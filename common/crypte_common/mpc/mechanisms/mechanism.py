@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -12,6 +12,8 @@ from crypte_common.mpc.mechanisms.own_noise import draw_for
 from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.planner.measures import Measure
 from crypte_common.planner.physical import Step
+from crypte_common.planner.segments import ZoomedRows
+from crypte_common.planner.zoom import Zoom
 from crypte_common.query.plan import Noise
 from crypte_common.query.predicates import Predicate
 
@@ -23,8 +25,12 @@ _GATES_PER_COIN = 121
 
 
 class Rows(Protocol):
+    """Shares of what zooms must know of the rows of one segment."""
+
+    zooms: Mapping[Zoom, ZoomedRows]
+
     def chunks(self, row_bytes: int) -> Iterator[Mapping[Predicate, Bits]]:
-        """Shares of the measures' `row_facts`, for a caller that needs `row_bytes` for each row."""
+        """For a caller that needs `row_bytes` for each row."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,9 @@ class Mechanism[M: Measure](ABC):
     step: Step
     noise: Noise
     rows: int
-    rows_per_person: int
+    rows_per_person: int  # in all the periods that it reads
     seed: bytes = field(repr=False)  # this server's, for a sparse vector's session
-    held: Rows | None
+    held: Sequence[Rows]
 
     @abstractmethod
     async def run(self, party: Party, cells: Numbers) -> Numbers:
@@ -44,11 +50,6 @@ class Mechanism[M: Measure](ABC):
     @abstractmethod
     def traffic(self) -> float:
         """Roughly, in bytes."""
-
-    @property
-    def bytes_per_row(self) -> float:
-        """The part of its traffic that grows with the rows."""
-        return 0
 
     async def noised(self, party: Party, values: Numbers) -> Numbers:
         count = math.prod(values.shape)

@@ -1,5 +1,6 @@
 """The mechanism of each kind of measure. The client may not import these, so they stand apart."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from crypte_common.mpc.mechanisms.counts import CountedGroups, NoisyCells
@@ -41,7 +42,7 @@ def mechanism_for(
     rows: int,
     rows_per_person: int = 1,
     seed: bytes = b"",
-    held: Rows | None = None,
+    held: Sequence[Rows] = (),
 ) -> Mechanism[Any]:
     return MECHANISMS[type(step.measure)](
         step.measure, step, noise, rows, rows_per_person, seed, held

@@ -6,6 +6,7 @@ choices alone, so the looks and the histogram compose in sequence.
 """
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,9 @@ from crypte_common.mpc.mechanisms.exponential import permute_and_flip
 from crypte_common.mpc.mechanisms.joint_noise import joint_laplace
 from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, OT_BYTES, TO_NUMBER_BYTES, Mechanism
 from crypte_common.mpc.shares import Bits, Numbers
+from crypte_common.planner.segments import ZoomedRows
 from crypte_common.planner.zoom import Look, Zoom
+from crypte_common.query.predicates import Predicate
 
 
 class Zooming(Mechanism[Zoom]):
@@ -29,10 +32,12 @@ class Zooming(Mechanism[Zoom]):
         # The cells of the current window, while the tally has some for it.
         known = cells.reshape(-1, zoom.tally.axes[-1].size)
         rows = known.sum(axis=-1)[:, None]
+        distance = min(zoom.safe_distance(self.step.scale), self.rows)
+        wanted = await aim(party, zoom, rows, distance, self._reach)
         start = before = nothing = rows - rows
         choices, below, above = list[Numbers](), [nothing], [rows]
         for look in zoom.looks:
-            if not zoom.row_facts:
+            if not zoom.reads_rows:
                 known = _in_bins(known, look)
                 counts = known.sum(axis=-1)
             else:
@@ -40,7 +45,7 @@ class Zooming(Mechanism[Zoom]):
             ranks = Numbers.concatenate([before, counts], axis=1).map(
                 lambda mine: mine.cumsum(1, np.uint64)
             )
-            scores = await margins(party, zoom, look, ranks, rows, self._reach)
+            scores = await margins(party, zoom, look, ranks, wanted, self._reach)
             chosen = await permute_and_flip(party, scores, self._reach, self.step.scale)
             is_chosen = await party.all_(~(positions(scores.shape, party.first) ^ chosen))
             rings = await _select(party, is_chosen, ranks[:, np.concatenate(look.rings)])
@@ -48,7 +53,7 @@ class Zooming(Mechanism[Zoom]):
             choices.append(await from_bits(party, chosen))
             below, above, before = [*below, lows], [highs, *above], lows[:, -1:]
             start = start.times(look.bins // 2) + choices[-1]
-            if look.digit and not zoom.row_facts:
+            if look.digit and not zoom.reads_rows:
                 windows = Numbers.concatenate([known[:, :-1], known[:, 1:]], axis=2)
                 known = await _select(party, is_chosen, windows.map(np.matrix_transpose))
         exact = Numbers.concatenate([*below, *above], axis=1).map(np.diff)
@@ -60,60 +65,92 @@ class Zooming(Mechanism[Zoom]):
     def traffic(self) -> float:
         width = (2 * self._reach + self.step.noise_bound).bit_length()
         choosing = self.measure.draws * (self.draw_bytes + GATE_BYTES * (width * 17 + 150))
-        selecting = 0 if self.measure.row_facts else 4 * TO_NUMBER_BYTES * self.measure.cells
-        return choosing + selecting + self.rows * self.bytes_per_row
-
-    @property
-    def bytes_per_row(self) -> float:
-        zoom, size = self.measure, 0.0
-        codes = len(zoom.group_bits) + 1
-        for look in zoom.looks[1:] if zoom.row_facts else ():
-            known, cells = zoom.number.width - self._parity(look), zoom.groups * look.bins
-            size += 2 * OT_BYTES * (2 * codes + code_bits(look.bins)) + GATE_BYTES * known
-            size += 2**codes * known / 4 + cells * (2 + TO_NUMBER_BYTES / 128)
-        return size
+        selecting = 0 if self.measure.reads_rows else 4 * TO_NUMBER_BYTES * self.measure.cells
+        return choosing + selecting
 
     @property
     def _reach(self) -> int:
         return (self.rows + 2) * self.measure.fraction.denominator
 
-    @staticmethod
-    def _parity(look: Look) -> int:
-        """The digit that tells the two halves of the last window apart."""
-        return look.digit + code_bits(look.bins) - 1
-
     async def _inside(self, party: Party, look: Look, start: Numbers) -> Numbers:
         """Each group's histogram of its window, which is the bins `start` and `start` + 1 of the
         last look. One is even and one odd, so a row's own parity says which it could be in."""
-        assert self.held
-        zoom, parity, digits = self.measure, self._parity(look), self.measure.number.digits()
-        shape, leading = zoom.tally.outer_shape, digits[parity + 1 :]
-        halves = await to_bits(party, Numbers.stack([start.plus(1), start]), 1 + len(leading))
-        table = halves[1:].map(lambda mine: _by_code(mine.reshape(-1, 2, *shape)))
-        sizes, counts = [look.bins, *shape], Numbers.zeros(look.bins * zoom.groups, party.first)
-        for facts in self.held.chunks(vector_bytes(1, sizes, 1) + table.mine.size // 4):
-            codes = Bits.stack(
-                [facts[x] for x in (*digits[look.digit : parity + 1], *zoom.group_bits)]
-            )
-            wanted = await look_up(party, table, codes[parity - look.digit :])
-            agrees = ~(wanted ^ Bits.stack([facts[each] for each in leading]))
-            inside = await party.all_(Bits.concatenate([agrees, facts[zoom.counted][None]]))
-            counts += (await count_cells(party, inside[None], codes, sizes)).reshape(-1)
-        even_first = counts.reshape(look.bins, -1).map(np.transpose)
+        zoom = self.measure
+        shape, leading = zoom.tally.outer_shape, zoom.number.width - _parity(look) - 1
+        halves = await to_bits(party, Numbers.stack([start.plus(1), start]), 1 + leading)
+        windows = halves[1:].reshape(leading, 2, *shape)
+        counts = np.zeros((look.bins, *shape), np.uint64)
+        for held in self.held:
+            if rows := held.zooms.get(zoom):
+                table = windows[:, :, *rows.place].map(_by_code)
+                sizes = [look.bins, *rows.shape]
+                for facts in held.chunks(vector_bytes(1, sizes, 1) + table.mine.size // 4):
+                    found = await _count_inside(party, look, rows, facts, table)
+                    counts[:, *rows.place] += found.mine
+        even_first = Numbers(counts.reshape(look.bins, -1).T, party.first)
         change = even_first.map(lambda mine: np.roll(mine, look.bins // 2, axis=1)) - even_first
         is_odd = halves[0, 1, :, None].map(lambda mine: np.broadcast_to(mine, change.shape))
         return even_first + await times_bits(party, is_odd, change)
 
 
-async def margins(
-    party: Party, zoom: Zoom, look: Look, ranks: Numbers, rows: Numbers, reach: int
+def bytes_per_row(zoom: Zoom, rows: ZoomedRows) -> float:
+    """Of all its later looks."""
+    size, codes = 0.0, len(rows.group_bits) + 1
+    for look in zoom.looks[1:]:
+        known, cells = zoom.number.width - _parity(look), math.prod(rows.shape) * look.bins
+        size += 2 * OT_BYTES * (2 * codes + code_bits(look.bins)) + GATE_BYTES * known
+        size += 2**codes * known / 4 + cells * (2 + TO_NUMBER_BYTES / 128)
+    return size
+
+
+def _parity(look: Look) -> int:
+    """The digit that tells the two halves of the last window apart."""
+    return look.digit + code_bits(look.bins) - 1
+
+
+async def _count_inside(
+    party: Party, look: Look, rows: ZoomedRows, facts: Mapping[Predicate, Bits], windows: Bits
 ) -> Numbers:
-    """Each window's score, times the fraction's denominator. `ranks` counts up to each edge."""
-    wanted = rows.times(zoom.fraction.numerator).plus(zoom.rank_offset)
+    """`windows` has the leading digits of the window, for each parity and group."""
+    parity, digits = _parity(look), Bits.stack([facts[each] for each in rows.digits])
+    groups = (facts[each][None] for each in rows.group_bits)
+    codes = Bits.concatenate([digits[look.digit : parity + 1], *groups])
+    agrees = ~(await look_up(party, windows, codes[parity - look.digit :]) ^ digits[parity + 1 :])
+    inside = await party.all_(Bits.concatenate([agrees, facts[rows.counted][None]]))
+    return (await count_cells(party, inside[None], codes, [look.bins, *rows.shape]))[0]
+
+
+async def aim(party: Party, zoom: Zoom, rows: Numbers, distance: int, reach: int) -> Numbers:
+    """The wanted rank of each group, times the fraction's denominator, as all that follows is.
+
+    It keeps `distance` from the nearer end, but stops at the middle.
+    """
+    part, whole = zoom.fraction.as_integer_ratio()
+    wanted = rows.times(part).plus(zoom.rank_offset)
+    if not distance:
+        return wanted
+    every = rows.times(whole)
+    safe = await _smaller(
+        party, rows.times(whole // 2), rows.times(0).plus(distance * whole), reach
+    )
+    if zoom.fraction > 0.5:
+        return await _smaller(party, wanted, every - safe, reach)
+    return wanted + safe - await _smaller(party, wanted, safe, reach)
+
+
+async def margins(
+    party: Party, zoom: Zoom, look: Look, ranks: Numbers, wanted: Numbers, reach: int
+) -> Numbers:
+    """Each window's score. `ranks` counts the rows up to each edge."""
     edges = ranks.times(zoom.fraction.denominator)
     low, high = wanted - edges[:, : -look.window], (edges[:, look.window :] - wanted).plus(-1)
-    high_is_less = await at_least(party, (low - high).plus(2 * reach), 2 * reach, 4 * reach)
-    return low + await times_bits(party, high_is_less, high - low)
+    return await _smaller(party, low, high, reach)
+
+
+async def _smaller(party: Party, a: Numbers, b: Numbers, reach: int) -> Numbers:
+    """For numbers from -reach to reach."""
+    b_is_less = await at_least(party, (a - b).plus(2 * reach), 2 * reach, 4 * reach)
+    return a + await times_bits(party, b_is_less, b - a)
 
 
 async def _select(party: Party, is_chosen: Bits, options: Numbers) -> Numbers:

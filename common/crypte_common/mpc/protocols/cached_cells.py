@@ -29,7 +29,7 @@ from crypte_common.query.predicates import (
 from crypte_common.schema import Schema
 
 _CACHE_BYTES = 2**27
-_SMALLEST_BYTES = 2**18  # what an entry counts for at least, which bounds their number
+_SMALLEST_BYTES = 2**16  # what an entry counts for at least, which bounds their number
 
 Parts = tuple[int, ...]
 """The numbers of the parts of uploads that a piece covers. The CSP has no need of them."""
@@ -40,6 +40,7 @@ SPOILT = -1
 @dataclass(frozen=True, eq=False)
 class Cached:
     dataset_id: str
+    segment_id: str
     tally: Tally
     parts: tuple[Parts, ...]
     shares: Numbers = field(repr=False)  # a column of cells for each piece

@@ -3,7 +3,7 @@
 So all their passes see the same rows, whatever is withdrawn meanwhile.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Self
 
 import numpy as np
@@ -12,15 +12,17 @@ from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.protocols.row_blocks import Block, rechunk
 from crypte_common.mpc.protocols.row_circuit import Circuit, Facts, chunk_rows
 from crypte_common.mpc.shares import Bits, pack, unpack
-from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.planner.segments import SegmentPlan, ZoomedRows
+from crypte_common.planner.zoom import Zoom
 
 
 class HeldRows:
     def __init__(
-        self, physical: PhysicalPlan, first: bool, advance: Callable[[int], None] = lambda _: None
+        self, plan: SegmentPlan, first: bool, advance: Callable[[int], None] = lambda _: None
     ) -> None:
-        self._predicates, self._first, self._advance = physical.row_facts, first, advance
-        self._circuit = Circuit(self._predicates, physical.schema)
+        self._predicates, self._first, self._advance = plan.row_facts, first, advance
+        self._circuit = Circuit(self._predicates, plan.schema)
+        self.zooms: Mapping[Zoom, ZoomedRows] = plan.zooms
         self._blocks: list[Block] = []
 
     async def filled(self, party: Party, blocks: AsyncIterator[Block]) -> Self:

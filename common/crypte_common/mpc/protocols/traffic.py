@@ -1,47 +1,55 @@
 """The bytes that a plan will move between the servers, both ways, to within about a quarter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from crypte_common import limits
 from crypte_common.errors import LimitExceeded
 from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, OT_BYTES, TO_NUMBER_BYTES
 from crypte_common.mpc.mechanisms.table import mechanism_for
+from crypte_common.mpc.mechanisms.zooming import bytes_per_row
+from crypte_common.mpc.protocols.query import Program
 from crypte_common.mpc.protocols.scan import batches_of
 from crypte_common.planner.measures import Tally
-from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.query.predicates import gates_of
 from crypte_common.schema import Schema
 
 
-def traffic(
-    physical: PhysicalPlan, ciphertext_bytes: int, passes: Iterable[tuple[Sequence[Tally], int]]
-) -> int:
-    """`passes` holds the tallies and the number of rows of each pass of the scan."""
-    if not physical.needs_rounds:
+def traffic(program: Program, ciphertext_bytes: int, scanning: float) -> int:
+    """`scanning` is what its passes move."""
+    physical = program.physical
+    if not program.needs_rounds:
         return (ciphertext_bytes + 8 * sum(step.results for step in physical.steps)) * 4 // 3
     measuring = sum(
         mechanism_for(step, physical.noise, physical.rows).traffic() for step in physical.steps
     )
-    scanning = sum(rows * per_row(tallies, physical.schema) for tallies, rows in passes)
-    holding = physical.rows * GATE_BYTES * gates_of(physical.row_facts)
-    return int(ciphertext_bytes + scanning + holding + measuring)
+    return int(ciphertext_bytes + scanning + _zooming(program) + measuring)
 
 
-def check_size(physical: PhysicalPlan, scan_bytes: int | None, server: str) -> None:
+def check_size(program: Program, has_cluster: bool, scan_bytes: int | None, server: str) -> None:
     """The limits that depend on the rows. A cache or an index may go, so neither counts here."""
-    physical.check_rows()
-    mechanisms = (mechanism_for(step, physical.noise, physical.rows) for step in physical.steps)
-    at_home = sum(mechanism.bytes_per_row for mechanism in mechanisms)  # never on a cluster
-    scanned = per_row(physical.scanned, physical.schema)
-    in_all = limits.CLUSTER_SCAN_BYTES if physical.on_cluster else limits.SCAN_BYTES
-    for each, default in ((at_home, limits.SCAN_BYTES), (at_home + scanned, in_all)):
-        if (size := physical.rows * each) > (most := scan_bytes or default):
+    program.physical.check_rows()
+    at_home = _zooming(program)  # never on a cluster
+    scanned = sum(x.order.rows * per_row(x.plan.scanned, x.plan.schema) for x in program.segments)
+    in_all = limits.CLUSTER_SCAN_BYTES if has_cluster else limits.SCAN_BYTES
+    for size, default in ((at_home, limits.SCAN_BYTES), (at_home + scanned, in_all)):
+        if size > (most := scan_bytes or default):
             cheaper = "Read a quantile from a histogram with `bins`, group" if at_home else "Group"
             raise LimitExceeded(
-                f"A scan of {physical.rows:,} rows would move {size:,.0f} bytes between the "
-                f"servers, past the limit of {most:,}. {cheaper} by fewer columns, or ask the "
+                f"A scan of {program.physical.rows:,} rows would move {size:,.0f} bytes between "
+                f"the servers, past the limit of {most:,}. {cheaper} by fewer columns, or ask the "
                 f"operator to raise CRYPTE_{server.upper()}_SCAN_BYTES."
             )
+
+
+def _zooming(program: Program) -> float:
+    return sum(
+        each.order.rows
+        * (
+            GATE_BYTES * gates_of(each.plan.row_facts)
+            + sum(bytes_per_row(zoom, rows) for zoom, rows in each.plan.zooms.items())
+        )
+        for each in program.segments
+    )
 
 
 def per_row(tallies: Sequence[Tally], schema: Schema) -> float:

@@ -1,0 +1,73 @@
+"""An answer without its numbers. Each attempt stores one, so that whichever the CSP has charged
+can be completed, whatever has been uploaded, revised or dropped since."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from crypte_analytics.query.preparation import Prepared
+from crypte_analytics.store.answers import Opened
+from crypte_common.accounting.chain import Head, Witness
+from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.evidence import estimates_of, evidence_of
+from crypte_common.estimation.tables import tabulate_all
+from crypte_common.model import UNNAMED
+from crypte_common.planner.physical import PhysicalPlan, plan_tables
+from crypte_common.wire.queries import Evidence, SetAnswer
+
+
+def draft_of(prepared: Prepared, query_id: str, threshold_id: str | None = None) -> SetAnswer:
+    physical, info, tables = prepared.physical, prepared.info, prepared.question.each_table
+    return SetAnswer(
+        id=query_id,
+        dataset=info.name,
+        epsilon=physical.epsilon,
+        delta=physical.delta,
+        rho=physical.rho,
+        noise=physical.noise,
+        source=prepared.source,
+        dataset_rows=physical.rows,
+        snapshot=prepared.snapshot.id,
+        answered=datetime.now(UTC),
+        periods=tuple(period for period in prepared.periods if period != UNNAMED),
+        notes=prepared.notes,
+        tables={},
+        evidence=Evidence(
+            definition=physical.schema,
+            plans=physical.plans,
+            sql={name: table.sql for name, table in tables.items() if table.sql},
+            period_rows=physical.period_rows,
+            renyi_order=physical.renyi_order,
+            threshold_id=threshold_id,
+            ledger=Witness(dataset=info.name, dataset_id=info.id, head=prepared.snapshot.head),
+            measured=b"",
+        ),
+    )
+
+
+def draft_of_old_attempt(prepared: Prepared, query_id: str, opened: Opened) -> SetAnswer:
+    """An earlier release stored only these facts, and knew neither periods nor revisions."""
+    now, schema = prepared.physical, prepared.info.revisions[0]
+    physical = plan_tables(
+        now.plans, schema, now.epsilon, prepared.question.noise, opened.renyi_order
+    )
+    then = replace(
+        prepared, program=replace(prepared.program, physical=replace(physical, rows=opened.rows))
+    )
+    facts = {"snapshot": opened.snapshot, "source": prepared.source, "notes": ()}
+    return draft_of(then, query_id, opened.threshold_id).model_copy(update=facts)
+
+
+def completed(
+    draft: SetAnswer, measured: bytes, head: Head | None, physical: PhysicalPlan | None = None
+) -> SetAnswer:
+    """`physical` spares planning the draft again. `head` is as the answer left the ledger."""
+    evidence = evidence_of(draft)
+    assert evidence.ledger
+    ledger = evidence.ledger.model_copy(update={"head": head or evidence.ledger.head})
+    evidence = evidence.model_copy(update={"measured": measured, "ledger": ledger})
+    answer = draft.model_copy(update={"evidence": evidence, "answered": datetime.now(UTC)})
+    values = np.frombuffer(measured, "<i8")
+    estimates = Estimates(physical, values, None) if physical else estimates_of(answer, None)
+    return answer.model_copy(update={"tables": tabulate_all(estimates)})

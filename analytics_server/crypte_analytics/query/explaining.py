@@ -1,0 +1,64 @@
+"""What a query would cost, how it would run, and how good its answer would be."""
+
+import math
+from functools import partial
+
+from crypte_analytics.query.preparation import Prepared, prepare
+from crypte_analytics.restarts import History
+from crypte_analytics.services import Services
+from crypte_common.accounting.accounts import Charge
+from crypte_common.accounting.books import Books
+from crypte_common.errors import BudgetExceeded
+from crypte_common.estimation.evidence import cost_of
+from crypte_common.estimation.forecast import epsilon_for, expected_errors
+from crypte_common.model import UNNAMED
+from crypte_common.server.access import Principal
+from crypte_common.wire.queries import ExpectedError, Explanation, Preview
+
+
+async def explain(
+    preview: Preview, analyst: Principal, services: Services, history: History
+) -> Explanation:
+    prepared = await prepare(preview, analyst, services, history)
+    services.check_size(prepared.program)
+    work = partial(_explanation, prepared, preview.error, analyst.name)
+    return await services.scheduler.compute(work)
+
+
+def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -> Explanation:
+    info, physical, periods = prepared.info, prepared.physical, prepared.periods
+    if wanted_error and physical.steps:
+        physical = physical.at(epsilon_for(wanted_error, physical))
+        physical.check_rows()
+    is_unopened = physical.rho and not all(info.by_period[each].gaussian_open for each in periods)
+    return Explanation(
+        source=prepared.source,
+        noise=physical.noise,
+        rho=physical.rho,
+        epsilon=physical.epsilon,
+        delta=physical.delta,
+        opening=info.unopened if is_unopened else None,
+        remaining=info.books.remaining_for(analyst, periods or info.open_periods),
+        affordable=_is_affordable(info.books, physical.charge_to(analyst, periods)),
+        periods=tuple(period for period in periods if period != UNNAMED),
+        dataset_rows=physical.rows,
+        indexes=tuple(dict.fromkeys(index.column for index in prepared.indexes)),
+        traffic=prepared.traffic,
+        measures=tuple(
+            cost_of(step, physical.schema, prepared.source_of([step])) for step in physical.steps
+        ),
+        errors=tuple(
+            ExpectedError(table=table, output=output, error=error if math.isfinite(error) else None)
+            for (table, output), error in expected_errors(physical).items()
+        ),
+        notes=prepared.notes,
+        plans=physical.plans,
+    )
+
+
+def _is_affordable(books: Books, charge: Charge) -> bool:
+    try:
+        books.after(charge)
+    except BudgetExceeded:
+        return False
+    return True

@@ -1,0 +1,91 @@
+"""Notes on what a dataset's past does to an answer: dropped periods, and earlier revisions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from crypte_common.accounting.budget import plain
+from crypte_common.planner.binding import conditions_of
+from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.query.conditions import ALWAYS, Test, each_test
+from crypte_common.query.plan import Place, Plan
+from crypte_common.query.terms import Aggregate, CountGroups
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import Column, Value, ValuesColumn, WideColumn, fold
+
+_SHOWN = 4
+
+
+def notes_on_history(physical: PhysicalPlan, older: Mapping[Schema, Sequence[str]]) -> list[str]:
+    """`older` has each earlier revision under which some of its rows came, with their periods."""
+    notes, periods = [], physical.schema.periods
+    if periods and (dropped := sorted(physical.named_periods.intersection(periods.dropped))):
+        notes.append(f"The dropped periods are not counted: {listed(dropped)}.")
+    affected: dict[str, list[str]] = {}
+    for schema, names in older.items():
+        for binding in physical.bindings.values():
+            for effect in _effects(binding.plan, physical.schema, schema):
+                affected.setdefault(effect, []).extend(names)
+    for effect, names in affected.items():
+        where = f" to {listed(sorted(set(names)))}" if periods else ""
+        notes.append(f"Some rows were uploaded{where} {effect}")
+    return notes
+
+
+def listed(names: Sequence[object]) -> str:
+    if len(names) > _SHOWN:
+        return f"{names[0]}, {names[1]} and {len(names) - 2:,} more, up to {names[-1]}"
+    return ", ".join(map(str, names))
+
+
+def _effects(plan: Plan, asked: Schema, held: Schema) -> Iterator[str]:
+    aggregates = [term for term in plan.terms() if isinstance(term, Aggregate)]
+    conditions = conditions_of(plan.model_copy(update={"having": ALWAYS}), aggregates)
+    tests = [test for condition in conditions for test in each_test(condition)]
+    whole = _read_whole(plan, aggregates)
+    for name in sorted(whole.union(test.column for test in tests) - asked.public_columns):
+        own = None if name in whole else [test for test in tests if test.column == name]
+        if name not in held.columns:
+            yield f"before the column {name} was added. It is NULL in those."
+        else:
+            yield from _of_column(name, held.columns[name], asked.columns[name], own)
+
+
+def _read_whole(plan: Plan, aggregates: Sequence[Aggregate]) -> set[str]:
+    """The columns whose every value counts, and not only the outcome of some tests."""
+    names = {each for each in plan.by if isinstance(each, str)}
+    names |= {each.column for each in plan.by if isinstance(each, Place)}
+    names |= {name for each in aggregates if isinstance(each, CountGroups) for name in each.of}
+    return names | {
+        each.column for each in (*aggregates, plan.pick) if each and hasattr(each, "column")
+    }
+
+
+def _of_column(name: str, old: Column, new: Column, tests: list[Test] | None) -> Iterator[str]:
+    """`tests` is None if the query reads the column whole."""
+    new_nulls = set(map(fold, new.missing or ())) - set(map(fold, old.missing or ())) - {""}
+    if isinstance(old, WideColumn) and isinstance(new, WideColumn):
+        low, high = (end - new.span[0] for end in old.span)
+        cuts = (cut for test in tests or () for cut in new.cuts(test))
+        if old.bounds != new.bounds and (tests is None or any(not low < c <= high for c in cuts)):
+            yield f"while {name} was clamped to {plain(old.bounds[0])} to {plain(old.bounds[1])}."
+        if codes := sorted(filter(_is_number, new_nulls)):
+            yield f"while {listed(codes)} counted as a number in {name}, and not as NULL."
+    elif isinstance(old, ValuesColumn) and isinstance(new, ValuesColumn) and old.other is not None:
+        known = set(old.declared)
+        gained: list[Value | None] = [
+            value
+            for value in new.declared
+            if value != old.other
+            and (value not in known or new.aliases.get(str(value)) != old.aliases.get(str(value)))
+        ] + [None] * bool(new_nulls)
+        if tests is not None:
+            slots = {label: slot for slot, label in enumerate(new.labels)}
+            verdicts = [new.slots_where(test, truth) for test in tests for truth in (True, False)]
+            other = slots[old.other]
+            gained = [x for x in gained if any(v[slots[x]] != v[other] for v in verdicts)]
+        if gained:
+            values = listed(["NULL" if each is None else each for each in gained])
+            yield f"under an earlier schema, and may hold {values} as {old.other} in {name}."
+
+
+def _is_number(text: str) -> bool:
+    return text.lstrip("-").replace(".", "", 1).isdecimal()

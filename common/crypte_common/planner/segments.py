@@ -1,0 +1,85 @@
+"""What a plan needs of one segment, and which of that the segment's totals cover."""
+
+import json
+from dataclasses import dataclass
+
+from crypte_common import limits
+from crypte_common.checkpoints import checkpoint
+from crypte_common.encoding.masked_rows import without_blanks
+from crypte_common.errors import LimitExceeded, NotCovered
+from crypte_common.planner.measures import Tally
+from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.planner.translation import Place, Placed, Translation
+from crypte_common.planner.zoom import Zoom
+from crypte_common.query.predicates import Predicate, gates_of
+from crypte_common.schema import Histogram, Schema
+
+
+@dataclass(frozen=True)
+class ZoomedRows:
+    """What a zoom's later looks must know of each row of a segment."""
+
+    counted: Predicate
+    group_bits: list[Predicate]
+    digits: list[Predicate]
+    shape: tuple[int, ...]  # of the groups that those bits tell apart
+    place: Place  # among the zoom's groups
+
+    @property
+    def facts(self) -> list[Predicate]:
+        return [self.counted, *self.group_bits, *self.digits]
+
+
+class SegmentPlan:
+    def __init__(self, physical: PhysicalPlan, schema: Schema, period: str) -> None:
+        self.schema, translation = schema, Translation(physical.schema, schema, period)
+        self.placed: dict[Tally, Placed] = {
+            tally: found for tally in physical.tallies if (found := translation.tally(tally))
+        }
+        # For each of its own tallies, the smallest histogram of the totals that covers it, if any.
+        self.covering = {each.tally: _covering(each.tally, schema) for each in self.placed.values()}
+        self.scanned = [tally for tally, table in self.covering.items() if table is None]
+        self.zooms: dict[Zoom, ZoomedRows] = {}
+        for zoom in (step.measure for step in physical.steps):
+            if (
+                isinstance(zoom, Zoom)
+                and zoom.reads_rows
+                and (own := translation.tally(zoom.grouping))
+            ):
+                self.zooms[zoom] = ZoomedRows(
+                    without_blanks(own.tally.predicate, schema),
+                    [bit for axis in own.tally.axes for bit in axis.code_bits()],
+                    list(map(translation.predicate, zoom.number.digits())),
+                    own.tally.result_shape,
+                    own.place,
+                )
+        self.reads_rows = bool(self.scanned or self.zooms)
+        self.row_facts = list(dict.fromkeys(x for rows in self.zooms.values() for x in rows.facts))
+        if gates_of(x for tally in self.scanned for x in _row_predicates(tally)) > limits.GATES:
+            raise LimitExceeded(
+                f"The conditions need more than {limits.GATES:,} gates for each row."
+            )
+
+
+def covering_histogram(tally: Tally, schema: Schema) -> Histogram | None:
+    needed = tally.columns
+    candidates = schema.histograms_with[min(needed, default=None)]
+    return next(filter(needed.issubset, candidates), None)
+
+
+def _row_predicates(tally: Tally) -> list[Predicate]:
+    """All that a scan must know of each row."""
+    checkpoint()
+    digits = tally.summand.digits() if tally.summand else []
+    return [tally.predicate, *digits, *(bit for axis in tally.axes for bit in axis.code_bits())]
+
+
+def _covering(tally: Tally, schema: Schema) -> Histogram | None:
+    if (table := covering_histogram(tally, schema)) is None and not schema.rows:
+        needed = tally.columns
+        view = json.dumps([name for name in schema.columns if name in needed], ensure_ascii=False)
+        raise NotCovered(
+            f"This query needs the view {view}, which the schema did not declare when rows were "
+            "uploaded, and the dataset keeps no rows to scan (rows = false). Nothing was charged."
+        )
+    return table
