@@ -9,6 +9,7 @@ from statistics import mean, median
 import openpyxl
 import pytest
 
+from examples.hospitals.stays import QUARTERS, sites_in, stays_at
 from examples.pay_gap.employers import HEADCOUNTS, JOBS, staff_of
 from tests.support.cli import run_cli
 from tests.support.data import EXACT
@@ -99,3 +100,18 @@ def test_the_command_line_takes_the_studys_schema_and_tables(client):
     previewed = run_cli(client.profile, "release", PAY_GAP / "tables.toml", "--preview")
     assert "median_pay" in previewed.stdout
     assert "It would cost epsilon 1; 1 is left." in previewed.stderr
+
+
+def test_three_years_of_hospitals_publish_a_trend_near_the_truth(tmp_path):
+    printed = run(EXAMPLES / "hospitals" / "network.py", tmp_path)
+    assert "2024-Q1 is dropped, with its keys and rows. Its ledger keeps epsilon 0.9." in printed
+    book = openpyxl.load_workbook(tmp_path / "three_years.xlsx")
+    header, *rows = book["trend"].values
+    trend = [dict(zip(header, row, strict=True)) for row in rows]
+    assert [row["period"] for row in trend] == QUARTERS
+    for row in trend:
+        stays = [stay for site in sites_in(row["period"]) for stay in stays_at(site, row["period"])]
+        width = row["icu_percent_high"] - row["icu_percent_low"]
+        assert 0 < width < 2
+        assert abs(row["icu_percent"] - 100 * mean(stay["icu"] for stay in stays)) < 4 * width
+    assert "before the column vaccinated was added" in str(list(book["methods"].values))
