@@ -75,7 +75,7 @@ class CspStore:
         return self.ledger.release(order, Numbers.from_bytes(secrets.token_bytes(32), False))
 
     def export(self):
-        return self.ledger.page(self.datasets.named("people").info.id, 0)
+        return self.ledger.page(self.datasets.named("people").id, 0)
 
     def execute(self, statement):
         with self.database.writing() as connection:

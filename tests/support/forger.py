@@ -20,12 +20,12 @@ class Forger:
         ]
         options, schema = ReadOptions(), self.info.definition
         with encode(TableReader(rows, options), schema, options, lambda _: None)[1] as encoded:
-            self.slots, self.rows = encoded.totals(self.info.layout), encoded.rows
+            self.slots, self.rows = encoded.totals(self.info.segment().layout), encoded.rows
             self.planes = next((planes for planes, _ in encoded.parts()), None)
         self.columns = RowLayout(schema).columns
 
     def cell(self, table, index):
-        return divmod(self.info.layout.positions[table][index], self.slots.shape[1])
+        return divmod(self.info.segment().layout.positions[table][index], self.slots.shape[1])
 
     def request(self, sealed_for=None, **changes):
         info, part, sender = self.info, None, sender_tag(self.name, self.salt)

@@ -73,7 +73,11 @@ class PrivateKeys:
 
 
 class OpenedKeys(PrivateKeys):
+    """Of a dataset without periods."""
+
     def __init__(self, csp, dataset):
-        query = "SELECT id, keys FROM datasets WHERE name = ?"
+        query = (
+            "SELECT id, keys FROM periods JOIN (SELECT id FROM datasets WHERE name = ?) USING (id)"
+        )
         [(dataset_id, self.stored)] = csp.select(query, dataset.name)
         super().__init__(json.loads(decrypted(csp, self.stored, "datasets", dataset_id)))
