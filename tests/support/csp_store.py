@@ -13,7 +13,9 @@ from crypte_common.mpc.shares import Numbers
 from crypte_common.server.backups import add_backup_commands
 from crypte_common.wire.datasets import NewDataset
 from crypte_common.wire.orders import IndexOrder
+from crypte_common.wire.periods import SegmentName
 from crypte_csp.app import Settings, open_database, open_vault
+from crypte_csp.changes import Changes
 from crypte_csp.commands import add_store_commands
 from crypte_csp.datasets import Datasets
 from crypte_csp.keys import Keys
@@ -61,15 +63,22 @@ class CspStore:
         self.vault = open_vault(self.settings, self.database)
         self.ledger = LedgerStore(self.database, self.vault)
         self.datasets = Datasets(self.database, self.vault, self.ledger)
+        self.changes = Changes(self.database, self.vault, self.datasets, self.ledger)
 
     @cached_property
     def info(self):
         return self.create("people")
 
-    def create(self, name):
-        request = NewDataset(name=name, definition=PEOPLE, budget=10, delta="0.01", key_bits=2048)
+    def create(self, name, **more):
+        request = NewDataset(
+            name=name, definition=PEOPLE, budget=10, delta="0.01", key_bits=2048, **more
+        )
         with mock.patch.object(Keys, "generate", _generate_once):
             return self.datasets.create(request)
+
+    def keys(self, name):
+        [unlocked] = self.datasets.unlock(self.datasets.named(name), [SegmentName()])
+        return unlocked.keys
 
     def release(self, order):
         return self.ledger.release(order, Numbers.from_bytes(secrets.token_bytes(32), False))
