@@ -17,7 +17,7 @@ from crypte_common.errors import InvalidInput
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.gathers import gathers_of
 from crypte_csp.keys import Keys
-from tests.support.engine import physical_plan
+from tests.support.engine import physical_plan, segment_plan
 
 random = np.random.default_rng(4)
 
@@ -82,7 +82,7 @@ def test_negative_noise_in_an_empty_cell_leaves_its_neighbours_alone(keys, slot)
     noise = np.zeros(31, np.int64)
     noise[slot] = -3
     physical = physical_plan("SELECT x, COUNT(*) FROM t GROUP BY x", schema, 500, 1)
-    gathers = gathers_of(layout_of(load_schema(schema), key.slots), physical)
+    gathers = gathers_of(layout_of(load_schema(schema), key.slots), segment_plan(physical))
     [(tally, gather)] = gathers.items()
     totals = key.encrypt(counts[None])
     masked, shares = mask_totals(

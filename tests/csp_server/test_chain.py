@@ -66,7 +66,7 @@ def test_recovery_restores_budget_delta_allowances_and_ids(store, restored):
     assert "people: 3 entries" in recover(restored, ledger)
     assert "people: 0 entries" in recover(restored, ledger)
     assert restored.export() == ledger
-    assert restored.datasets.named("people").info == store.datasets.named("people").info
+    assert restored.datasets.info("people") == store.datasets.info("people")
     with pytest.raises(crypte.Conflict, match="was charged"):
         restored.release(order_for(info, "2", query_id="after", head=head))
     with pytest.raises(crypte.BudgetExceeded, match="allowance"):
@@ -82,7 +82,7 @@ def test_recovery_keeps_what_was_recorded_since_the_restore(store, restored):
     recover(restored, ledger)
     restored.export().verify(ledger.entries[-1].head)
     assert restored.export().budget.spent == Decimal("5.75")
-    assert restored.datasets.named("people").info.allowances["ann"].total == 9
+    assert restored.datasets.info("people").allowances["ann"].total == 9
     comparison = Comparison(head=ledger.entries[-1].head, lacks_uploads=False)
     Journal(restored.database).conclude(info.id, comparison)
     assert restored.ledger.admit(since).share == share
@@ -103,11 +103,11 @@ def test_a_short_or_broken_mirror_changes_nothing(store):
 
 
 def test_recovery_brings_back_the_opening_of_gaussian_noise(store, restored):
-    store.datasets.open_gaussian(store.info.id)
+    store.changes.open_gaussian("people", None)
     recover(restored, store.export())
-    restored.datasets.open_gaussian(store.info.id)
+    restored.changes.open_gaussian("people", None)
 
-    assert restored.datasets.named("people").info.gaussian.opened
+    assert restored.datasets.info("people").gaussian.opened
     assert restored.export() == store.export()
 
 

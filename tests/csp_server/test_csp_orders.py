@@ -67,7 +67,7 @@ def test_an_invalid_ciphertext_is_refused(servers, answered, keys, name):
 def test_it_decrypts_as_many_ciphertexts_as_the_plan_needs(servers, answered, copies):
     ciphertexts = join_ciphertexts(split_ciphertexts(from_base64(answered["ciphertexts"])) * copies)
     reply = post_order(servers, as_new_query(answered) | {"ciphertexts": ciphertexts})
-    assert "Expected 1 ciphertexts" in problem_of(reply, 422)["detail"]
+    assert f"needs {WIDTH} bytes of ciphertexts" in problem_of(reply, 422)["detail"]
 
 
 @pytest.mark.parametrize(

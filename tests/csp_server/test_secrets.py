@@ -24,13 +24,13 @@ def released(store):
     """Puts a value in each encrypted column."""
     order = order_for(store.info)
     rows = RowStore(store.database, store.settings)
-    RowShares(store.database, store.vault, rows).keep_index_block(order, 0, BLOCK)
+    RowShares(store.database, store.vault, rows).keep_index_block(order, order.dataset_id, 0, BLOCK)
     return order, store.release(order).share
 
 
 def assert_opens_everything(store, released):
     order, share = released
-    assert store.datasets.named("people").info.id == order.dataset_id
+    assert store.datasets.info("people").id == order.dataset_id
     assert store.ledger.admit(order).share == share
     [(block,)] = store.execute("SELECT share FROM index_blocks")
     assert store.vault.decrypt(block, "index_blocks", order.dataset_id, order.attempt, 0) == BLOCK
@@ -42,7 +42,7 @@ def reopened(store):
 
 
 def test_no_key_or_share_is_stored_in_the_clear(store, released):
-    (order, share), keys = released, store.datasets.named("people").keys
+    (order, share), keys = released, store.keys("people")
     stored = {}
     for name, table in store.database.tables.items():
         values = (value for row in store.execute(f"SELECT * FROM {table}") for value in row)
@@ -62,11 +62,11 @@ def test_no_key_or_share_is_stored_in_the_clear(store, released):
 
 
 def test_a_value_opens_in_its_own_row_only(store):
-    store.create("one"), store.create("two")
-    store.execute("UPDATE datasets SET keys = (SELECT keys FROM datasets WHERE name = 'one')")
-    assert store.datasets.named("one").keys
+    one, _ = store.create("one"), store.create("two")
+    store.execute(f"UPDATE periods SET keys = (SELECT keys FROM periods WHERE id = '{one.id}')")
+    assert store.keys("one")
     with pytest.raises(crypte.CrypteError, match="altered"):
-        store.datasets.named("two")
+        store.keys("two")
 
 
 def test_a_lost_or_wrong_secret_is_refused_and_not_replaced(store):
@@ -89,7 +89,7 @@ def test_a_running_server_follows_a_rotation(store, released):
     assert_opens_everything(store, released)
     with reopened(store) as restarted:
         assert_opens_everything(restarted, released)
-        assert restarted.datasets.named("later").keys
+        assert restarted.keys("later")
 
 
 @pytest.mark.parametrize("step", range(5))

@@ -13,7 +13,7 @@ from crypte_csp.row_shares import MARK_BYTES
 from crypte_csp.task_shares import TaskShares
 from tests.support.csp_store import CspStore, command, order_for
 from tests.support.data import PEOPLE
-from tests.support.engine import physical_plan
+from tests.support.engine import physical_plan, segment_plan
 
 # Each run has a task, a block and a share.
 SHARES = {
@@ -32,6 +32,7 @@ def plan_of(country):
 
 
 PLAN = plan_of("Cuba")
+SCANNED = segment_plan(PLAN).scanned
 
 
 @pytest.fixture
@@ -43,21 +44,23 @@ def store(tmp_path):
 @pytest.fixture
 def add_up(store):
     [binding], shares = PLAN.bindings.values(), TaskShares(store.database, store.vault)
-    heading = order_for(store.info).model_dump(exclude={"kind", "column", "kept"})
-    order = Order(**heading, plans=TableSet.of(binding.plan), noise="joint", pieces=(1, 1))
+    heading = order_for(store.info).model_dump(exclude={"kind", "segment", "column", "kept"})
+    order = Order(**heading, plans=TableSet.of(binding.plan), noise="joint")
     for run, (task, block, share) in SHARES.items():
-        opening = TaskOrder(order=order, scan=0, task=task, run=run)
+        opening = TaskOrder(order=order, segment=0, scan=0, task=task, run=run)
         shares.keep(
             opening,
-            PLAN.scanned,
+            store.info.id,
+            SCANNED,
             10,
             {bytes([block]) * MARK_BYTES},
             Numbers(np.array([share], np.uint64), False),
         )
 
-    def add_up(*runs, rows=30, scan=0, tallies=PLAN.scanned, **changes):
+    def add_up(*runs, rows=30, scan=0, tallies=SCANNED, segment=store.info.id, **changes):
         named = Runs(runs=runs, pieces=(0,) * len(runs), rows=rows)
-        return shares.add_up(order.model_copy(update=changes), scan, tallies, named).mine.item()
+        changed = order.model_copy(update=changes)
+        return shares.add_up(changed, segment, scan, 1, tallies, named).mine.item()
 
     return add_up
 
@@ -79,7 +82,8 @@ def test_the_named_runs_count_and_serve_once(add_up, store):
         (("a", "b", "unknown"), {"rows": 20}),
         (("a", "b", "c"), {"attempt": "another"}),
         (("a", "b", "c"), {"scan": 1}),
-        (("a", "b", "c"), {"tallies": plan_of("Peru").scanned}),
+        (("a", "b", "c"), {"segment": "another"}),
+        (("a", "b", "c"), {"tallies": segment_plan(plan_of("Peru")).scanned}),
     ],
 )
 def test_a_gap_a_repeat_or_a_stranger_is_refused(add_up, runs, changes):

@@ -20,7 +20,7 @@ from crypte_common.planner.gathers import gathers_of
 from crypte_common.planner.halving import halving_of
 from crypte_common.schema.columns import WideColumn
 from tests.support.data import EXACT
-from tests.support.engine import physical_plan, share_numbers
+from tests.support.engine import physical_plan, segment_plan, share_numbers
 
 COLUMNS = {
     "sex": {"boolean": True},
@@ -124,7 +124,7 @@ def lying_uploads(owner, pair):
 
 
 def from_totals(owner, physical, tally, totals, halvings=()):
-    gather = gathers_of(owner.layout, physical, halvings)[tally]
+    gather = gathers_of(owner.layout, segment_plan(physical), halvings)[tally]
     return gather.add_up(
         np.array([totals[each, :-1].sum(axis=0) for each in gather.products])
     ).view(np.int64)
@@ -133,7 +133,7 @@ def from_totals(owner, physical, tally, totals, halvings=()):
 def from_every_source(owner, pair, physical, bits, totals, index):
     [tally] = physical.steps[0].tallies
     found = {"scan": owner.scanned(pair, tally, owner.blocks(bits))}
-    if physical.source == "totals":
+    if not segment_plan(physical).reads_rows:
         found["totals"] = from_totals(owner, physical, tally, totals)
     if halving := halving_of(tally, owner.schema):
         both = from_totals(owner, physical, halving.both, totals, [halving])

@@ -119,7 +119,7 @@ def run(tmp_path_factory):
                 csp=servers.csp.token.encode(),
                 credential=servers.credential.encode(),
             ),
-            running_sums=servers.analytics.select("SELECT totals FROM datasets")[0][0],
+            running_sums=servers.analytics.select("SELECT totals FROM segments")[0][0],
             unfinished_attempts=servers.analytics.select("SELECT * FROM attempts"),
             modes={
                 path.stat().st_mode & 0o077
@@ -208,7 +208,7 @@ def test_an_owners_ciphertexts_hold_its_histograms_and_nothing_else(run, uploads
     for upload_id, rows in run.tables.items():
         ciphertexts = split_ciphertexts(from_base64(uploads[upload_id]["totals"]))
         slots = np.ravel([run.keys.slots(each) for each in ciphertexts])
-        positions = run.info.layout.positions
+        positions = run.info.segment().layout.positions
         for column, declared in values.items():
             counts = Counter(row[column] for row in rows)
             assert slots[positions[column,]].tolist() == [counts[value] for value in declared]
@@ -301,7 +301,7 @@ def test_every_ciphertext_is_randomised_afresh(run, uploads):
 
 
 def test_a_decrypted_value_is_never_returned_stored_or_logged(run, decrypted):
-    asked = run.info.layout.positions["sex",] % SLOTS
+    asked = run.info.segment().layout.positions["sex",] % SLOTS
     for name in ("independent", "joint"):
         [slots] = decrypted[name]
         for slot in (slots[0], *(slots[position] for position in asked)):
@@ -315,7 +315,7 @@ def test_each_server_adds_a_draw_of_its_own_to_independent_noise(run, decrypted)
     [release] = filter(is_release, run.traffic["independent"])
     for (sex, answer), position, share in zip(
         run.answers["independent"].rows,
-        run.info.layout.positions["sex",] % SLOTS,
+        run.info.segment().layout.positions["sex",] % SLOTS,
         signed_words(release.json()["share"]),
         strict=True,
     ):

@@ -206,7 +206,7 @@ def test_a_missing_code_is_null_in_every_type(column):
 
 
 def test_a_missing_date_is_null_in_every_spelling():
-    cells = ["1900-01-01", datetime(1900, 1, 1), "1 Jan 1900", pd.NaT, np.datetime64("NaT")]
+    cells = ["1900-01-01", datetime(1900, 1, 1), "1 Jan 1900", pd.NaT, np.datetime64("NaT", "D")]
     assert values(cells, DAYS | {"missing": ["1900-01-01"]}) == [None] * 5
 
 

@@ -10,6 +10,8 @@ import pytest
 import crypte
 from crypte_common import limits
 from crypte_common.server.rates import RateLimit
+from crypte_common.wire.periods import NewPeriod
+from crypte_csp.period_rows import PeriodRows
 from tests.support.captures import as_new_query, captured_order, post_order, unsent_upload
 from tests.support.data import EXACT, PEOPLE, people, private_count
 from tests.support.problems import problem_of
@@ -120,7 +122,7 @@ QUESTIONS = {
 }
 TESTED_APART = {
     "ROWS", "SCAN_BYTES", "CLUSTER_SCAN_BYTES", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES",
-    "SEARCHED_VALUES",
+    "SEARCHED_VALUES", "PERIODS", "REVISIONS",
     "REQUESTS_PER_SECOND", "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
     "AT_WORK_PER_TOKEN", "AT_WORK", "SHORT_TRAFFIC",
 }  # fmt: skip
@@ -206,10 +208,41 @@ def test_too_long_a_scan_is_refused(servers, dataset):
     """No test can upload that many rows, so the order claims them."""
     sql = f"SELECT age, country, COUNT(*) FROM {dataset.name} GROUP BY age, country"
     request = {"order": captured_order(servers, sql), "ciphertexts": ""}
-    reply = post_order(servers, as_new_query(request, rows=limits.SCAN_BYTES // 40))
-    assert_refused(reply, "SCAN_BYTES")
-    spread = as_new_query(request, rows=limits.CLUSTER_SCAN_BYTES // 40, spread=[0])
-    assert_refused(post_order(servers, spread), "CLUSTER_SCAN_BYTES")
+    [segment] = request["order"]["segments"]
+    for name, has_cluster in (("SCAN_BYTES", False), ("CLUSTER_SCAN_BYTES", True)):
+        rows = {"rows": STATED[name] // 40}
+        claim = as_new_query(request, **rows, segments=[segment | rows], has_cluster=has_cluster)
+        assert_refused(post_order(servers, claim), name)
+
+
+def test_periods_are_limited_and_dropped_ones_count(store):
+    """Keys take time, so most of the periods are entered without."""
+    info = store.create("people", period="first")
+    with store.database.writing() as connection:
+        for number in range(limits.PERIODS - 2):
+            PeriodRows(store.database).add_without_keys(connection, info.id, f"p{number}")
+    store.changes.open_period("people", NewPeriod(name="last"))
+    store.changes.drop_period("people", "first")
+    before = store.datasets.info("people")
+    with pytest.raises(crypte.LimitExceeded, match=f"at most {limits.PERIODS:,} periods"):
+        store.changes.open_period("people", NewPeriod(name="extra"))
+    assert store.datasets.info("people") == before
+    assert len(before.periods) == limits.PERIODS
+
+
+def test_revisions_are_limited_and_the_last_can_be_used(servers):
+    def schema(revision):
+        return {"columns": {"x": {"range": [0, revision]}}}
+
+    dataset = servers.new_dataset(schema(1), [{"x": 1}])
+    for revision in range(2, limits.REVISIONS + 1):
+        dataset.revise(schema(revision))
+    path, csp = f"/v1/datasets/{dataset.name}/schema", servers.csp
+    reply = csp.request("PUT", path, token=csp.token, json=schema(limits.REVISIONS + 1))
+    assert_refused(reply, "REVISIONS")
+    dataset.upload([{"x": limits.REVISIONS}])
+    answer = servers.client.sql(f"SELECT SUM(x) FROM {dataset.name}", epsilon=EXACT)
+    assert answer.value == 1 + limits.REVISIONS
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -12,7 +12,7 @@ import crypte_analytics.app
 from crypte_csp.app import open_database
 from tests.support.csp_store import CspStore, command, order_for, settings_for
 
-SPENT = text("SELECT spent FROM datasets")
+SPENT = text("SELECT spent FROM periods")
 
 
 def test_a_read_sees_one_state_throughout(store):
@@ -35,7 +35,7 @@ def test_stores_that_open_together_share_one_secret_and_one_budget(new_database,
             if together.wait() == 0:
                 store.create("people")
             together.wait()
-            info, granted = store.datasets.named("people").info, 0
+            info, granted = store.datasets.info("people"), 0
             while True:
                 try:
                     store.release(order_for(info, "0.25"))
@@ -125,7 +125,7 @@ def test_a_backup_names_the_folder_that_is_missing(store, tmp_path):
 def test_a_move_that_fails_leaves_postgres_empty(postgres, tmp_path):
     with closing(CspStore(tmp_path / "old", None)) as store:
         store.create("people")
-        store.execute("UPDATE datasets SET spent = char(0)")  # only SQLite takes that
+        store.execute("UPDATE periods SET spent = char(0)")  # only SQLite takes that
         command(store.settings, "backup", tmp_path / "backup")
     settings = settings_for(tmp_path / "new", postgres.new_database())
     for _ in range(2):  # it would otherwise be a conflict

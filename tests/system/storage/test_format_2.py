@@ -27,7 +27,11 @@ from crypte_common.accounting.chain import Chain, Head, Ledger, follow
 from tests.support.data import EXACT
 from tests.support.plaintext import assert_same_groups, plaintext
 from tests.support.servers.deployment import Deployment
-from tests.system.storage.old_stores import load_dumps, moved_to_postgres
+from tests.system.storage.old_stores import (
+    assert_is_one_period_and_can_be_revised,
+    load_dumps,
+    moved_to_postgres,
+)
 from tests.system.test_against_sqlite import check
 
 FOLDER = Path(__file__).with_name("format_2")
@@ -240,8 +244,22 @@ def the_index_outlives_a_later_upload(servers):
     assert exact_source(client, "staff", left, IN_PERU, 1) == "scan"
 
 
+def a_revision_keeps_rows_ledger_and_answers(servers):
+    client, rows = servers.client, rows_of("staff")
+    assert_is_one_period_and_can_be_revised(client, "staff", rows, *NEW_ROWS["staff"])
+    assert indexes_for(client, "staff", IN_PERU) == ("country",)
+    assert_answers_read_back(servers)
+    assert_the_interrupted_query_finishes(servers)
+    assert_ledgers_go_on(servers)
+
+
 @pytest.mark.parametrize(
-    "holds", [the_forged_upload_is_set_aside, the_index_outlives_a_later_upload]
+    "holds",
+    [
+        the_forged_upload_is_set_aside,
+        the_index_outlives_a_later_upload,
+        a_revision_keeps_rows_ledger_and_answers,
+    ],
 )
 def test_newer_rules_reach_what_was_stored(servers, holds):
     holds(servers)

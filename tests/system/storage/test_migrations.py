@@ -9,7 +9,11 @@ import pytest
 import crypte
 from tests.support.data import PEOPLE, people
 from tests.support.plaintext import plaintext
-from tests.system.storage.old_stores import load_dumps, moved_to_postgres
+from tests.system.storage.old_stores import (
+    assert_is_one_period_and_can_be_revised,
+    load_dumps,
+    moved_to_postgres,
+)
 from tests.system.test_against_sqlite import check
 
 
@@ -26,12 +30,14 @@ def assert_whole(client):
     assert [upload.withdrawn for upload in dataset.uploads()] == [False, True, False]
     dataset.upload(people(9))
     dataset.set_allowance("newcomer", 1, ahead=True)
-    truth = plaintext("t", PEOPLE["columns"], people(70) + people(7) + people(9))
+    rows = people(70) + people(7) + people(9)
+    truth = plaintext("t", PEOPLE["columns"], rows)
     indexed = "SELECT age, COUNT(*) FROM {} WHERE country = 'Peru' GROUP BY age"
     assert client.explain(indexed.format("people"), epsilon=1).indexes == ("country",)
     scan = "SELECT sex, country, COUNT(*) FROM {} GROUP BY sex, country"
     assert [check(client, dataset, truth, *q) for q in [(indexed, 1), (scan, 2)]] == ["scan"] * 2
     assert check(client, dataset, truth, "SELECT age, COUNT(*) FROM {} GROUP BY age", 1)
+    assert_is_one_period_and_can_be_revised(client, "people", rows, *people(1))
 
 
 def test_format_1(format_1):
