@@ -188,7 +188,7 @@ class Datasets:
         )
         found = select(*table.c["name", "id", "dates"]).filter_by(dataset_id=row.id)
         periods = []
-        for name, period_id, dates in sorted(connection.execute(found).tuples()):
+        for name, period_id, dates in sorted(connection.execute(found)):
             accounts, own = books.periods[name], keys[name][1] if name in keys else None
             period = Period(
                 name=name,

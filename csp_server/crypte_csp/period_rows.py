@@ -21,7 +21,7 @@ class PeriodRows:
     def states(self, connection: Connection, dataset_id: str) -> dict[str, PeriodState]:
         """In the order of their names, as Python sorts them."""
         found = select(*self._periods.c["name", "state"]).filter_by(dataset_id=dataset_id)
-        return dict(sorted(connection.execute(found).tuples()))
+        return dict(sorted(connection.execute(found)))
 
     def add_without_keys(self, writing: Connection, dataset_id: str, name: str) -> None:
         nothing = {"spent": "0", "delta_spent": "0", "gaussian_open": False, "state": "lost"}
