@@ -216,11 +216,14 @@ LIMITS = {
             )
         ),
     ),
-    "outputs": (limits.COLUMNS, lambda n: explain(select(listed("COUNT(*)", n)))),
+    "outputs": (limits.COLUMNS, lambda n: explain(select(listed("COUNT(*)", n), where="b0"))),
     "terms": (
         limits.TERMS,
         lambda n: explain(
-            select(", ".join("ABS(" * (k - 1) + "COUNT(*)" + ")" * (k - 1) for k in in_parts(n, 8)))
+            select(
+                ", ".join("ABS(" * (k - 1) + "COUNT(*)" + ")" * (k - 1) for k in in_parts(n, 8)),
+                where="b0",
+            )
         ),
     ),
     "groupings": (limits.GROUPINGS, lambda n: explain(select(by=[*FLAGS, "one"][:n]))),
@@ -228,7 +231,7 @@ LIMITS = {
     "parts of arithmetic": (40, lambda n: explain(select(by=["-" * (n % 2) + "s" + " + 1" * 19]))),
     "IN on a wide number": (16, lambda n: explain(select(where=f"wide IN ({listed('{i}', n)})"))),
     "candidates": (limits.CANDIDATES, lambda n: explain(best_of(n))),
-    "tables": (limits.TABLES, lambda n: explain(*[select()] * n)),
+    "tables": (limits.TABLES, lambda n: explain(*[select(where="b0")] * n)),
     "measures": (
         limits.MEASURES,
         lambda n: explain(

@@ -38,6 +38,7 @@ from tests.support.opened_keys import (
 VECTORS = Path(__file__).parent / "vectors"
 UPLOAD = json.loads((VECTORS / "upload.json").read_bytes())
 LEDGER = json.loads((VECTORS / "ledger.json").read_bytes())
+WITH_PERIODS = json.loads((VECTORS / "ledger_with_periods.json").read_bytes())
 
 KEYS, BY_HAND = Keys.model_validate_json(json.dumps(UPLOAD["keys"])), PrivateKeys(UPLOAD["keys"])
 SCHEMA = Schema.model_validate_json(UPLOAD["canonical_schema"])
@@ -202,7 +203,8 @@ def ledger(**changes):
 
 def test_a_chain_with_each_kind_of_entry():
     valid, head = ledger(), Head.start(LEDGER["dataset_id"])
-    assert {entry.kind for entry in valid.entries} == set(get_args(Kind))
+    kinds = {entry["kind"] for entry in LEDGER["entries"] + WITH_PERIODS["entries"]}
+    assert kinds == set(get_args(Kind))
     assert valid.model_dump(mode="json") == LEDGER
     for entry in LEDGER["entries"]:
         head = Event(**{name: entry[name] for name in EVENT_FIELDS}).chained_to(head).head
@@ -250,6 +252,36 @@ def test_a_changed_entry_breaks_the_chain(field, value):
 def test_entries_cannot_be_dropped_or_reordered(kept, complaint):
     with pytest.raises(Conflict, match=complaint):
         ledger(entries=[LEDGER["entries"][i] for i in kept]).verify(ledger().entries[-1].head)
+
+
+def test_a_chain_with_periods():
+    valid = ledger(**WITH_PERIODS)
+    assert valid.model_dump(mode="json") == WITH_PERIODS
+    valid.verify(witnessed=valid.entries[-1].head)
+
+
+def test_the_chain_with_periods_by_hand():
+    head = hash_of("crypte ledger 1", WITH_PERIODS["dataset_id"])
+    for number, entry in enumerate(WITH_PERIODS["entries"], 1):
+        fields = [entry[name] or "" for name in EVENT_FIELDS]
+        if "periods" in entry:
+            fields += [entry.get("lifetime_epsilon", "0"), *entry["periods"]]
+        head = hash_of(head, str(number), *fields)
+        assert head == entry["hash"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"periods": ["2026-Q2"]},
+        {"lifetime_epsilon": "0.1"},
+        {"periods": [], "lifetime_epsilon": "0"},
+    ],
+)
+def test_a_charge_cannot_leave_its_period(change):
+    first, *rest = WITH_PERIODS["entries"]
+    with pytest.raises(Conflict, match="broken at entry 1"):
+        ledger(**WITH_PERIODS | {"entries": [first | change, *rest]}).verify()
 
 
 def test_a_chain_belongs_to_one_dataset():
