@@ -180,7 +180,7 @@ def test_a_public_question_reads_as_free_with_its_note(console):
         expect(place).to_contain_text(re.compile("CostFree.*is public"))
     expect(dialog).not_to_contain_text("spends")
     console.button("Get the free answer").click()
-    assert console.table() == [(str(len(ROWS)),)]
+    assert console.table() == [(str(len(ROWS)), f"{len(ROWS)} to {len(ROWS)}")]
     assert console.charges == 0
 
 
