@@ -22,7 +22,7 @@ from tests.support.opened_keys import (
 )
 from tests.support.searching import places_of
 from tests.support.servers.deployment import Deployment
-from tests.support.wire import is_release
+from tests.support.wire import is_order, is_release
 
 SCHEMA = {
     "views": [["sex", "age"]],
@@ -353,7 +353,8 @@ def test_no_randomness_of_the_engine_crosses_the_wire_twice(run):
 
 def test_the_engines_state_stays_in_memory(run):
     assert not run.unfinished_attempts
-    frames = [m.body for m in run.traffic["joint"] if m.is_frame and len(m.body) >= 1024]
+    rounds = (m for m in run.traffic["joint"] if m.is_frame and not is_order(m))
+    frames = [m.body for m in rounds if len(m.body) >= 1024]
     for body in (frames[0], frames[1], frames[-1]):
         assert places_in_either(body[-64:], run) == {"received"}
 

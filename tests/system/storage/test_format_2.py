@@ -66,7 +66,7 @@ def rows_of(name, without=()):
 
 
 def truth_of(client, name, rows):
-    return plaintext("t", client.dataset(name).info().definition.columns, rows)
+    return plaintext("t", client.dataset(name).info().revisions[0].columns, rows)
 
 
 def exact_source(client, name, rows, query, keys):
