@@ -15,6 +15,7 @@ from crypte_csp.period_rows import PeriodRows
 from tests.support.captures import as_new_query, captured_order, post_order, unsent_upload
 from tests.support.data import EXACT, PEOPLE, people, private_count
 from tests.support.problems import problem_of
+from tests.support.waiting import PATIENCE
 from tests.system.operations.stalling import stalled
 
 
@@ -163,7 +164,8 @@ def test_a_schema_past_a_limit_is_refused(servers, name):
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_a_query_past_a_limit_is_refused_for_free(servers, wide, name):
     body, analytics = QUESTIONS[name] | {"epsilon": "1"}, servers.analytics
-    assert_refused(analytics.request("POST", "/v1/queries", token=analytics.token, json=body), name)
+    path = f"/v1/queries?wait={PATIENCE}"
+    assert_refused(analytics.request("POST", path, token=analytics.token, json=body), name)
     assert wide.budget().spent == 0
 
 
