@@ -375,7 +375,8 @@ def test_the_cluster_admits_only_its_own_key(servers, tmp_path):
 
     async def try_each(address):
         return await asyncio.gather(
-            identity(address, PATIENCE, **own),
+            # In one thread, the reset of a refused TLS link can be raised on this one.
+            asyncio.to_thread(asyncio.run, identity(address, PATIENCE, **own)),
             identity(address, **stranger),
             identity(address.replace("tls", "tcp")),
             return_exceptions=True,

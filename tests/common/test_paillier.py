@@ -14,8 +14,10 @@ from crypte_common.crypto.proofs import all_proofs_hold, encrypt_with_proof
 from crypte_common.crypto.provenance import Provenance
 from crypte_common.encoding.totals import layout_of
 from crypte_common.errors import InvalidInput
-from crypte_common.mpc.shares import Numbers
+from crypte_common.mpc.protocols import query
+from crypte_common.mpc.protocols.segment_cells import Routed
 from crypte_common.planner.gathers import gathers_of
+from crypte_common.wire.orders import SegmentRoutes
 from crypte_csp.keys import Keys
 from tests.support.engine import physical_plan, segment_plan
 
@@ -75,7 +77,7 @@ def test_keys_print_no_secret(keys):
 
 
 @pytest.mark.parametrize("slot", [0, 15, 30])
-def test_negative_noise_in_an_empty_cell_leaves_its_neighbours_alone(keys, slot):
+def test_negative_noise_in_an_empty_cell_leaves_its_neighbours_alone(keys, slot, monkeypatch):
     schema, key = {"columns": {"x": {"range": [1, 31]}}}, keys.public
     counts = np.arange(1, 32, dtype=np.uint64)
     counts[slot] = 0
@@ -83,16 +85,15 @@ def test_negative_noise_in_an_empty_cell_leaves_its_neighbours_alone(keys, slot)
     noise[slot] = -3
     physical = physical_plan("SELECT x, COUNT(*) FROM t GROUP BY x", schema, 500, 1)
     gathers = gathers_of(layout_of(load_schema(schema), key.slots), segment_plan(physical))
-    [(tally, gather)] = gathers.items()
+    [gather] = gathers.values()
     totals = key.encrypt(counts[None])
-    masked, shares = mask_totals(
-        key, totals, gathers, {tally: Numbers(noise.view(np.uint64), True)}, Randomisers()
-    )
+    masked, shares = mask_totals(key, totals, gathers, Randomisers())
+    monkeypatch.setattr(query, "draw_for", lambda *_: noise.view(np.uint64))
+    routed = Routed(segment_plan(physical), SegmentRoutes(snapshot="any", rows=500))
+    noisy = query.Program(physical, [routed]).with_own_noise([shares], first=True)
     slots = keys.decrypt(masked, 1)
     assert ((slots > 2**62 - 4) & (slots < 2**63 + 32)).all()
-    assert (
-        (gather.add_up(slots) + shares[tally].mine).view(np.int64) == counts.astype(int) + noise
-    ).all()
+    assert ((gather.add_up(slots) + noisy.mine).view(np.int64) == counts.astype(int) + noise).all()
 
 
 @pytest.mark.parametrize("count", [1, 3, 200])

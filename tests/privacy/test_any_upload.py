@@ -142,7 +142,7 @@ def from_every_source(owner, pair, physical, bits, totals, index):
     everything = "SELECT COUNT(*) FROM t GROUP BY sex, job, grade"
     [finest] = physical_plan(everything, owner.schema, 1, 1).steps[0].tallies
     cells = owner.scanned(pair, finest, owner.blocks(bits))
-    cached = Cached("t", finest, ((),), Numbers(cells.view(np.uint64)[:, None], True))
+    cached = Cached("t", "t", finest, ((),), Numbers(cells.view(np.uint64)[:, None], True))
     if cached.can_give(tally, owner.schema):
         found["cache"] = cached.give(tally, owner.schema).mine.view(np.int64)
     if index and "job" in tally.columns:
