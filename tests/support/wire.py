@@ -35,7 +35,9 @@ class Message:
 
 
 def is_order(message):
-    return message.to_server and message.has_field("query_id")
+    """A look for an earlier release carries an order too, but has nothing carried out."""
+    is_look = message.line == "POST /v1/releases/earlier"
+    return message.to_server and message.has_field("query_id") and not is_look
 
 
 def is_release(message):
