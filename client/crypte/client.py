@@ -24,6 +24,7 @@ from crypte.connection.session import (
 from crypte.dataset import Dataset
 from crypte.files import FilePath, SchemaSource, load_schema
 from crypte.owner.consent.offer import Offer
+from crypte.periods import DateRange, checked_dates
 from crypte.query.operators import Measurable
 from crypte.sandbox.rehearsal import stand_in
 from crypte.sandbox.servers import running_servers
@@ -81,10 +82,14 @@ class Client(Handle[Mode]):
         gaussian: bool = False,
         key_bits: KeyBits = 3072,
         period: str | None = None,
+        dates: DateRange | None = None,
+        date_column: str | None = None,
         lifetime_budget: Number | None = None,
     ) -> Dataset[Mode]:
-        """For the CSP's operator: make a dataset. Its schema and the budget can never be changed.
-        With `gaussian`, part of the budget pays at once for opening Gaussian noise."""
+        """For the CSP's operator: make a dataset. Its budget can never be changed, and its schema
+        can only grow. With `gaussian`, part of the budget pays at once for opening Gaussian noise.
+        With `period`, the name of the first, each period gets the budget, and `lifetime_budget`
+        caps their sum. `dates` and `date_column` are as for `Dataset.open_period`."""
         session = self._session
         fields = {"name": checked_dataset(name), "schema": load_schema(schema), "budget": budget}
         with validating("dataset"):
@@ -92,6 +97,7 @@ class Client(Handle[Mode]):
                 fields
                 | {"delta": delta, "gaussian": gaussian, "key_bits": key_bits}
                 | {"period": period, "lifetime_budget": lifetime_budget}
+                | {"dates": checked_dates(dates, date_column)}
             )
         reply = await session.once(session.csp_as_operator, "POST", "/datasets", request)
         (offer := Offer(session, reply)).trust_own_csp()

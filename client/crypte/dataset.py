@@ -4,10 +4,10 @@ import logging
 import secrets
 from contextlib import suppress
 from typing import Unpack
+from urllib.parse import urlencode
 
 from crypte.connection.modes import Mode, operation, spelled_out
 from crypte.connection.session import Number, OnProgress, Session, checked_id
-from crypte.files import SchemaSource, load_schema
 from crypte.owner import encoding
 from crypte.owner.consent.offer import fetch_offer
 from crypte.owner.consent.terms import Terms
@@ -16,11 +16,12 @@ from crypte.owner.readers.sources import Source
 from crypte.owner.receipts import FileNames, ListedUpload, Receipt, Withdrawals
 from crypte.owner.report import Report
 from crypte.owner.sending import Sender
+from crypte.periods import Changing, checked_period
 from crypte.query.operators import Rows
 from crypte.query.scope import Scope
 from crypte_common.accounting.budget import Budget
 from crypte_common.accounting.chain import PAGE_ENTRIES, Entry, Head, Ledger, Witness
-from crypte_common.errors import Conflict, CrypteError, Forbidden
+from crypte_common.errors import Conflict, CrypteError
 from crypte_common.model import validating
 from crypte_common.wire.datasets import (
     Allowance,
@@ -31,14 +32,13 @@ from crypte_common.wire.datasets import (
     NewIndex,
     StoredUpload,
 )
-from crypte_common.wire.periods import NewPeriod
 
 _log = logging.getLogger("crypte")
 
 check = spelled_out(encoding.check)
 
 
-class Dataset(Rows[Mode]):
+class Dataset(Rows[Mode], Changing[Mode]):
     """A dataset, made by `Client.dataset` or `Client.create_dataset`."""
 
     def __init__(self, session: Session[Mode], name: str, created_id: str | None = None) -> None:
@@ -61,7 +61,8 @@ class Dataset(Rows[Mode]):
 
     @operation
     async def budget(self, period: str | None = None) -> Budget:
-        """The dataset's epsilon: in all, spent and remaining."""
+        """The epsilon of the dataset, or of one period: in all, spent and remaining. Without a
+        name, the period is the open one that has the least left."""
         info = await self._session.dataset_info(self.name)
         await self._witness(info.id, info.head)
         return info.budget if period is None else info.period(period).budget
@@ -110,36 +111,12 @@ class Dataset(Rows[Mode]):
         await session.call(session.csp_as_operator, "PUT", f"{self._path}/delta-grant", grant)
 
     @operation
-    async def open_gaussian(self) -> None:
-        """For the CSP's operator: pay the one-time price that `info().gaussian` states."""
-        await self._session.call(self._session.csp_as_operator, "PUT", f"{self._path}/gaussian")
-
-    @operation
-    async def open_period(self, period: str, *, gaussian: bool = False) -> None:
-        """For the CSP's operator: start a period, with fresh keys and the dataset's budget."""
-        with validating("period"):
-            new = NewPeriod(name=period, gaussian=gaussian)
-        await self._session.once(
-            self._session.csp_as_operator, "POST", f"{self._path}/periods", new
-        )
-
-    @operation
-    async def drop_period(self, period: str) -> None:
-        """For the CSP's operator: destroy a period's keys and rows. Its ledger stays."""
-        with validating("period"):
-            session, path = self._session, f"{self._path}/periods/{NewPeriod(name=period).name}"
-        await session.call(session.csp_as_operator, "DELETE", path)
-        if session.profile.token:
-            with suppress(Forbidden):  # the AS then erases the rows within seconds
-                await session.call(session.analytics, "DELETE", path)
-
-    @operation
-    async def revise(self, schema: SchemaSource) -> None:
-        """For the CSP's operator: add columns, values, aliases, views or wider bounds."""
+    async def open_gaussian(self, period: str | None = None) -> None:
+        """For the CSP's operator: pay the one-time price that `info().gaussian` states. Each
+        period pays its own."""
+        query = "" if period is None else f"?{urlencode({'period': checked_period(period)})}"
         session = self._session
-        await session.call(
-            session.csp_as_operator, "PUT", f"{self._path}/schema", load_schema(schema)
-        )
+        await session.call(session.csp_as_operator, "PUT", f"{self._path}/gaussian{query}")
 
     @operation
     async def cache(self, *columns: str, progress: OnProgress | None = None) -> None:
@@ -160,14 +137,15 @@ class Dataset(Rows[Mode]):
         *,
         epsilon: Number,
         delta: Number,
+        period: str | None = None,
         query_id: str | None = None,
         progress: OnProgress | None = None,
     ) -> None:
         """For the AS's operator: spend budget once, so that filters on `column` scan less. It
-        covers the uploads so far, until one of them is withdrawn."""
+        covers one period's uploads so far, until one of them is withdrawn."""
         fields = {"id": query_id or secrets.token_hex(16), "epsilon": epsilon, "delta": delta}
         with validating("index"):
-            request = NewIndex.model_validate({"column": column, **fields})
+            request = NewIndex.model_validate({"column": column, "period": period, **fields})
         await self._session.grant_own_delta(self.name, request.id, request.delta)
         seen = self._session.heads.among([self.name])
         await self._session.run_job(f"{self._path}/indexes", request, progress, seen)
@@ -216,6 +194,8 @@ class Dataset(Rows[Mode]):
         replaces, withdrawals = None if replace is None else _id_of(replace), Withdrawals(self.name)
         if withdrawals:
             await self._uploads(sparing=replaces)
+        if replaces and period is None and offer.info.periods:
+            period = (await self._stored(replaces)).period
         sender = Sender(self._session, offer.info.segment(period), progress)
         receipt = await sender.upload(
             source,
@@ -226,15 +206,16 @@ class Dataset(Rows[Mode]):
         )
         if replaces and replaces != receipt.id:
             with suppress(CrypteError):  # the replacement has succeeded all the same
-                path, session = f"{self._path}/uploads/{replaces}", self._session
-                if (old := await session.fetch(StoredUpload, session.analytics, path)).withdrawn:
+                if (old := await self._stored(replaces)).withdrawn:
                     withdrawals.add(old)
         return receipt
 
     @operation
-    async def check(self, source: Source, **options: Unpack[GivenOptions]) -> Report:
+    async def check(
+        self, source: Source, *, period: str | None = None, **options: Unpack[GivenOptions]
+    ) -> Report:
         """Read a table as `upload` would, and show its bad cells or content. Nothing is sent."""
-        schema = (await self._session.dataset_info(self.name)).definition
+        schema = (await self._session.dataset_info(self.name)).segment(period).definition
         return await self._mode.compute(lambda: check(source, schema, **options))
 
     @operation
@@ -283,6 +264,10 @@ class Dataset(Rows[Mode]):
             dataset=self.name, dataset_id=dataset_id, head=head or Head.start(dataset_id)
         )
         await self._session.witness(seen)
+
+    async def _stored(self, upload_id: str) -> StoredUpload:
+        path = f"{self._path}/uploads/{upload_id}"
+        return await self._session.fetch(StoredUpload, self._session.analytics, path)
 
     async def _withdraw(self, upload_id: str) -> StoredUpload:
         path = f"{self._path}/uploads/{upload_id}"
