@@ -12,6 +12,7 @@ from crypte.owner import encoding
 from crypte.owner.consent.offer import fetch_offer
 from crypte.owner.consent.terms import Terms
 from crypte.owner.options import GivenOptions, ReadOptions
+from crypte.owner.placement import Placement
 from crypte.owner.readers.sources import Source
 from crypte.owner.receipts import FileNames, ListedUpload, Receipt, Withdrawals
 from crypte.owner.report import Report
@@ -186,8 +187,9 @@ class Dataset(Rows[Mode], Changing[Mode]):
     ) -> Receipt:
         """Encrypt and send a file, a data frame, a dict or many dicts, all or nothing. Unless
         `again` is set, a file that this owner has uploaded before is not counted twice, and the
-        same rows from another source are a `Conflict`, if they are more than a few. `replace`
-        withdraws an earlier upload in the same step. Terms that are loose, have changed, or come
+        same rows from another source are a `Conflict`, if they are more than a few. So are that
+        file or those rows in another period. `replace` withdraws an earlier upload in the same
+        step, and keeps its period. Terms that are loose, have changed, or come
         from a CSP that is not yet confirmed need `accept_terms` first."""
         offer = await fetch_offer(self._session, self.name)
         await offer.require_consent()
@@ -196,7 +198,7 @@ class Dataset(Rows[Mode], Changing[Mode]):
             await self._uploads(sparing=replaces)
         if replaces and period is None and offer.info.periods:
             period = (await self._stored(replaces)).period
-        sender = Sender(self._session, offer.info.segment(period), progress)
+        sender = Sender(self._session, offer.info, period, progress)
         receipt = await sender.upload(
             source,
             ReadOptions.given(options),
@@ -215,8 +217,11 @@ class Dataset(Rows[Mode], Changing[Mode]):
         self, source: Source, *, period: str | None = None, **options: Unpack[GivenOptions]
     ) -> Report:
         """Read a table as `upload` would, and show its bad cells or content. Nothing is sent."""
-        schema = (await self._session.dataset_info(self.name)).segment(period).definition
-        return await self._mode.compute(lambda: check(source, schema, **options))
+        info, reading = await self._session.dataset_info(self.name), ReadOptions.given(options)
+        placement = Placement.of(info, period)
+        return await self._mode.compute(
+            lambda: encoding.check_placed(source, info.definition, reading, placement)
+        )
 
     @operation
     async def uploads(self) -> list[ListedUpload]:

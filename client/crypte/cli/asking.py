@@ -8,11 +8,14 @@ import typer
 
 import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
+from crypte.cli.periods import note_lifetime
 
 if TYPE_CHECKING:
     from crypte.answers.tables_file import Layout
     from crypte.connection.modes import Blocking
     from crypte_common.wire.queries import Explanation
+
+_PERIODS_SHOWN = 12
 
 Sql = Annotated[str, typer.Argument(help="A SELECT statement.", show_default=False)]
 _EPSILON = typer.Option("--epsilon", "-e", metavar="NUMBER", help="The whole charge.")
@@ -124,7 +127,8 @@ def release(
                 tables, query_id=query_id or asked.id, progress=bar, **options
             )
     if not rehearse:
-        note(f"Epsilon {released.epsilon}. To read it again, free: crypte answers {released.id}")
+        price = f"Epsilon {released.epsilon}{_paid_by(released.answer.periods)}"
+        note(f"{price}. To read it again, free: crypte answers {released.id}")
     _show_release(released, confidence, out, form, layout)
 
 
@@ -166,14 +170,29 @@ def answers(
         raise typer.BadParameter("--plot is for a single query, and --out for a table set.")
 
 
-def budget(dataset: DatasetArgument, form: FormatOption = Format.table) -> None:
-    """Show a dataset's budget and its analysts' allowances, as the CSP's ledger has them."""
+def budget(
+    dataset: DatasetArgument,
+    period: Annotated[str | None, typer.Option(metavar="NAME", help="Only this period.")] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Show the budget and analysts' allowances, of each open period, as the CSP has them."""
     with crypte.connect() as client:
         info = client.dataset(dataset).info()
-    accounts = [(None, info.budget), *info.allowances.items()]
-    rows = [(name, *each.model_dump(mode="json").values()) for name, each in accounts]
-    skipped = 0 if info.allowances else 1
-    show(["analyst", "total", "spent", "remaining"][skipped:], [r[skipped:] for r in rows], form)
+    shown = [info.period(name) for name in (info.open_periods if period is None else [period])]
+    rows = [
+        {"period": own.name, "analyst": analyst, **each.model_dump(mode="json")}
+        for own in shown
+        for analyst, each in [(None, own.budget), *own.allowances.items()]
+    ]
+    columns = ["period"] * bool(info.periods) + ["analyst"] * any(own.allowances for own in shown)
+    columns += ["total", "spent", "remaining"]
+    show(columns, [[row[column] for column in columns] for row in rows], form)
+    if not shown:
+        note(f"{dataset} has no open period.")
+    for own in shown:
+        if own.state != "open":
+            note(f"The period {own.name} is {own.state}, so no query can spend what it has left.")
+    note_lifetime(info.lifetime)
 
 
 def _stage(real: crypte.Client[Blocking], asked: Any, rehearse: bool) -> crypte.Client[Blocking]:
@@ -233,7 +252,7 @@ def _show_result(
             table = Presenter(result, confidence, hide_below).table(result.table, charted=False)
             show(*flattened(table, bool(confidence)), form)
     finally:  # the id is the way back to an answer that was paid for
-        price = f"Epsilon {result.epsilon}, {result.noise} noise"
+        price = f"Epsilon {result.epsilon}{_paid_by(result.periods)}, {result.noise} noise"
         note(f"{price}, from the {result.source}. Id {result.id}.")
     for text in result.notes:
         note(text)
@@ -285,4 +304,16 @@ def _show_explanation(explanation: Explanation, form: Format) -> None:
         note(f"It would use the index on {column}.")
     note(f"The servers would exchange about {explanation.traffic / 1e6:,.2f} MB.")
     verdict = "" if explanation.affordable else " That is not enough."
-    note(f"It would cost epsilon {explanation.epsilon}; {explanation.remaining} is left.{verdict}")
+    left = f"{explanation.remaining} is left"
+    if len(explanation.periods) > 1:
+        left = f"the most that each of them can pay is {explanation.remaining}"
+    note(
+        f"It would cost epsilon {explanation.epsilon}{_paid_by(explanation.periods)}; {left}.{verdict}"
+    )
+
+
+def _paid_by(periods: tuple[str, ...]) -> str:
+    if len(periods) <= 1:
+        return "".join(f" in the period {period}" for period in periods)
+    names = periods if len(periods) <= _PERIODS_SHOWN else (periods[0], "...", periods[-1])
+    return f" in each of {len(periods):,} periods ({', '.join(names)})"

@@ -15,6 +15,7 @@ from crypte_common.version import VersionOption
 
 if TYPE_CHECKING:
     from crypte_common.model import Model
+    from crypte_common.wire.datasets import StoredUpload
 
 
 class Format(StrEnum):
@@ -25,6 +26,10 @@ class Format(StrEnum):
 
 DatasetArgument = Annotated[str, typer.Argument(help="The dataset's name.", show_default=False)]
 FormatOption = Annotated[Format, typer.Option("--format", "-f", help="How to print the result.")]
+PeriodOption = Annotated[
+    str | None, typer.Option("--period", metavar="NAME", help="Which, if several are open.")
+]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 
 
 def new_app(summary: str) -> typer.Typer:
@@ -68,6 +73,10 @@ def show(columns: Sequence[str], rows: Sequence[Sequence[object]], form: Format)
 def show_models(models: Sequence[Model], columns: list[str], form: Format) -> None:
     dumped = (model.model_dump(mode="json") for model in models)
     show(columns, [[each[column] for column in columns] for each in dumped], form)
+
+
+def with_period(columns: list[str], uploads: Sequence[StoredUpload]) -> list[str]:
+    return [*columns, "period"] if any(upload.period for upload in uploads) else columns
 
 
 @contextmanager

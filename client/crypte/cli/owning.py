@@ -12,10 +12,12 @@ from crypte.cli.common import (
     DatasetArgument,
     Format,
     FormatOption,
+    PeriodOption,
     note,
     progress_bar,
     show,
     show_models,
+    with_period,
 )
 
 if TYPE_CHECKING:
@@ -77,6 +79,7 @@ def upload(
     schema: Annotated[
         Path | None, typer.Option(help="With --check: use this schema, and no server.")
     ] = None,
+    period: PeriodOption = None,
     replace: Annotated[str | None, typer.Option(help="The id of an upload to withdraw.")] = None,
     again: Annotated[
         bool, typer.Option("--again", help="Count rows that were uploaded before once more.")
@@ -98,16 +101,18 @@ def upload(
     options = _options(context)
     if schema and not check:
         raise typer.BadParameter("--schema is for --check; an upload takes the CSP's schema.")
+    if schema and period:
+        raise typer.BadParameter("A period's dates come from the CSP, so leave out --schema.")
     if check:
-        _check(dataset, file, schema, options, form)
+        _check(dataset, file, schema, period, options, form)
         return
     with crypte.connect() as client, progress_bar("Uploading") as bar, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "This file was uploaded before")
         receipt = client.dataset(dataset).upload(
-            file, replace=replace, again=again, progress=bar, **options
+            file, period=period, replace=replace, again=again, progress=bar, **options
         )
-    fields = receipt.model_dump(mode="json", include={"id", "owner", "rows", "size", "duplicate"})
-    show(list(fields), [list(fields.values())], form)
+    columns = with_period(["id", "owner", "rows", "size", "duplicate"], [receipt])
+    show(columns, [[getattr(receipt, column) for column in columns]], form)
     for remark in receipt.report.notes():
         note(remark)
     if receipt.duplicate:
@@ -124,7 +129,7 @@ def lost(
     """List the uploads that a restore has lost: your own, or everyone's for the operator."""
     with crypte.connect() as client:
         uploads = client.dataset(dataset).lost_uploads()
-        show_models(uploads, ["id", "owner", "rows", "file"], form)
+        show_models(uploads, with_period(["id", "owner", "rows", "file"], uploads), form)
         if accept:
             client.dataset(dataset).accept_loss()
             note("The dataset answers again, without these uploads.")
@@ -171,7 +176,12 @@ def schema(
 
 
 def _check(
-    dataset: str, file: Path, schema: Path | None, options: GivenOptions, form: Format
+    dataset: str,
+    file: Path,
+    schema: Path | None,
+    period: str | None,
+    options: GivenOptions,
+    form: Format,
 ) -> None:
     if schema:
         report = crypte.check(file, schema, **options)
@@ -179,7 +189,7 @@ def _check(
         with crypte.connect() as client:
             for line in str(client.dataset(dataset).terms()).splitlines():
                 note(line)
-            report = client.dataset(dataset).check(file, **options)
+            report = client.dataset(dataset).check(file, period=period, **options)
     if not report.ok or form is not Format.table:
         cells = [(cell.row, cell.column, cell.problem) for cell in report.bad_cells]
         show(["row", "column", "problem"], cells, form)

@@ -17,7 +17,10 @@ _BUCKETS = 4096  # rows that share one are taken as equal, which can only raise 
 
 
 class Content:
-    def __init__(self, columns: int) -> None:
+    """Of the rows as one revision encodes them."""
+
+    def __init__(self, columns: int, revision: int = 0) -> None:
+        self._revision = [str(revision)] if revision else []  # a code means another value in each
         weights = hashlib.shake_128(b"crypte rows").digest(8 * columns)
         self._weights = np.frombuffer(weights, "<u8") | np.uint64(1)
         self._in_order, self._sum = hashlib.sha256(), 0
@@ -33,7 +36,7 @@ class Content:
         self._counts += np.bincount(rows.view(np.int64) % _BUCKETS, minlength=_BUCKETS)
 
     def in_any_order(self) -> str:
-        return digest("in any order", str(self._counts.sum()), str(self._sum))
+        return digest("in any order", str(self._counts.sum()), str(self._sum), *self._revision)
 
     def telling_digest(self, people: int) -> str | None:
         """One that other people's rows would hardly share, if there is any.
@@ -48,5 +51,5 @@ class Content:
         if log_chance + log_orders < limit:
             return self.in_any_order()
         if log_chance < limit or people >= _MANY_PEOPLE:
-            return digest("in order", self._in_order.digest())
+            return digest("in order", self._in_order.digest(), *self._revision)
         return None

@@ -2,7 +2,7 @@
 
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -23,7 +23,7 @@ _IN_MEMORY_BYTES = 2**23
 class Encoded:
     """Parts wait in a temporary file, under a pad whose seed is only ever in memory."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, earlier: Sequence[Schema] = ()) -> None:
         self._schema, self._layout = schema, RowLayout(schema)
         self._counts = {
             histogram: np.zeros(schema.cells(histogram), np.int64)
@@ -34,7 +34,7 @@ class Encoded:
             for name, column in schema.columns.items()
             if isinstance(column, WideColumn)
         }
-        self.content = Content(len(schema.columns))
+        self.contents = [Content(len(s.columns), n) for n, s in enumerate((*earlier, schema))]
         self._waiting: list[Codes] = []
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._seed = secrets.token_bytes(32)
@@ -47,8 +47,9 @@ class Encoded:
     def __exit__(self, *_: object) -> None:
         self._spool.close()
 
-    def add(self, codes: Codes) -> None:
-        """`codes` has a row for each column of the schema, and a column for each record."""
+    def add(self, codes: Codes, earlier: Iterable[Codes] = ()) -> None:
+        """`codes` has a row for each column of the schema, and a column for each record.
+        `earlier` has the same records under each earlier revision."""
         by_name = dict(zip(self._schema.columns, codes, strict=True))
         for histogram, counts in self._counts.items():
             cells = np.ravel_multi_index(
@@ -57,7 +58,8 @@ class Encoded:
             counts += np.bincount(cells, minlength=len(counts))
         for name, extremes in self._extremes.items():
             extremes.add(by_name[name])
-        self.content.add(codes)
+        for content, own in zip(self.contents, (*earlier, codes), strict=True):
+            content.add(own)
         self._queue(codes)
 
     def add_blanks(self, count: int) -> None:

@@ -4,6 +4,7 @@ That memory is how a file or its rows are recognised when they come again. No se
 """
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,12 +43,12 @@ class History:
     def add_id(self, table_digest: str, upload_id: str) -> None:
         self._write("a", upload_id + "\n", table_digest)
 
-    def content(self, upload_id: str) -> str:
-        """The digest of the rows that were last tried under an id."""
-        return self._read("content", upload_id)
+    def content(self, upload_id: str) -> list[str]:
+        """The digests of the rows that were last tried under an id, one for each revision."""
+        return self._read("content", upload_id).split()
 
-    def set_content(self, upload_id: str, content: str) -> None:
-        self._write("w", content, "content", upload_id)
+    def set_content(self, upload_id: str, digests: Sequence[str]) -> None:
+        self._write("w", " ".join(digests), "content", upload_id)
 
     def _read(self, *key: str) -> str:
         with using_file(path := self._folder / digest(*self._scope, *key)):

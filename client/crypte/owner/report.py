@@ -36,6 +36,7 @@ class Report:
     rounded: Counter[str] = field(default_factory=Counter)
     other: Counter[str] = field(default_factory=Counter)
     other_spellings: dict[str, Counter[str]] = field(default_factory=dict)  # the commonest ones
+    absent_columns: list[str] = field(default_factory=list)  # a revision added them; all NULL
     bad_count: int = 0
     bad_cells: list[BadCell] = field(default_factory=list)  # the first KEPT_FAULTS of them
     sheet: str | None = None  # of a workbook
@@ -71,6 +72,10 @@ class Report:
         """Every way in which the upload differs from the table."""
         notes = [f"Rows skipped as no records: {self.skipped_rows:,}."]
         notes = notes if self.skipped_rows else []
+        notes += [
+            f"The table has no column {name}, which a revision added. It is NULL in every row."
+            for name in self.absent_columns
+        ]
         if self.people is not None:
             notes.append(f"People: {self.people:,}. Rows left out by the cap: {self.cut_rows:,}.")
         for counts, what in (

@@ -63,11 +63,20 @@ class ColumnCoder(dict[object, int]):
         return code
 
     def codes(self, batch: Batch) -> Codes:
+        codes, cells = self.flagged(batch)
+        if codes.max(initial=0) > CODE_BITS:
+            if batch.guessed_encoding:
+                self._refuse_garbled(codes, cells, batch.numbers)
+            self._take_notes(codes, cells, batch.numbers)
+        return codes & CODE_BITS
+
+    def flagged(self, batch: Batch) -> tuple[Codes, Sequence[object]]:
+        """The codes with their notes, of which none is reported, and the cells that were read."""
         cells, column = batch.cells[self._name], self._column
         if self._name in batch.labelled:
             cells = self._labels_or_codes(cells, *batch.labelled[self._name])
         if self._reader.reads_dates:
-            codes = self._one_by_one(without_times(cells))
+            codes = self._one_by_one(self._days(cells))
         elif isinstance(column, WideColumn | BinnedColumn) and not self._reader.reads_percent:
             mark = next(
                 (each for each in self._allowed if each in self._standing), self._allowed[0]
@@ -78,11 +87,7 @@ class ColumnCoder(dict[object, int]):
             codes[rest] = self._one_by_one([cells[index] for index in rest])
         else:
             codes = self._one_by_one(cells)
-        if codes.max(initial=0) > CODE_BITS:
-            if batch.guessed_encoding:
-                self._refuse_garbled(codes, cells, batch.numbers)
-            self._take_notes(codes, cells, batch.numbers)
-        return codes & CODE_BITS
+        return codes, cells
 
     def settle(self, may_infer: bool) -> str | None:
         """After the last batch: report what stays ambiguous, or name a convention to reread in."""
@@ -104,6 +109,9 @@ class ColumnCoder(dict[object, int]):
             doubt = f"{quoted(cell)} could mean {meanings}. {_ADVICE[self._reader.reads_dates]}"
             cells.append(BadCell(row, self._name, doubt))
         self._report.add(cells, self._unsure_count)
+
+    def _days(self, cells: Sequence[object]) -> Sequence[object]:
+        return without_times(cells)
 
     def _one_by_one(self, cells: Sequence[object]) -> Codes:
         if len(self) > _REMEMBERED_CELLS:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
 
 from crypte.owner.cells.spellings import nearest, text_of
 from crypte.owner.report import quoted
@@ -13,6 +14,26 @@ Wanted = Mapping[str, Sequence[str]]
 
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[ _.-]+(?=[^\W_])")
 _HEADERS_SHOWN = 6
+_WORD = re.compile(r"[^\W_]+")
+
+
+class Dispensable(tuple[str, ...]):
+    """The headers of a column that a table may lack. Its batches then have no cells for it."""
+
+
+class Explained(tuple[str, ...]):
+    """The headers of a column whose need an owner may not expect."""
+
+    why: str
+
+    def __new__(cls, headers: Iterable[str], why: str) -> Self:
+        made = super().__new__(cls, headers)
+        made.why = why
+        return made
+
+
+def required(wanted: Wanted) -> list[str]:
+    return [name for name, headers in wanted.items() if not isinstance(headers, Dispensable)]
 
 
 def found_in(headers: Iterable[object], wanted: Wanted) -> dict[str, list[int]]:
@@ -37,15 +58,47 @@ def found_in(headers: Iterable[object], wanted: Wanted) -> dict[str, list[int]]:
 def locate(headers: Sequence[object], wanted: Wanted, hint: str = "") -> dict[str, int]:
     found = found_in(headers, wanted)
     if len(found) < len(wanted):
-        absent = [name for name in wanted if name not in found]
-        raise absent_columns(absent, headers, "" if found else hint)
+        require_columns(headers, wanted, hint)
     for name, indices in found.items():
         if len(indices) > 1:
             raise InvalidInput(f"The table has {len(indices)} columns named {name!r}.")
     return {name: indices[0] for name, indices in found.items()}
 
 
-def absent_columns(names: Sequence[str], headers: Iterable[object], hint: str = "") -> InvalidInput:
+def require_columns(headers: Sequence[object], wanted: Wanted, hint: str = "") -> None:
+    """A dispensable column may be absent, unless a header that is not used looks like it."""
+    found = found_in(headers, wanted)
+    if absent := [name for name in required(wanted) if name not in found]:
+        reasons = (each.why for name in absent if isinstance(each := wanted[name], Explained))
+        raise _absent_columns(absent, headers, " ".join([*reasons, "" if found else hint]))
+    used = {index for indices in found.values() for index in indices}
+    spare = [text_of(header) for index, header in enumerate(headers) if index not in used]
+    for name, spellings in wanted.items():
+        if name not in found and (near := _lookalike(spellings, spare)):
+            raise InvalidInput(
+                f"The table has no column {name!r}, which a revision added, but it has "
+                f"{quoted(near)}. If that is the column, rename it. If not, add an empty column "
+                f"{name!r}, which is then NULL in every row."
+            )
+
+
+def _lookalike(spellings: Sequence[str], headers: Sequence[str]) -> str | None:
+    """A misspelling, or a name with more words or fewer: `Ward no.` for `ward`."""
+    for spelling in spellings:
+        if near := nearest(spelling, headers):
+            return near
+        words = _words(spelling)
+        for header in headers:
+            if (own := _words(header)) and (words <= own or own <= words):
+                return header
+    return None
+
+
+def _words(header: str) -> set[str]:
+    return set(_WORD.findall(fold(re.sub(r"(?<=[a-z])(?=[A-Z0-9])", " ", header))))
+
+
+def _absent_columns(names: Sequence[str], headers: Iterable[object], hint: str) -> InvalidInput:
     texts, described = list(map(text_of, headers)), []
     for name in names:
         near = nearest(name, texts)

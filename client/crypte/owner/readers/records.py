@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from crypte.owner.batches import BATCH_ROWS, Batch
 from crypte.owner.doubts.whole_rows import whole_records
 from crypte.owner.options import ReadOptions
-from crypte.owner.readers.headers import Wanted, absent_columns, found_in, locate
+from crypte.owner.readers.headers import Dispensable, Wanted, found_in, locate, require_columns
 from crypte.owner.readers.text_files import noting_guess, open_text
 from crypte_common.errors import InvalidInput
 
@@ -42,9 +42,12 @@ def read_dicts(
             keys = keys_for(tuple(record))
             for name, column in cells.items():
                 column.append(record[keys[name]] if name in keys else None)
+        for name in unseen:
+            if isinstance(wanted[name], Dispensable):
+                del cells[name]
         yield Batch(list(chunk), cells, done(), whole=whole_records(list(chunk.values())))
     if unseen and keys_for.cache_info().misses:
-        raise absent_columns([name for name in wanted if name in unseen], known_keys)
+        require_columns(list(known_keys), wanted)
 
 
 def read_json(path: Path, wanted: Wanted, options: ReadOptions) -> Iterator[Batch]:

@@ -14,8 +14,8 @@ from crypte.owner.batches import Batch, RowMarks
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers.books import ods, xls, xlsb, xlsx
 from crypte.owner.readers.books.sheets import Place, Selection, Sheet
-from crypte.owner.readers.grids import HEAD_ROWS, Grid, Row, find_header
-from crypte.owner.readers.headers import Wanted, found_in, locate
+from crypte.owner.readers.grids import HEAD_ROWS, Grid, Header, Row, find_header
+from crypte.owner.readers.headers import Wanted, found_in, locate, required
 from crypte.owner.readers.streams import check_expansion
 from crypte_common.errors import InvalidInput
 
@@ -46,11 +46,12 @@ class Workbook:
         hint = f" The hidden sheets {unread} are read only by name (--sheet)." if unread else ""
         if not found:
             raise InvalidInput(f"{path} is empty.{hint}")
-        needed = 1 if options.names else len(wanted or ())
-        fitting = [sheet.name for sheet, header in found if header.score[0] >= needed]
+        fitting = [sheet.name for sheet, header in found if _fits(header, wanted or {}, options)]
         if wanted and len(fitting) > 1:
             raise InvalidInput(f"The sheets {fitting} all have the columns. Choose one (--sheet).")
-        self._sheet, self._header = max(found, key=lambda each: each[1].score)
+        self._sheet, self._header = max(
+            found, key=lambda each: (each[0].name in fitting, each[1].score)
+        )
         self.sheet_name, self._columns = self._sheet.name, self._sheet.columns()
         self._unseen = set() if options.sheet else self._sheet.hidden_columns
         if wanted and hint:
@@ -99,6 +100,12 @@ class Workbook:
                 f"name its sheet to read hidden columns too (--sheet {self.sheet_name!r})."
             )
         return set(read)
+
+
+def _fits(header: Header, wanted: Wanted, options: ReadOptions) -> bool:
+    if options.names:
+        return header.score[0] > 0
+    return found_in(header.names, wanted).keys() >= set(required(wanted))
 
 
 def _load(path: Path, selected: Selection) -> list[Sheet]:
