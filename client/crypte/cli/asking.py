@@ -307,9 +307,8 @@ def _show_explanation(explanation: Explanation, form: Format) -> None:
     left = f"{explanation.remaining} is left"
     if len(explanation.periods) > 1:
         left = f"the most that each of them can pay is {explanation.remaining}"
-    note(
-        f"It would cost epsilon {explanation.epsilon}{_paid_by(explanation.periods)}; {left}.{verdict}"
-    )
+    cost = f"{explanation.epsilon}{_paid_by(explanation.periods)}"
+    note(f"It would cost epsilon {cost}; {left}.{verdict}")
 
 
 def _paid_by(periods: tuple[str, ...]) -> str:

@@ -80,11 +80,11 @@ def list_datasets(form: FormatOption = Format.table) -> None:
         found = client.datasets()
     rows: list[tuple[object, ...]] = []
     for info in found:
-        own = [
+        own: list[tuple[object, ...]] = [
             (str(each.budget.remaining), each.key_fingerprint, each.name or None)
             for each in map(info.period, info.open_periods)
         ]
-        rows += [(info.name, len(info.definition.columns), *each) for each in own or [[None] * 3]]
+        rows += [(info.name, len(info.definition.columns), *each) for each in own or [(None,) * 3]]
     width = None if any(info.periods for info in found) else -1
     show(["name", "columns", "remaining", "key", "period"][:width], [r[:width] for r in rows], form)
 

@@ -69,8 +69,6 @@ class DateCheck(ColumnCoder):
         days = {readings[order] for order in likely}
         if not days or any(self._dates.first <= day <= self._dates.last for day in days):
             return super()._problem(cell)
-        if len(self._reader.in_any_century(folded)):
-            return super()._problem(cell)
         homes = {self._home_of(day) for day in days}
         home = homes.pop() if len(homes) == 1 else ""
         return f"{quoted(text)} is outside {own}{home}"
