@@ -105,7 +105,7 @@ def test_each_kind_of_addition_is_told():
 @pytest.mark.slow
 def test_an_export_of_the_ledger_recovers_each_period(tmp_path):
     (backups := tmp_path / "backups").mkdir()
-    with Deployment(tmp_path / "servers") as servers:
+    with Deployment(tmp_path) as servers:
         client, row = servers.client, {"site": "North", "icu": True, "days": 1, "cost": 100}
         dataset = client.create_dataset(
             "visits", FIRST, budget=3, period="Q1", lifetime_budget=5, key_bits=2048
