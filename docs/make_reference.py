@@ -12,10 +12,12 @@ from pydantic import BaseModel
 
 import crypte
 from crypte.cli import app
+from crypte.periods import Changing
 from crypte.query import adaptive, expressions, operators
 from crypte_common.accounting.budget import Budget
 from crypte_common.accounting.chain import Ledger
 from crypte_common.wire.datasets import DatasetInfo, IssuedToken, StoredUpload, TokenInfo
+from crypte_common.wire.periods import Dates, Period
 from crypte_common.wire.queries import Explanation, Grid, PastQuery
 
 PAGE = Path(__file__).with_name("reference.md")
@@ -35,7 +37,8 @@ CLASSES = [
     adaptive.Ladder,
 ]
 RECORDS = [
-    Budget, DatasetInfo, Explanation, Grid, IssuedToken, Ledger, PastQuery, StoredUpload, TokenInfo,
+    Budget, DatasetInfo, Dates, Explanation, Grid, IssuedToken, Ledger, PastQuery, Period,
+    StoredUpload, TokenInfo,
 ]  # fmt: skip
 # What the SDK itself calls while it reads a table or fetches terms.
 INTERNAL = {"Report.add", "Report.add_rows", "Report.note_others", "Terms.of", "Terms.changes_from"}
@@ -61,9 +64,10 @@ keyword that may be left out. These keywords recur:
 
 def members(kind: type) -> dict[str, Any]:
     """The public methods and properties that the class itself defines."""
+    own = vars(kind) | vars(Changing) if kind is crypte.Dataset else vars(kind)
     return {
         name: member
-        for name, member in vars(kind).items()
+        for name, member in own.items()
         if (inspect.isfunction(member) or isinstance(member, property | classmethod))
         and not name.startswith(("_", "model_"))
         and f"{kind.__name__}.{name}" not in INTERNAL
