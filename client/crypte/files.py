@@ -7,6 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+lazy import tomlkit
+
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
 from crypte_common.schema import Schema
@@ -44,8 +46,6 @@ def load_schema(source: SchemaSource) -> Schema:
 
 
 def schema_as_toml(schema: Schema) -> str:
-    import tomlkit
-
     document = tomlkit.item(schema.model_dump(mode="json", exclude_defaults=True))
     for name, column in schema.columns.items():
         table = document["columns"][name]

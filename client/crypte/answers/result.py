@@ -16,6 +16,7 @@ from crypte_common.model import validating
 from crypte_common.presentation.presenter import Presenter
 from crypte_common.query.plan import SINGLE, Plan
 from crypte_common.wire.queries import Answer, Confidence, Grid
+lazy from crypte.answers.plots import plot
 
 PlotKind = Literal["bars", "line", "cdf", "heatmap"]
 
@@ -78,8 +79,6 @@ class Result(Answer):
     ) -> Any:
         """A matplotlib figure of the noisy outputs, or of one; saved too if given a `path`."""
         optional_library("matplotlib")
-        from crypte.answers.plots import plot
-
         presenter = Presenter(self, checked_confidence(confidence), hide_below)
         table = presenter.table(self.table, kind=kind)
         return plot(table, output, title, [presenter.about(), *self.notes], path)

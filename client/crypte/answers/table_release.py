@@ -17,6 +17,7 @@ from crypte_common.presentation.presenter import Presenter
 from crypte_common.query.plan import SINGLE
 from crypte_common.spreadsheets import csv_file
 from crypte_common.wire.queries import Answer, Grid, SetAnswer
+lazy from crypte.answers.workbook import workbook_file
 
 
 class TableRelease(Mapping[str, Result]):
@@ -69,8 +70,6 @@ class TableRelease(Mapping[str, Result]):
             if form == "page":
                 path.write_text(page_html(shown, methods), encoding="utf-8")
             elif form == "workbook":
-                from crypte.answers.workbook import workbook_file
-
                 path.write_bytes(workbook_file(shown, methods))
             else:
                 path.mkdir(parents=True, exist_ok=True)

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from crypte_common.presentation.shown import Table
+lazy from rich.cells import cell_len
+
+lazy from crypte_common.presentation.flat import flattened
+lazy from crypte_common.presentation.shown import Table
 
 
 def printable(text: str) -> str:
@@ -14,8 +15,6 @@ def printable(text: str) -> str:
 
 def text_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     # Laid out by hand: rich's tables cut long numbers to fit, and take seconds on large answers.
-    from rich.cells import cell_len
-
     texts = [list(map(_text, row)) for row in (columns, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
     numeric = [
@@ -31,8 +30,6 @@ def text_table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def shown_text(table: Table) -> str:
-    from crypte_common.presentation.flat import flattened
-
     return text_table(*flattened(table, intervals=False))
 
 

@@ -1,4 +1,4 @@
-"""The `crypte` command. Each command imports what it needs, so that `--help` is quick."""
+"""The `crypte` command. Its modules import the SDK lazily, so that `--help` is quick."""
 
 import sys
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,9 +16,8 @@ from crypte.cli.common import (
     show,
     show_models,
 )
-
-if TYPE_CHECKING:
-    from crypte.connection.profile import Profile
+lazy from crypte.connection.profile import Profile, load_profile
+lazy from crypte_common.wire.certificates import fingerprints
 
 token = new_app("Issue, widen and revoke tokens at the Analytics Server.")
 
@@ -77,15 +76,11 @@ def revoke(token_id: str) -> None:
 
 def trust(form: FormatOption = Format.table) -> None:
     """Show the addresses and certificates that the profile trusts. Nothing is sent."""
-    from crypte.connection.profile import load_profile
-
     show(["server", "address", "sha256"], list(_trusted(load_profile(None, {}))), form)
     note("These come from your profile. Confirm the CSP with its own operator's fingerprint.")
 
 
 def _trusted(profile: Profile) -> Iterator[tuple[str, str, str]]:
-    from crypte_common.wire.certificates import fingerprints
-
     for server, url, roots in (
         ("AS", profile.analytics_url, profile.analytics_roots),
         ("CSP", profile.csp_url, profile.csp_roots),

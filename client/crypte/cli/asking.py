@@ -2,18 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
 from crypte.cli.periods import note_lifetime
-
-if TYPE_CHECKING:
-    from crypte.answers.tables_file import Layout
-    from crypte.connection.modes import Blocking
-    from crypte_common.wire.queries import Explanation
+lazy from crypte.answers.destinations import check_destination, check_plot_format, check_writable
+lazy from crypte.answers.result import optional_library
+lazy from crypte.answers.tables_file import Layout, read_tables_file
+lazy from crypte.connection.modes import Blocking
+lazy from crypte_common.presentation.dry_run import dry_run
+lazy from crypte_common.presentation.flat import flattened
+lazy from crypte_common.presentation.presenter import USUAL_CONFIDENCE, Presenter
+lazy from crypte_common.wire.queries import Explanation
 
 _PERIODS_SHOWN = 12
 
@@ -106,9 +109,6 @@ def release(
     rehearse: Rehearse = False,
 ) -> None:
     """Release weighted tables under one epsilon, all or nothing, with margins that add up."""
-    from crypte.answers.destinations import check_destination
-    from crypte.answers.tables_file import read_tables_file
-
     asked, layout = read_tables_file(file)
     layout = layout.model_copy(update={"hide_below": hide_below or layout.hide_below})
     if out:
@@ -142,8 +142,6 @@ def answers(
     form: FormatOption = Format.table,
 ) -> None:
     """List your past queries, or read an answer again. Free."""
-    from crypte.answers.tables_file import Layout
-
     _check_plot(plot)
     if not out:
         _check_hiding(hide_below, form)
@@ -205,9 +203,6 @@ def _stage(real: crypte.Client[Blocking], asked: Any, rehearse: bool) -> crypte.
 def _check_plot(path: Path | None) -> None:
     """Like the next two checks, before the charge."""
     if path:
-        from crypte.answers.destinations import check_plot_format, check_writable
-        from crypte.answers.result import optional_library
-
         optional_library("matplotlib")
         check_plot_format(path)
         check_writable(path)
@@ -226,9 +221,6 @@ def _check_showing(
     hide_below: int | None,
 ) -> None:
     """Whether these two can be had depends on the plan. The usual confidence always can."""
-    from crypte_common.presentation.dry_run import dry_run
-    from crypte_common.presentation.presenter import USUAL_CONFIDENCE
-
     if hide_below or (confidence or 0) > USUAL_CONFIDENCE:
         explanation = client.explain(asked, **options)
         schema = client.dataset(explanation.plans.dataset).info().definition
@@ -242,9 +234,6 @@ def _show_result(
     form: Format,
     hide_below: int | None,
 ) -> None:
-    from crypte_common.presentation.flat import flattened
-    from crypte_common.presentation.presenter import Presenter
-
     try:
         if form is Format.json:
             print(json.dumps(result.to_dicts(confidence)))
@@ -267,9 +256,6 @@ def _show_release(
     form: Format,
     layout: Layout,
 ) -> None:
-    from crypte_common.presentation.flat import flattened
-    from crypte_common.presentation.presenter import Presenter
-
     if out:
         released.save(out, confidence or 0.95, **dict(layout))
     elif form is Format.json:
@@ -304,6 +290,9 @@ def _show_explanation(explanation: Explanation, form: Format) -> None:
         note(f"It would use the index on {column}.")
     note(f"The servers would exchange about {explanation.traffic / 1e6:,.2f} MB.")
     verdict = "" if explanation.affordable else " That is not enough."
+    if not explanation.epsilon:  # it charges no period, so what one has left would mislead
+        note("It would cost epsilon 0.")
+        return
     left = f"{explanation.remaining} is left"
     if len(explanation.periods) > 1:
         left = f"the most that each of them can pay is {explanation.remaining}"

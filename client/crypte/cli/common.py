@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from crypte.answers.text_tables import printable, text_table
 from crypte_common.version import VersionOption
-
-if TYPE_CHECKING:
-    from crypte_common.model import Model
-    from crypte_common.wire.datasets import StoredUpload
+lazy from crypte.connection.profile import use_only
+lazy from crypte_common.model import Model
+lazy from crypte_common.spreadsheets import write_csv
+lazy from crypte_common.wire.datasets import StoredUpload
 
 
 class Format(StrEnum):
@@ -49,8 +51,6 @@ def options(
     version: VersionOption = False,
 ) -> None:
     if profile:
-        from crypte.connection.profile import use_only
-
         use_only(profile)
 
 
@@ -63,8 +63,6 @@ def show(columns: Sequence[str], rows: Sequence[Sequence[object]], form: Format)
     if form is Format.json:
         print(json.dumps([dict(zip(columns, row, strict=True)) for row in rows], default=str))
     elif form is Format.csv:
-        from crypte_common.spreadsheets import write_csv
-
         write_csv(sys.stdout, columns, rows)
     else:
         print(text_table(columns, rows))
@@ -84,9 +82,6 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    from rich.console import Console
-    from rich.progress import Progress
-
     with Progress(console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task(label, total=1)
         yield lambda done: progress.update(task, completed=done)

@@ -20,6 +20,7 @@ from crypte.cli.common import (
     show_models,
     with_period,
 )
+lazy from crypte.files import schema_as_toml
 
 dataset = new_app("Create, inspect, revise, close and delete datasets and their periods.")
 
@@ -92,8 +93,6 @@ def list_datasets(form: FormatOption = Format.table) -> None:
 @dataset.command("show")
 def show_dataset(name: DatasetArgument) -> None:
     """Print a dataset's schema."""
-    from crypte.files import schema_as_toml
-
     with crypte.connect() as client:
         print(schema_as_toml(client.dataset(name).info().definition), end="")
 

@@ -3,7 +3,7 @@
 import json
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast
+from typing import Annotated, Literal, cast
 
 import typer
 
@@ -19,9 +19,9 @@ from crypte.cli.common import (
     show_models,
     with_period,
 )
-
-if TYPE_CHECKING:
-    from crypte.owner.options import GivenOptions
+lazy from crypte.files import load_schema, schema_as_toml
+lazy from crypte.owner.drafting import WARNING, draft_schema, upload_bytes
+lazy from crypte.owner.options import GivenOptions
 
 Names = Annotated[
     str | None, typer.Option(help="For a file without a header: its columns, comma-separated.")
@@ -153,9 +153,6 @@ def schema(
     keep_row: KeepRow = None,
 ) -> None:
     """Draft a schema from a sample, or check a schema. Both show what an upload will cost."""
-    from crypte.files import load_schema, schema_as_toml
-    from crypte.owner.drafting import WARNING, draft_schema, upload_bytes
-
     if file.suffix.lower() == ".toml":
         found = load_schema(file)
         note(f"The schema is valid. Its fingerprint is {found.fingerprint}.")
@@ -201,8 +198,6 @@ def _check(
 
 
 def _options(context: typer.Context) -> GivenOptions:
-    from crypte.owner.options import GivenOptions
-
     given = context.params
     spelt = {
         "names": given["names"] and given["names"].split(","),

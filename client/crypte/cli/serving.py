@@ -11,6 +11,8 @@ from typing import Annotated
 import typer
 
 from crypte.cli.common import note
+lazy from crypte.demo import run_demo
+lazy from crypte.sandbox.lasting import lasting_servers
 
 _Port = Annotated[
     int | None,
@@ -20,8 +22,6 @@ _Port = Annotated[
 
 def demo() -> None:
     """Run two servers, three owners and an analyst on a made-up census."""
-    from crypte.demo import run_demo
-
     run_demo()
 
 
@@ -33,8 +33,6 @@ def up(
     csp_port: _Port = None,
 ) -> None:
     """Run both servers on loopback until Ctrl-C, and write a profile that reaches them."""
-    from crypte.sandbox.lasting import lasting_servers
-
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     path = folder.resolve() / "profile.toml"
     with lasting_servers(path, analytics_port, csp_port) as profile, suppress(KeyboardInterrupt):

@@ -5,6 +5,8 @@ from functools import cache
 from itertools import chain
 from typing import Any
 
+lazy import narwhals
+
 from crypte.owner.batches import WholeRows
 from crypte_common.errors import InvalidInput
 
@@ -16,8 +18,6 @@ def whole_records(records: Sequence[Any]) -> WholeRows:
 
 def whole_frame(frame: Any, cells: Callable[[Any], Sequence[object]]) -> WholeRows:
     """pandas puts the label of a margin in the index, so an index of objects comes first."""
-    import narwhals
-
     index = narwhals.maybe_get_index(frame)
     labels = [] if index is None or index.dtype.kind != "O" else range(index.nlevels)
 

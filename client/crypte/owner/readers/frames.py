@@ -5,6 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+lazy import narwhals
+lazy import pyarrow
+lazy from pyarrow import ArrowException, parquet
+
 from crypte.owner.batches import Batch
 from crypte.owner.doubts.whole_rows import whole_frame
 from crypte.owner.readers.headers import Wanted, locate
@@ -14,8 +18,6 @@ _FRAME_ROWS = 2**16
 
 
 def read_frame(native: Any, wanted: Wanted) -> Iterator[Batch]:
-    import narwhals
-
     try:
         frame = narwhals.from_native(native)
     except narwhals.exceptions.DuplicateError:
@@ -36,8 +38,6 @@ def read_frame(native: Any, wanted: Wanted) -> Iterator[Batch]:
 
 def _cells(series: Any) -> list[object]:
     """Each library says what is missing: in pandas that is NaN, and elsewhere it is not."""
-    import narwhals
-
     try:
         if series.dtype == narwhals.Float32:  # to_list() would make 0.699999988 of 0.7
             cells: list[object] = series.to_numpy().astype("f4").astype(str).astype("f8").tolist()
@@ -60,9 +60,6 @@ def _dates(series: Any) -> list[object]:
 
 
 def read_parquet(path: Path, wanted: Wanted) -> Iterator[Batch]:
-    import narwhals
-    import pyarrow
-
     with _open_parquet(path) as file:
         headers, start = file.schema_arrow.names, 0
         names = {name: headers[index] for name, index in locate(headers, wanted).items()}
@@ -82,8 +79,6 @@ def parquet_names(path: Path) -> list[object]:
 
 @contextmanager
 def _open_parquet(path: Path) -> Iterator[Any]:
-    from pyarrow import ArrowException, parquet
-
     try:
         with parquet.ParquetFile(path) as file:
             yield file

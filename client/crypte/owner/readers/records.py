@@ -9,6 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
 
+lazy import ijson
+
 from crypte.owner.batches import BATCH_ROWS, Batch
 from crypte.owner.doubts.whole_rows import whole_records
 from crypte.owner.options import ReadOptions
@@ -69,8 +71,6 @@ def _json_records(text: io.TextIOWrapper) -> Iterator[tuple[int, dict[str, objec
 
 
 def _array_records(chunks: Iterator[str]) -> Iterator[tuple[int, dict[str, object]]]:
-    import ijson
-
     utf_8 = SimpleNamespace(read=lambda size: next(chunks, "").encode() if size else b"")
     number = 0
     try:

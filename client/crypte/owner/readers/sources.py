@@ -14,6 +14,7 @@ from crypte.owner.readers import frames, records, statistics_files, streams, tex
 from crypte.owner.readers.headers import Wanted
 from crypte.owner.readers.signatures import WORKBOOK_STARTS
 from crypte_common.errors import InvalidInput
+lazy from crypte.owner.readers.workbooks import Workbook
 
 _Kind = Literal["text", "workbook", "json", "parquet", "statistics"]
 _KINDS: dict[str, _Kind] = {
@@ -59,8 +60,6 @@ class TableReader:
         kind, options, content = _kind(path), self._options, hashlib.sha256()
         self.is_grid = kind in ("text", "workbook")
         if kind == "workbook":
-            from crypte.owner.readers.workbooks import Workbook
-
             book = Workbook(path, wanted, options)
             self.sheet = book.sheet_name
             yield from book.batches(wanted, content)
@@ -83,8 +82,6 @@ def column_names(path: Path, options: ReadOptions) -> Sequence[object]:
     """The headers of a file for which there is no schema yet."""
     with using_file(path):
         if (kind := _kind(path)) == "workbook":
-            from crypte.owner.readers.workbooks import Workbook
-
             return Workbook(path, None, options).names()
         if kind == "parquet":
             return frames.parquet_names(path)

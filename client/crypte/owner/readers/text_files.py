@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 
+lazy from charset_normalizer import from_bytes
+
 from crypte.owner.batches import Batch
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers.grids import HEAD_ROWS, Grid, Header, Row, find_header
@@ -99,8 +101,6 @@ def _rows(lines: Iterable[str], separator: str, strict: bool) -> _csv.Reader:
 
 
 def _encoding(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
-
     if len(sample) == _SAMPLE_BYTES:  # its last character may be cut, so end before a separator
         end = max(map(sample.rfind, b"\r\n,"))
         utf_16 = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
