@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
+from operator import itemgetter
 from typing import cast, override
 
 from crypte.owner.cells.column_coder import ColumnCoder
@@ -44,15 +45,19 @@ class DateCheck(ColumnCoder):
     @override
     def _days(self, cells: Sequence[object]) -> Sequence[object]:
         """Time stamps all differ, but have few shapes, and each shape is matched only once."""
-        if set(map(type, cells)) != {str}:
-            return super()._days(cells)
         texts = cast(Sequence[str], cells)
-        if ":" not in (joined := "\n".join(texts)):
-            return texts
-        shapes = joined.translate(_DIGITS_AS_ZEROS).split("\n")
-        if len(shapes) != len(texts):
+        try:
+            joined = "\n".join(texts)
+        except TypeError:  # a workbook's or a frame's own dates
             return super()._days(cells)
-        ends = {s: (found := _STAMP_SHAPE.fullmatch(s)) and found.end(1) for s in set(shapes)}
+        if ":" not in joined:
+            return texts
+        zeroed, first = joined.translate(_DIGITS_AS_ZEROS), texts[0].translate(_DIGITS_AS_ZEROS)
+        if (found := _STAMP_SHAPE.fullmatch(first)) and zeroed == "\n".join([first] * len(texts)):
+            return list(map(itemgetter(slice(found.end(1))), texts))
+        if len(shapes := zeroed.split("\n")) != len(texts):
+            return super()._days(cells)
+        ends = {s: (stamp := _STAMP_SHAPE.fullmatch(s)) and stamp.end(1) for s in set(shapes)}
         return [text[: ends[shape]] for text, shape in zip(texts, shapes, strict=True)]
 
     @override
