@@ -192,12 +192,12 @@ class Dataset(Rows[Mode], Changing[Mode]):
         step, and keeps its period. Terms that are loose, have changed, or come
         from a CSP that is not yet confirmed need `accept_terms` first."""
         offer = await fetch_offer(self._session, self.name)
-        await offer.require_consent()
         replaces, withdrawals = None if replace is None else _id_of(replace), Withdrawals(self.name)
         if withdrawals:
             await self._uploads(sparing=replaces)
         if replaces and period is None and offer.info.periods:
             period = (await self._stored(replaces)).period
+        await offer.require_consent(offer.info.segment(period))
         sender = Sender(self._session, offer.info, period, progress)
         receipt = await sender.upload(
             source,
