@@ -96,6 +96,14 @@ def widest_errors(
     return errors
 
 
+def widened_outputs(binding: Binding, estimates: Estimates) -> list[str]:
+    """Those whose intervals `tabulate` widens, because noise helped to choose the rows."""
+    if not sharing_noise(binding, Contest(binding).noisy_deciders):
+        return []
+    shown = len(arrange(binding, outputs_of(binding, estimates)))
+    return list(_widenings(binding, estimates, shown)) if shown else []
+
+
 def _outputs(
     binding: Binding,
     estimates: Estimates,
