@@ -1,5 +1,7 @@
 """A plan in words, for a question that was not asked in SQL."""
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import assert_never
 
 from crypte_common.query import picks, terms
@@ -28,6 +30,15 @@ def literal(value: Constant | None) -> str:
     if isinstance(value, str):
         return "'" + value.replace("'", "''") + "'"
     return "NULL" if value is None else str(value).upper()
+
+
+def periods_in_words(some: Sequence[str], every: Sequence[str]) -> str:
+    """A run of neighbours among `every` is given by its ends, so no period is named wrongly."""
+    parts = []
+    for is_named, neighbours in groupby(every, set(some).__contains__):
+        run = list(neighbours) * is_named
+        parts += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else run
+    return f"the {'period' if len(some) == 1 else f'{len(some):,} periods'} {', '.join(parts)}"
 
 
 def in_words(plan: Plan) -> str:

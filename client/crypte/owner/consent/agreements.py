@@ -7,10 +7,10 @@ An invitation can set that key: to a folder of ready-made consent, or to one wit
 import secrets
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from platformdirs import user_state_path
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 
 from crypte.files import using_file
 from crypte.owner.consent.terms import Terms
@@ -18,10 +18,19 @@ from crypte_common.model import Model, digest
 
 
 class Agreement(Model):
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     terms: Terms
-    key_fingerprint: str
-    confirmed: bool  # the keys came under a certificate that the CSP's operator vouched for
+    dataset_id: str | None
+    # By fingerprint: whether they came under a certificate that the CSP's operator vouched for.
+    keys: dict[str, bool]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, stored: Any) -> Any:
+        match stored:
+            case {"version": 1, "terms": terms, "key_fingerprint": str(keys), "confirmed": known}:
+                return {"terms": terms, "dataset_id": None, "keys": {keys: known}}
+        return stored
 
 
 class Agreements:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
@@ -16,7 +16,9 @@ from crypte.owner.consent.agreements import Agreement, Agreements, Mark
 from crypte.owner.consent.terms import Terms
 from crypte_common.accounting.budget import plain
 from crypte_common.errors import InvalidInput
+from crypte_common.query.wording import periods_in_words
 from crypte_common.wire.datasets import DatasetInfo
+from crypte_common.wire.periods import Segment
 from crypte_common.wire.transport import Endpoint
 
 _log = logging.getLogger("crypte")
@@ -39,18 +41,24 @@ class Offer[Mode: Blocking | Async]:
         certificate = certificate_of(reply)
         self._fingerprint = hashlib.sha256(certificate).hexdigest() if certificate else None
 
-    async def require_consent(self) -> None:
+    async def require_consent(self, segment: Segment) -> None:
+        """Only the keys of `segment` count: anyone can list their own beside repeated ones."""
         if await self._is_own_csp():
             return
-        memory = self._memory()
-        confirmed = self._is_confirmed(memory)
-        if obstacles := list(dict.fromkeys(self._obstacles(memory, confirmed))):
+        memory, terms, keys = self._memory(), self.terms, segment.key_fingerprint
+        confirmed = self._is_confirmed(memory, [keys])
+        if obstacles := list(dict.fromkeys(self._obstacles(memory, keys, confirmed))):
             raise self._refusal(["Nothing was uploaded.", *obstacles], confirmed)
-        if not self._with_these_keys(memory):
-            _log.warning("\n".join(["%s", *[_ANEW] * bool(memory.earlier), _ACCEPTED]), self.terms)
-        # Anyone can repeat public keys, so an address that did only that is not yet the CSP's.
-        terms = next((each.terms for each in self._with_these_keys(memory)), self.terms)
-        memory.keep(self._agreement(terms, confirmed))
+        if agreed := self._on_this_dataset(memory, [keys]):
+            known = {period for each in agreed for period in each.terms.periods}
+            if new := [period for period in terms.periods if period not in known]:
+                opened = periods_in_words(new, terms.periods)
+                _log.warning("Since you last agreed, the CSP has opened %s.\n%s", opened, terms)
+            # Anyone can repeat public keys, so an address that did only that is not yet the CSP's.
+            terms = terms.but(csp_url=agreed[0].terms.csp_url)
+        else:
+            _log.warning("\n".join(["%s", *[_ANEW] * bool(memory.earlier), _ACCEPTED]), terms)
+        self._remember(memory, terms, [keys])
 
     def trust_own_csp(self) -> None:
         """For whoever has just created the dataset there."""
@@ -65,7 +73,8 @@ class Offer[Mode: Blocking | Async]:
                 faults.append(f"This {name} must be accepted by name.")
             elif given is not None and not _equals(given, self.terms.amounts[name]):
                 faults.append(f"The {name} that you named is not the dataset's.")
-        confirmed = self._is_confirmed(memory)
+        keys = [key for each in self.info.by_period.values() if (key := each.key_fingerprint)]
+        confirmed = self._is_confirmed(memory, keys)
         if fingerprint is None:
             faults += self._unknown_csp(confirmed)
         elif self._fingerprint is None:
@@ -79,9 +88,9 @@ class Offer[Mode: Blocking | Async]:
             raise self._refusal(["Nothing was accepted.", *faults], confirmed)
         if fingerprint is not None:
             self._certificate().set()
-        memory.keep(self._agreement(self.terms, confirmed or fingerprint is not None))
+        self._remember(memory, self.terms, keys)
 
-    def _obstacles(self, memory: Agreements, confirmed: bool) -> Iterator[str]:
+    def _obstacles(self, memory: Agreements, keys: str, confirmed: bool) -> Iterator[str]:
         terms = self.terms
         for path in memory.damaged:
             yield (
@@ -89,11 +98,11 @@ class Offer[Mode: Blocking | Async]:
                 "release, so they may have changed. Accepting them replaces it."
             )
         for earlier in memory.earlier:
-            yield from terms.changes_from(earlier.terms)
+            yield from terms.changes_from(earlier.terms, self.info.revisions)
             moved = earlier.terms.csp_url != terms.csp_url
-            if moved and earlier.key_fingerprint != self.info.key_fingerprint:
+            if moved and keys not in earlier.keys:
                 yield f"The CSP has changed, with its keys. It was {earlier.terms.csp_url}."
-        if not self._with_these_keys(memory):
+        if not self._on_this_dataset(memory, [keys]):
             yield from (f"This {name} must be accepted by name." for name in terms.loose)
         yield from self._unknown_csp(confirmed)
 
@@ -102,10 +111,10 @@ class Offer[Mode: Blocking | Async]:
             return []
         return ["You have not confirmed that these keys are the real CSP's."]
 
-    def _is_confirmed(self, memory: Agreements) -> bool:
-        """Confirmed keys outlast a certificate, but never vouch for the next one."""
-        known_keys = any(each.confirmed for each in self._with_these_keys(memory))
-        return known_keys or self._certificate().is_set()
+    def _is_confirmed(self, memory: Agreements, keys: Sequence[str]) -> bool:
+        """Confirmed keys outlast a certificate, but never vouch for the next, or for other keys."""
+        known = _confirmed_keys(memory)
+        return bool(keys and known.issuperset(keys)) or self._certificate().is_set()
 
     def _refusal(self, reasons: list[str], confirmed: bool) -> InvalidInput:
         named = {name: plain(value) for name, value in self.terms.loose.items()}
@@ -139,12 +148,21 @@ class Offer[Mode: Blocking | Async]:
     def _certificate(self) -> Mark:
         return Mark("certificate", self.terms.csp_url, self._fingerprint or "")
 
-    def _with_these_keys(self, memory: Agreements) -> list[Agreement]:
-        return [e for e in memory.earlier if e.key_fingerprint == self.info.key_fingerprint]
+    def _on_this_dataset(self, memory: Agreements, keys: Sequence[str]) -> list[Agreement]:
+        """Keys tell a dataset. A new period has new ones, and is told by the id and the address."""
+        own = self.info.id, self.terms.csp_url
+        return [
+            each
+            for each in memory.earlier
+            if each.keys.keys() & keys
+            or (self.terms.periods and (each.dataset_id, each.terms.csp_url) == own)
+        ]
 
-    def _agreement(self, terms: Terms, confirmed: bool) -> Agreement:
-        keys = self.info.key_fingerprint
-        return Agreement(terms=terms, key_fingerprint=keys, confirmed=confirmed)
+    def _remember(self, memory: Agreements, terms: Terms, keys: Sequence[str]) -> None:
+        earlier = [key for each in self._on_this_dataset(memory, keys) for key in each.keys]
+        confirmed = _confirmed_keys(memory).union(keys if self._certificate().is_set() else ())
+        known = {key: key in confirmed for key in (*earlier, *keys)}
+        memory.keep(Agreement(terms=terms, dataset_id=self.info.id, keys=known))
 
 
 async def fetch_offer(session: Session[Mode], name: str) -> Offer[Mode]:
@@ -153,6 +171,10 @@ async def fetch_offer(session: Session[Mode], name: str) -> Offer[Mode]:
     if offer.info.name != name:  # or the CSP could choose which agreement it is held to
         raise InvalidInput(f"Asked for {name!r}, the CSP described {offer.info.name!r}.")
     return offer
+
+
+def _confirmed_keys(memory: Agreements) -> set[str]:
+    return {key for each in memory.earlier for key, confirmed in each.keys.items() if confirmed}
 
 
 def _address(server: Endpoint) -> str:

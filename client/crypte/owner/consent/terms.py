@@ -1,12 +1,14 @@
 """What an owner agrees to by uploading, in plain sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Self
 
 from crypte.answers.text_tables import printable
-from crypte_common.accounting.budget import Amount, plain
-from crypte_common.model import DatasetName, Model
+from crypte.owner.consent.additions import additions
+from crypte_common.accounting.budget import Amount, plain, times
+from crypte_common.model import DatasetName, Model, PeriodName
+from crypte_common.schema import Schema
 from crypte_common.wire.datasets import DatasetInfo
 
 _ORDINARY = {"epsilon": Decimal(10), "delta": Decimal("1e-4")}
@@ -22,6 +24,8 @@ class Terms(Model):
     columns: tuple[str, ...]
     schema_fingerprint: str
     csp_url: str
+    periods: tuple[PeriodName, ...] = ()  # dropped ones too, since their answers are out
+    lifetime_budget: Amount | None = None
 
     @classmethod
     def of(cls, info: DatasetInfo, csp_url: str) -> Self:
@@ -34,6 +38,8 @@ class Terms(Model):
             columns=tuple(schema.columns),
             schema_fingerprint=schema.fingerprint,
             csp_url=csp_url,
+            periods=tuple(period.name for period in info.periods),
+            lifetime_budget=info.lifetime.total if info.lifetime else None,
         )
 
     @property
@@ -45,22 +51,34 @@ class Terms(Model):
 
     @property
     def amounts(self) -> dict[str, Decimal]:
-        """The dataset's epsilon and delta, by name."""
+        """The epsilon and delta of the dataset, or of each of its periods, by name."""
         return {"epsilon": self.budget, "delta": self.delta}
 
     @property
     def loose(self) -> dict[str, Decimal]:
-        """The amounts that promise so little that an owner must accept them by name."""
+        """The amounts that promise so little that an owner must accept them by name.
+
+        The figure for all periods is never one. k uploads cost a person k times epsilon with or
+        without periods, and a lifetime budget can only lower that.
+        """
         return {name: value for name, value in self.amounts.items() if value > _ORDINARY[name]}
 
-    def changes_from(self, earlier: Terms) -> Iterator[str]:
-        """But for the CSP's address, which says little without the keys."""
+    def changes_from(self, earlier: Terms, revisions: Sequence[Schema] = ()) -> Iterator[str]:
+        """But for new periods, and for the CSP's address, which says little without the keys."""
+        if bool(earlier.periods) != bool(self.periods):
+            yield f"The budget was for {earlier._scope}, and is now for {self._scope}."
+        elif earlier.lifetime_budget != self.lifetime_budget:
+            was, now = (plain(x) if (x := t.lifetime_budget) else "none" for t in (earlier, self))
+            yield f"The lifetime budget was {was}, and is now {now}."
         for name, value in self.amounts.items():
             if (before := earlier.amounts[name]) != value:
                 yield f"The budget's {name} was {plain(before)}, and is now {plain(value)}."
         if earlier.unit != self.unit:
             yield f"The unit of privacy was {earlier.unit}, and is now {self.unit}."
-        if earlier.columns != self.columns:
+        if old := [x for x in revisions[:-1] if x.fingerprint == earlier.schema_fingerprint]:
+            added = "; ".join(additions(old[0], revisions[-1])) or "nothing that is uploaded"
+            yield f"The schema has been revised. That adds {added}."
+        elif earlier.columns != self.columns:
             yield f"The schema has changed. Its columns were {_listed(earlier.columns)}."
         elif earlier.schema_fingerprint != self.schema_fingerprint:
             yield "The schema has changed, though its columns have the same names."
@@ -69,7 +87,7 @@ class Terms(Model):
         repeated = "with k rows" if self.rows_per_person is None else "in k uploads"
         lines = [
             f"All answers together may spend epsilon {plain(self.budget)} "
-            f"and delta {plain(self.delta)}.",
+            f"and delta {plain(self.delta)}{' in each period' * bool(self.periods)}.",
             *(
                 f"With {name} above {plain(_ORDINARY[name])}, answers may give single rows away."
                 for name in self.loose
@@ -77,6 +95,7 @@ class Terms(Model):
             f"The unit of privacy is {self.unit}.",
             f"Someone {repeated} is protected at k times epsilon"
             + (", and a larger delta." if self.delta else "."),
+            *self._across_periods(),
             f"These columns are uploaded, encrypted: {_listed(self.columns)}.",
             f"The CSP at {self.csp_url} holds the keys. "
             "Together with the Analytics Server, it could read every row.",
@@ -84,6 +103,41 @@ class Terms(Model):
         return "\n  ".join([f"The terms of the dataset {self.dataset}:", *map(printable, lines)])
 
     __repr__ = __str__
+
+    @property
+    def _scope(self) -> str:
+        return "each period" if self.periods else "the whole dataset"
+
+    def _across_periods(self) -> Iterator[str]:
+        if not (count := len(self.periods)):
+            return
+        noun, once = (
+            ("person", "in one upload") if self.rows_per_person else ("row", "with one row")
+        )
+        yield (
+            f"The promise is for each {noun} and period. The CSP's operator can open more periods, "
+            "each with a fresh budget."
+        )
+        today = f"with today's {count:,} period{'s' * (count > 1)}"
+        delta, worst = plain(times(self.delta, count)), self.lifetime_budget
+        if worst:
+            grows = f" Delta grows with each period: {today} it is {delta}." * bool(self.delta)
+            yield (
+                f"Someone who is in every period, {once} of each, is protected at epsilon "
+                f"{plain(worst)}, the lifetime budget{'' if grows else ', and delta 0'}.{grows}"
+            )
+        else:
+            summed = times(self.budget, count)
+            yield (
+                f"There is no lifetime budget, so the loss of someone who is in every period, "
+                f"{once} of each, grows with each period: {today} it is up to epsilon "
+                f"{plain(summed)} and delta {delta}."
+            )
+            # Whatever has a delta can open Gaussian noise later, under the same terms.
+            if (worst := times(summed, count if self.delta else 1)) != summed:
+                yield f"Gaussian noise that pools periods can raise that epsilon to {plain(worst)}."
+        if worst > _ORDINARY["epsilon"] >= self.budget:
+            yield "At that epsilon, answers may give such a person away."
 
 
 def _listed(names: tuple[str, ...]) -> str:
