@@ -16,8 +16,8 @@ export function chart(described, title) {
 const at = ({ low, high }, value) => (100 * (value - low)) / (high - low);
 
 function axis(scale, direction) {
-  const tick = ({ at: value, text }) => {
-    const label = html("span", {}, text);
+  const tick = ({ at: value, text, minor }) => {
+    const label = html("span", { class: minor && "minor" }, text);
     label.style[direction === "across" ? "left" : "bottom"] = `${at(scale, value)}%`;
     return label;
   };

@@ -3,7 +3,7 @@
 from crypte_common.presentation.shown import Mark, Scale
 
 SWAMPED, TEXT, FAINT = "#e0e0e0", "#1b2530", "#566372"
-LINES = ("#2f76b3", "#d98324")
+LINES = ("#2f76b3", "#d98324", "#2a9d78", "#b8508f", "#7a6bd0", "#8c7b5a")
 HEAT = ("#f2f7fc", "#5a9bd4")  # at the two ends of the scale; dark text can be read on both
 
 

@@ -1,10 +1,19 @@
 """The note that is published with a release, on how it was made."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
+from crypte_common.accounting.budget import plain, times
+from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.evidence import cost_of, estimates_of, evidence_of
+from crypte_common.estimation.tables import widened_outputs
+from crypte_common.planner.physical import PhysicalPlan, Step
 from crypte_common.planner.selections import Selection
+from crypte_common.planner.zoom import Zoom
+from crypte_common.presentation.presenter import payers_of
 from crypte_common.wire.queries import SetAnswer
+
+_EXPONENTIAL = "geometric (the exponential mechanism)"
 
 
 def methods_note(answer: SetAnswer, confidence: float, hide_below: int | None) -> str:
@@ -15,7 +24,9 @@ def methods_note(answer: SetAnswer, confidence: float, hide_below: int | None) -
         *answer.notes,
     ]
     if answer.epsilon or answer.rho or evidence.plans.sparse_vector:
-        lines += [*_guarantee(answer), *_noise(answer), *_processing(answer, confidence)]
+        estimates = estimates_of(answer, confidence)
+        lines += [*_guarantee(answer), *_noise(answer, estimates.physical)]
+        lines += [*_processing(answer, confidence), *_widening(estimates)]
     else:
         lines.append("Nothing was measured, and no budget was spent: every value is public.")
     if hide_below is not None:
@@ -44,6 +55,16 @@ def _processing(answer: SetAnswer, confidence: float) -> list[str]:
     ]
 
 
+def _widening(estimates: Estimates) -> Iterator[str]:
+    for name, binding in estimates.physical.bindings.items():
+        if outputs := widened_outputs(binding, estimates):
+            yield (
+                f"Noise helped to choose the rows of the table {name}, so the intervals of "
+                f"{', '.join(outputs)} were widened to hold for the chosen rows. The values "
+                "themselves lean towards whatever got them chosen."
+            )
+
+
 def _population(answer: SetAnswer) -> str:
     schema = evidence_of(answer).definition
     counted = f"{answer.dataset_rows:,} uploaded rows"
@@ -62,11 +83,11 @@ def _guarantee(answer: SetAnswer) -> Iterator[str]:
         question := evidence.plans.sparse_vector
     ):  # all but the first are free, yet none reveals nothing
         subject, epsilon = "All answers of this sparse-vector session together", question.epsilon
-    price, multiple = f"epsilon {epsilon:f}", "k times epsilon"
+    price, multiple = _price(answer, epsilon, 1), "k times epsilon"
     if answer.rho:
-        price, multiple = f"rho {answer.rho:.6g} (zero-concentrated)", "k squared times rho"
+        multiple = "k squared times rho"
     elif answer.delta:
-        price, multiple = f"{price} and delta {answer.delta:f}", f"{multiple}, and a larger delta"
+        multiple += ", and a larger delta"
     unit, repeated = "one row", "with k rows"
     if person := evidence.definition.person:
         unit = f"one person's rows within one upload, at most {person.max_rows:,}"
@@ -75,27 +96,64 @@ def _guarantee(answer: SetAnswer) -> Iterator[str]:
         f"{subject} are differentially private with {price}, against the replacement of {unit}. "
         f"Someone {repeated} is protected at {multiple}."
     )
+    if (count := len(answer.periods)) == 1:
+        yield f"That was paid by {payers_of(answer)}, and by no other."
+    elif count:
+        yield (
+            f"That holds for one period, and was paid by each of {payers_of(answer)}. Someone who "
+            f"is in all of them, {'in one upload' if person else 'with one row'} of each, is "
+            f"protected at {_price(answer, epsilon, count)}."
+        )
     yield (
         f"That covers this {'session' if question else 'release'} only: others from the same rows "
         "add to it. It holds while the two servers follow the protocol and do not collude."
     )
 
 
-def _noise(answer: SetAnswer) -> Iterator[str]:
-    physical = estimates_of(answer, None).physical
-    draws = "one draw" if physical.draws == 1 else "two independent draws"
-    yield f"Each measured cell or score has {draws} of noise:"
-    for step in physical.steps:
+def _price(answer: SetAnswer, epsilon: Decimal, periods: int) -> str:
+    """For someone who is in that many periods."""
+    if answer.rho:
+        return f"rho {answer.rho * periods**2:.6g} (zero-concentrated)"
+    delta = f" and delta {plain(times(answer.delta, periods))}" * bool(answer.delta)
+    return f"epsilon {plain(times(epsilon, periods))}{delta}"
+
+
+def _noise(answer: SetAnswer, physical: PhysicalPlan) -> Iterator[str]:
+    if direct := [step for step in physical.steps if not isinstance(step.measure, Zoom)]:
+        draws = "one draw" if physical.draws == 1 else "two independent draws"
+        yield f"Each measured cell or score has {draws} of noise:"
+    for step in direct:
         cost = cost_of(step, physical.schema, answer.source)
         law = "discrete Gaussian" if answer.rho else "discrete Laplace"
         if isinstance(step.measure, Selection) and step.measure.is_exponential:
-            law = "geometric (the exponential mechanism)"
-        price = f"epsilon {cost.epsilon}"
-        if step.renyi_order:
-            price = f"rho {float(step.epsilon) / step.renyi_order:.6g}"
+            law = _EXPONENTIAL
         yield (
-            f"  {cost.measure}: {law}, {price}, "
+            f"  {cost.measure}: {law}, {_share(step)}, "
             f"sensitivity {cost.sensitivity:g}, scale {cost.scale:.6g}"
         )
     if evidence_of(answer).plans.sparse_vector:
         yield "The threshold has one draw at half that scale, for the whole session."
+    for step in physical.steps:
+        if isinstance(zoom := step.measure, Zoom):
+            yield f"The {zoom.describe(physical.schema)} zooms in, for {_share(step)}:"
+            yield from _zoom(zoom, step)
+
+
+def _zoom(zoom: Zoom, step: Step) -> Iterator[str]:
+    """Its noise is the same under rho, at the epsilon that its scale implies."""
+    half = float(zoom.sensitivity(checked=True) / step.scale) / 2
+    in_rows = float(step.scale / zoom.fraction.denominator)
+    yield (
+        f"  each look's choice of a window: one draw on each score, {_EXPONENTIAL}, epsilon "
+        f"{half / len(zoom.looks):.6g}, scale {in_rows:.6g} rows"
+    )
+    yield (
+        "  the counts around the chosen value, which give the interval: one draw on each, "
+        f"discrete Laplace, epsilon {half:.6g}, scale {float(zoom.counts_scale(step.scale)):.6g}"
+    )
+
+
+def _share(step: Step) -> str:
+    if step.renyi_order:
+        return f"rho {float(step.epsilon) / step.renyi_order:.6g}"
+    return f"epsilon {plain(step.epsilon)}"

@@ -166,7 +166,10 @@ def _ranks(chart: Chart) -> Element:
 
 def _axis(scale: Scale, direction: str) -> Element:
     side = "left" if direction == "across" else "bottom"
-    ticks = (_node("span", t.text, style=f"{side}: {_at(scale, t.at)}") for t in scale.ticks)
+    ticks = (
+        _node("span", t.text, style=f"{side}: {_at(scale, t.at)}", class_="minor" * t.minor)
+        for t in scale.ticks
+    )
     return _node("div", *ticks, class_=f"axis {direction}")
 
 

@@ -101,11 +101,11 @@ def _lines(axes: Axes, chart: Chart) -> float:
         for swamped, face in ((True, "white"), (False, colour)):
             alone = [(m.at, m.value, m.low, m.high) for m in series.marks if m.swamped == swamped]
             at, value, low, high = np.array(alone, float).reshape(-1, 4).T
-            axes.vlines(at, low, high, color=colour, alpha=0.3, linewidth=1)
+            axes.vlines(at, low, high, color=colour, alpha=0.55, linewidth=1)
             axes.scatter(at, value, 16, face, edgecolors=colour, clip_on=False, zorder=3)
         keys += axes.plot([], color=colour)
-    if len(keys) > 1:
-        axes.legend(keys, [_label(series.name) for series in chart.series])
+    if any(names := [_label(series.name) for series in chart.series]):
+        axes.legend(keys, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     axes.set_xticks(*_ticks(chart.across))
     axes.set_yticks(*_ticks(chart.scale))
     axes.set(xlim=(chart.across.low, chart.across.high), xlabel=_label(chart.across.name))

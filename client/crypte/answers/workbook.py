@@ -143,7 +143,9 @@ class _Writer:
                 line={"color": colour, "width": 1.75},
             )
         for series, colour in zip(chart.series, colours.LINES, strict=False):
-            for end in ("low", "high") if series.strokes else ():
+            for end in (
+                ("low", "high") if any(run[0].low is not None for run in series.strokes) else ()
+            ):
                 add(series.strokes, end, line={"color": colour, "width": 0.75, "transparency": 60})
             for swamped, fill in ((True, "#ffffff"), (False, colour)):
                 if marks := [mark for mark in series.marks if mark.swamped == swamped]:

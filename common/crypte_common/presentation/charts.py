@@ -1,20 +1,23 @@
 """What each chart shows: its kind, caption, scales and marks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
+from crypte_common.presentation.points import Point, in_order, label_of, series_of, split
 from crypte_common.presentation.rows import Column, Rows
 from crypte_common.presentation.scales import number_scale, value_scale
 from crypte_common.presentation.shown import Cell, Chart, ChartKind, Mark, Scale, Series, Tick
 from crypte_common.presentation.titles import Titles
+from crypte_common.presentation.trends import Trend
 from crypte_common.presentation.units import adds_up, sources_of, unit_of
 from crypte_common.query.picks import BestCounts, BestScore, TopGroups
 from crypte_common.query.plan import Plan
-from crypte_common.query.terms import Running
+from crypte_common.query.terms import Key, Running
+from crypte_common.schema.columns import PERIOD, PeriodColumn
 
 _FEWEST_POINTS = 16  # of a line
 _MOST_LINES = 2  # the bands of more cannot be told apart
@@ -24,30 +27,13 @@ _MOST_BARS = 500
 _AXIS_LENGTH = 28  # the characters that fit below a narrow chart
 
 
-@dataclass(frozen=True, slots=True)
-class _Point:
-    keys: tuple[Cell, ...]
-    cell: Cell
-    is_total: bool
-
-    def mark(self, at: float, scale: Scale) -> Mark:
-        def on_scale(number: Decimal | None, open_end: float) -> float:
-            return open_end if number is None else max(scale.low, min(float(number), scale.high))
-
-        cell, value, low, high = self.cell, None, None, None
-        text = cell.text
-        if isinstance(cell.value, Decimal):
-            value = on_scale(cell.value, 0)
-            text += " (off scale)" * (value != float(cell.value))
-        if cell.interval:
-            low, high = on_scale(cell.low, scale.low), on_scale(cell.high, scale.high)
-        return Mark(at, _label(self.keys), text, value, low, high, cell.swamped, self.is_total)
-
-
 class Charts:
     """Those of one table."""
 
-    def __init__(self, rows: Rows, plan: Plan, titles: Titles, level: str) -> None:
+    def __init__(
+        self, rows: Rows, plan: Plan, titles: Titles, level: str, periods: PeriodColumn | None
+    ) -> None:
+        self._periods = periods
         self._rows, self._plan, self._titles, self._level = rows, plan, titles, level
         self._keys = [column for column in rows.columns if column.is_key]
         self._numbers = [column for column in rows.columns if column.heading.is_number]
@@ -62,8 +48,9 @@ class Charts:
         alike = {u: [c for c, v in zip(self._numbers, units, strict=True) if u == v] for u in units}
         scales = {unit: self._scale(columns) for unit, columns in alike.items()}
         return tuple(
-            self._chart(column, replace(scales[unit], name=column.heading.name), kind)
+            chart
             for column, unit in zip(self._numbers, units, strict=True)
+            for chart in self._charts(column, replace(scales[unit], name=column.heading.name), kind)
         )
 
     def _scale(self, columns: Sequence[Column]) -> Scale:
@@ -71,19 +58,20 @@ class Charts:
         pairs = (pair for each in columns for pair in zip(each.cells, self._totals, strict=True))
         return value_scale((cell for cell, total in pairs if only_totals or not total), "")
 
-    def _chart(self, column: Column, scale: Scale, kind: ChartKind | None) -> Chart:
+    def _charts(self, column: Column, scale: Scale, kind: ChartKind | None) -> list[Chart]:
         checkpoint()
         points = [
-            _Point(tuple(key.cells[row] for key in self._keys), cell, self._totals[row])
+            Point(tuple(key.cells[row] for key in self._keys), cell, self._totals[row])
             for row, cell in enumerate(column.cells)
         ]
         groups = [point for point in points if not point.is_total] or points
         is_running = any(isinstance(source, Running) for source in sources_of(column.term))
         along = next((n for n in self._number_keys() if _suits_lines(groups, n)), None)
+        trend = self._trend(groups)
         if kind is None:
-            if is_running and len(self._keys) == 1 and len(_placed(groups, 0)) > 1:
+            if is_running and len(self._keys) == 1 and len(in_order(groups, 0)) > 1:
                 kind = "cdf"
-            elif along is not None and not self._is_ranked():
+            elif (trend or along is not None) and not self._is_ranked():
                 kind = "line"
             else:
                 kind = (
@@ -91,7 +79,10 @@ class Charts:
                 )
         caption = self._titles.caption(column.heading.name, column.term)
         blank = Chart(kind, column.heading.name, caption, "", (), scale)
+        totals = ["Totals are in the table only."]
         match kind:
+            case "line" if trend:
+                return trend.charts(blank, self._level, totals * (len(groups) < len(points)))
             case "bars":
                 drawn = groups if adds_up(column.term) else points
                 chart, remarks = self._bars(blank, scale, drawn)
@@ -104,10 +95,18 @@ class Charts:
             case _:
                 raise InvalidInput(
                     "The kinds of plot are: bars; cdf, for one grouping; heatmap, for two; and "
-                    f"line, along {_FEWEST_POINTS} or more evenly spaced numbers."
+                    f"line, along periods or {_FEWEST_POINTS} or more evenly spaced numbers."
                 )
-        remarks += ["Totals are in the table only."] * (len(drawn) < len(points))
-        return replace(chart, key=" ".join(remarks))
+        remarks += totals * (len(drawn) < len(points))
+        return [replace(chart, key=" ".join(remarks))]
+
+    def _trend(self, groups: Sequence[Point]) -> Trend | None:
+        terms = [key.term for key in self._keys]
+        if not (self._periods and PERIOD in self._plan.by and Key(name=PERIOD) in terms):
+            return None
+        along = terms.index(Key(name=PERIOD))
+        trend = Trend(groups, along, self._keys[along].heading.name, self._periods.periods)
+        return trend if trend.can_be_drawn else None
 
     def _number_keys(self) -> list[int]:
         """Bins have an order too, but no even distances."""
@@ -125,16 +124,14 @@ class Charts:
     def _ranks(self) -> Chart:
         rows = zip(*(column.cells for column in self._rows.columns), strict=True)
         marks = tuple(
-            Mark(rank, _label(row), "", None, None, None, False, False)
+            Mark(rank, label_of(row), "", None, None, None, False, False)
             for rank, row in enumerate(rows, 1)
         )
         key = "Ranked with noise, so close groups may be out of order. No numbers were released."
         name = self._rows.columns[-1].heading.name
         return Chart("ranks", name, self._titles.title(), key, (Series("", marks[:_MOST_BARS]),))
 
-    def _bars(
-        self, chart: Chart, scale: Scale, points: Sequence[_Point]
-    ) -> tuple[Chart, list[str]]:
+    def _bars(self, chart: Chart, scale: Scale, points: Sequence[Point]) -> tuple[Chart, list[str]]:
         marks = [point.mark(place, scale) for place, point in enumerate(points[:_MOST_BARS])]
         remarks = [f"Whiskers are {self._level} intervals."] * any(m.low is not None for m in marks)
         if self._is_ranked():
@@ -147,9 +144,9 @@ class Charts:
         return replace(chart, series=(Series(name, tuple(marks)),)), remarks
 
     def _steps(
-        self, chart: Chart, scale: Scale, points: Sequence[_Point], column: Column
+        self, chart: Chart, scale: Scale, points: Sequence[Point], column: Column
     ) -> tuple[Chart, list[str]]:
-        name, placed = self._keys[0].heading.name, _placed(points, 0) or list(points)
+        name, placed = self._keys[0].heading.name, in_order(points, 0) or list(points)
         if len(placed) > 1 and all(_is_number(point.keys[0]) for point in placed):
             places = [point.keys[0].rank or 0 for point in placed]
             places.append(2 * places[-1] - places[-2])
@@ -177,17 +174,17 @@ class Charts:
                 "It counts those with NULL too." if is_added else "NULL is in the table only."
             )
         remarks.append(f"The band is the {self._level} interval.")
-        series = _series("", marks, [mark.value is not None for mark in marks])
+        series = series_of("", marks, [mark.value is not None for mark in marks])
         return replace(chart, series=(series,), across=across), remarks
 
     def _lines(
-        self, chart: Chart, scale: Scale, points: Sequence[_Point], along: int
+        self, chart: Chart, scale: Scale, points: Sequence[Point], along: int
     ) -> tuple[Chart, list[str]]:
-        placed, series = _placed(points, along), []
-        for others, line in _split(placed, along).items():
+        placed, series = in_order(points, along), []
+        for others, line in split(placed, along).items():
             marks = [point.mark(point.keys[along].rank or 0, scale) for point in line]
             is_sound = [mark.value is not None and not mark.swamped for mark in marks]
-            series.append(_series(_label(others), marks, is_sound))
+            series.append(series_of(label_of(others), marks, is_sound))
         low, high = (placed[end].keys[along].rank or 0 for end in (0, -1))
         remarks = [f"The band is the {self._level} interval."]
         if self._rows.are_ranges and not _is_number(placed[0].keys[along]):
@@ -200,15 +197,15 @@ class Charts:
         return replace(chart, series=tuple(series), across=across), remarks
 
     def _heatmap(
-        self, chart: Chart, scale: Scale, points: Sequence[_Point]
+        self, chart: Chart, scale: Scale, points: Sequence[Point]
     ) -> tuple[Chart, list[str]]:
         values = [dict.fromkeys(point.keys[key] for point in points) for key in (0, 1)]
         along = int(len(values[1]) <= len(values[0]))
         places = {cell: place for place, cell in enumerate(values[along])}
-        rows = list(_split(points, along).items())
+        rows = list(split(points, along).items())
         kept = rows[: min(_MOST_BARS, _MOST_TILES // len(places))]
         series = tuple(
-            Series(_label(others), tuple(p.mark(places[p.keys[along]], scale) for p in row))
+            Series(label_of(others), tuple(p.mark(places[p.keys[along]], scale) for p in row))
             for others, row in kept
         )
         ticks = tuple(Tick(place, cell.text) for cell, place in places.items())
@@ -221,10 +218,6 @@ class Charts:
         )
 
 
-def _label(cells: Sequence[Cell]) -> str:
-    return ", ".join(cell.text for cell in cells)
-
-
 def _is_number(cell: Cell) -> bool:
     return type(cell.value) in (int, float, Decimal)
 
@@ -233,39 +226,15 @@ def _cut_short(drawn: int, rows: int) -> list[str]:
     return [f"These are the first {drawn:,} of {rows:,} rows."] * (drawn < rows)
 
 
-def _placed(points: Sequence[_Point], along: int) -> list[_Point]:
-    """Those that have a place on the grouping's axis, in its order."""
-    known = (point for point in points if point.keys[along].rank is not None)
-    return sorted(known, key=lambda point: point.keys[along].rank or 0)
-
-
-def _split(points: Sequence[_Point], along: int) -> dict[tuple[Cell, ...], list[_Point]]:
-    lines: dict[tuple[Cell, ...], list[_Point]] = {}
-    for point in points:
-        lines.setdefault(point.keys[:along] + point.keys[along + 1 :], []).append(point)
-    return lines
-
-
-def _suits_lines(points: Sequence[_Point], along: int) -> bool:
+def _suits_lines(points: Sequence[Point], along: int) -> bool:
     """Only if the grid is whole, since a line would invent values across a gap."""
-    placed = _placed(points, along)
+    placed = in_order(points, along)
     places = list(dict.fromkeys(point.keys[along].rank or 0 for point in placed))
     gaps = [after - before for before, after in pairwise(places)]
-    lines = _split(placed, along).values()
+    lines = split(placed, along).values()
     return (
         len(places) >= _FEWEST_POINTS
         and max(gaps) < min(gaps) * (1 + 1e-6)
         and len(lines) <= _MOST_LINES
         and all([point.keys[along].rank for point in line] == places for line in lines)
     )
-
-
-def _series(name: str, marks: Sequence[Mark], joinable: Sequence[bool]) -> Series:
-    alone, strokes = [], []
-    for joins, pairs in groupby(zip(marks, joinable, strict=True), key=lambda pair: pair[1]):
-        run = tuple(mark for mark, _ in pairs)
-        if joins and len(run) > 1:
-            strokes.append(run)
-        else:
-            alone += [mark for mark in run if mark.value is not None]
-    return Series(name, tuple(alone), tuple(strokes))

@@ -13,10 +13,16 @@ from crypte_common.presentation.shown import ChartKind, Presentation, Table
 from crypte_common.presentation.titles import Titles
 from crypte_common.query.conditions import ALWAYS
 from crypte_common.query.plan import SINGLE, Plan
-from crypte_common.query.wording import condition_in_words, in_words
+from crypte_common.query.wording import condition_in_words, in_words, periods_in_words
 from crypte_common.wire.queries import Released
 
 USUAL_CONFIDENCE = 0.95
+
+
+def payers_of(answer: Released) -> str:
+    """The periods that paid for it."""
+    column = evidence_of(answer).definition.periods
+    return periods_in_words(answer.periods, column.periods if column else ())
 
 
 class Presenter:
@@ -53,6 +59,8 @@ class Presenter:
         price = [f"Epsilon {answer.epsilon:f}"]
         price += [f"delta {answer.delta:f}"] * bool(answer.delta)
         price += [f"Gaussian noise of rho {answer.rho or 0:.6g}"] * bool(answer.rho)
+        if answer.periods and answer.epsilon:
+            price.append(f"paid by {'each of ' * (len(answer.periods) > 1)}{payers_of(answer)}")
         # Each person is padded to the cap, so only the number of people is known.
         count = answer.dataset_rows // (person.max_rows if person else 1)
         nouns = ("person", "people") if person else ("row", "rows")
@@ -77,7 +85,7 @@ class Presenter:
         self._simulated.add(name)
         binding = bindings[name]
         binding = flagging_subtotals(binding) if flagged else binding
-        plan = binding.plan
+        plan, periods = binding.plan, self._evidence.definition.periods
         titles = Titles(plan, self._evidence.definition)
         rows = rows_of(name, binding, self._estimates, self._small)
         return Table(
@@ -89,7 +97,7 @@ class Presenter:
             rows=tuple(zip(*(column.cells for column in rows.columns), strict=True)),
             total=rows.depths.index(0) if plan.by and 0 in rows.depths else None,
             notes=tuple(self._notes(rows, plan)),
-            charts=Charts(rows, plan, titles, self.level).all(kind) if charted else (),
+            charts=Charts(rows, plan, titles, self.level, periods).all(kind) if charted else (),
         )
 
     def _notes(self, rows: Rows, plan: Plan) -> Iterator[str]:

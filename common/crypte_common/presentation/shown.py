@@ -35,6 +35,7 @@ class Heading:
 class Tick:
     at: float
     text: str
+    minor: bool = False  # a narrow chart leaves it out
 
 
 @dataclass(frozen=True, slots=True)
