@@ -57,7 +57,10 @@ class Monitor:
             registry=registry,
         )
         self._budget = Gauge(
-            "crypte_budget_remaining", "Epsilon that is left.", ["dataset"], registry=registry
+            "crypte_budget_remaining",
+            "Epsilon that is left.",
+            ["dataset", "period"],
+            registry=registry,
         )
 
     async def require_ready(self) -> None:
@@ -94,7 +97,8 @@ class Monitor:
     def show_budgets(self, datasets: Iterable[DatasetInfo]) -> None:
         self._budget.clear()
         for info in datasets:
-            self._budget.labels(info.name).set(float(info.budget.remaining))
+            for name in info.open_periods:
+                self._budget.labels(info.name, name).set(float(info.period(name).budget.remaining))
 
     def watching(self, app: ASGIApp) -> ASGIApp:
         async def watched(scope: Scope, receive: Receive, send: Send) -> None:

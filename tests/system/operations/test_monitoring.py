@@ -79,7 +79,7 @@ def test_metrics_count_queries_budget_and_uploads_set_aside(servers):
     assert after["crypte_uploads", dataset.name, "failed"] == 1
     assert after["crypte_uploads", dataset.name, "pending"] == 0
     for seen in (after, scrape(servers.csp)):
-        assert seen["crypte_budget_remaining", dataset.name] == 0.25
+        assert seen["crypte_budget_remaining", dataset.name, ""] == 0.25
     last = [json.loads(line) for line in analytics.logged().splitlines()][-6:]
     assert any(
         each["logger"] == "crypte.uploads" and "set aside" in each["message"] for each in last
