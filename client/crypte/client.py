@@ -152,11 +152,12 @@ class Client(Handle[Mode]):
     ) -> Client[Blocking]:
         """Local servers with made-up rows under the same names, schemas and budgets. Free."""
         infos = [self.dataset(name).info() for name in datasets] or self.datasets()
+        analyst = self._mode.run(self._session.own_name())
         with ExitStack() as stack:
             stage = stack.enter_context(local())
             for info in infos:
-                create = partial(stage.create_dataset, info.name, info.definition, key_bits=2048)
-                stand_in(self.dataset(info.name), info, create, rows)
+                create = partial(stage.create_dataset, info.name, key_bits=2048)
+                stand_in(self.dataset(info.name), info, analyst, create, rows)
             stack.pop_all()
         return stage
 
