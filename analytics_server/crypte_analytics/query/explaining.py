@@ -12,8 +12,10 @@ from crypte_common.errors import BudgetExceeded
 from crypte_common.estimation.evidence import cost_of
 from crypte_common.estimation.forecast import epsilon_for, expected_errors
 from crypte_common.model import UNNAMED
+from crypte_common.query.wording import periods_in_words
 from crypte_common.server.access import Principal
-from crypte_common.wire.queries import ExpectedError, Explanation, Preview
+from crypte_common.wire.datasets import DatasetInfo
+from crypte_common.wire.queries import ExpectedError, Explanation, Payers, Preview
 
 
 async def explain(
@@ -31,6 +33,8 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         physical = physical.at(epsilon_for(wanted_error, physical))
         physical.check_rows()
     is_unopened = physical.rho and not all(info.by_period[each].gaussian_open for each in periods)
+    charge = physical.charge_to(analyst, periods)
+    refusal = _refusal(info.books, charge)
     return Explanation(
         source=prepared.source,
         noise=physical.noise,
@@ -39,7 +43,9 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         delta=physical.delta,
         opening=info.unopened if is_unopened else None,
         remaining=info.books.remaining_for(analyst, periods or info.open_periods),
-        affordable=_is_affordable(info.books, physical.charge_to(analyst, periods)),
+        affordable=refusal is None,
+        refusal=refusal,
+        payers=_payers(info, charge) if info.periods and periods and charge.epsilon else None,
         periods=tuple(period for period in periods if period != UNNAMED),
         dataset_rows=physical.rows,
         indexes=tuple(dict.fromkeys(index.column for index in prepared.indexes)),
@@ -56,9 +62,20 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
     )
 
 
-def _is_affordable(books: Books, charge: Charge) -> bool:
+def _refusal(books: Books, charge: Charge) -> str | None:
     try:
         books.after(charge)
-    except BudgetExceeded:
-        return False
-    return True
+    except BudgetExceeded as refusal:
+        return str(refusal)
+    return None
+
+
+def _payers(info: DatasetInfo, charge: Charge) -> Payers:
+    left = {name: info.books.periods[name].remaining_for(charge.analyst) for name in charge.periods}
+    return Payers(
+        wording=periods_in_words(charge.periods, list(info.by_period)),
+        tightest=min(left, key=left.__getitem__),
+        remaining=min(left.values()),
+        lifetime_epsilon=charge.lifetime_epsilon,
+        lifetime_remaining=info.lifetime.remaining if info.lifetime else None,
+    )

@@ -94,6 +94,16 @@ class ExpectedError(Model):
     error: float | None  # half of a 95% interval; None if it has no bound
 
 
+class Payers(Model):
+    """The periods that a query would charge."""
+
+    wording: str
+    tightest: PeriodName
+    remaining: Amount  # there, for this analyst
+    lifetime_epsilon: Amount  # the cost to someone who is in all of them
+    lifetime_remaining: Amount | None
+
+
 class Explanation(Model):
     """What a query would cost, how it would run, and how good its answer would be."""
 
@@ -106,6 +116,8 @@ class Explanation(Model):
     remaining: Amount
     affordable: bool
     periods: tuple[PeriodName, ...] = ()  # each would pay the epsilon
+    payers: Annotated[Payers | None, OMITTED_IF_EMPTY] = None
+    refusal: Annotated[str | None, OMITTED_IF_EMPTY] = None  # why it is not affordable
     dataset_rows: RowCount
     indexes: tuple[Name, ...]  # the columns whose DP index it would use
     traffic: int  # bytes between the servers, roughly
