@@ -26,6 +26,7 @@ ALLOWED = {
     "analytics": {
         "GET /v1/datasets": USERS,
         "GET /v1/datasets/{dataset}": USERS,
+        "GET /v1/datasets/{dataset}/ledger": USERS,
         "GET /v1/datasets/{dataset}/ledger/head": USERS,
         "GET /v1/datasets/{dataset}/columns": USERS,
         "GET /v1/datasets/{dataset}/contributors": USERS,

@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 
 from crypte_analytics.services import Services
 from crypte_analytics.store.intake import segment_for
 from crypte_common import limits
-from crypte_common.accounting.chain import Head
+from crypte_common.accounting.chain import Head, Ledger
 from crypte_common.errors import Conflict, Unavailable
 from crypte_common.model import DatasetName, Identifier, PeriodName
 from crypte_common.server.access import Principal
@@ -46,9 +46,7 @@ def dataset_routes(services: Services) -> APIRouter:
     @router.get("/{dataset}/columns")
     async def list_columns(dataset: DatasetName, principal: Anyone) -> list[ColumnOutline]:
         """The labels of each column's values and bins, and how SQL writes them."""
-        return await asyncio.to_thread(
-            outlines_of, (await csp.dataset(dataset, principal)).asked_schema()
-        )
+        return await asyncio.to_thread(outlines_of, await csp.dataset(dataset, principal))
 
     @router.get("/{dataset}/contributors")
     async def list_contributors(dataset: DatasetName, principal: Anyone) -> Contributors:
@@ -56,6 +54,15 @@ def dataset_routes(services: Services) -> APIRouter:
         return await asyncio.to_thread(
             uploads.contributors, await _compared(services, dataset, principal), principal
         )
+
+    @router.get("/{dataset}/ledger")
+    async def read_ledger(
+        dataset: DatasetName, principal: Anyone, after: Annotated[int, Query(ge=0, lt=2**62)] = 0
+    ) -> Ledger:
+        """A page of the CSP's ledger, passed on for display. To verify it, ask the CSP itself."""
+        principal.require_name(dataset)
+        principal.require_dataset(dataset, (page := await csp.ledger(dataset, after)).dataset_id)
+        return page
 
     @router.get("/{dataset}/ledger/head")
     async def read_ledger_head(dataset: DatasetName, principal: Anyone) -> Head:

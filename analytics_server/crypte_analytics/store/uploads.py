@@ -224,21 +224,22 @@ class UploadStore:
 
     def contributors(self, info: DatasetInfo, principal: Principal) -> Contributors:
         uploads = self._uploads.c
-        each = (
-            select(uploads.owner, func.sum(uploads.rows).label("rows"))
+        counted = (
+            select(func.sum(uploads.rows).label("rows"))
             .where(uploads.dataset_id == info.id, uploads.state.in_(_COUNTING))
             .where(uploads.owner == principal.name if principal.role == "owner" else true())
-            .group_by(uploads.owner)
-            .subquery()
         )
+        each = counted.add_columns(uploads.owner).group_by(uploads.owner).subquery()
+        by_period = counted.add_columns(uploads.period).group_by(uploads.period)
         in_all = func.count().over(), func.sum(each.c.rows).over()
         ranked = select(each, *in_all).order_by(each.c.rows.desc(), each.c.owner)
         with self._database.reading() as connection:
             found = connection.execute(ranked.limit(_LISTED_OWNERS)).all()
+            periods = {x.period: int(x.rows) for x in connection.execute(by_period) if x.period}
         owners, rows = found[0][2:] if found else (0, 0)
         named = () if principal.role == "analyst" else found  # an owner may be one person
         largest = tuple(Contributor(owner=row.owner, rows=int(row.rows)) for row in named)
-        return Contributors(owners=owners, rows=int(rows), largest=largest)
+        return Contributors(owners=owners, rows=int(rows), largest=largest, period_rows=periods)
 
     def set_open(self, info: DatasetInfo, is_open: bool) -> None:
         with self._database.writing() as connection:

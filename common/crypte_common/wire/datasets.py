@@ -250,6 +250,7 @@ class Contributors(Model):
     owners: int
     rows: RowCount
     largest: tuple[Contributor, ...]  # empty for an analyst
+    period_rows: Annotated[dict[PeriodName, RowCount], OMITTED_IF_EMPTY] = {}
 
 
 class Collection(Model):

@@ -4,8 +4,15 @@ from crypte_common.accounting.budget import plain
 from crypte_common.model import Model, Name
 from crypte_common.query.matching import is_number
 from crypte_common.query.wording import identifier, literal
-from crypte_common.schema import Schema
-from crypte_common.schema.columns import BinnedColumn, Column, RangeColumn, Value, WideColumn
+from crypte_common.schema.columns import (
+    BinnedColumn,
+    Column,
+    PeriodColumn,
+    RangeColumn,
+    Value,
+    WideColumn,
+)
+from crypte_common.wire.datasets import DatasetInfo
 
 
 class Choice(Model):
@@ -21,24 +28,35 @@ class ColumnOutline(Model):
     numeric: bool
     values: tuple[Choice, ...]  # none for a wide number
     limits: tuple[str, str] | None  # of a range or a wide number
-    edges: tuple[Choice, ...]  # between bins
+    edges: tuple[Choice, ...]  # between bins, or the periods
+    is_period: bool
+    added: bool  # by a revision
 
 
-def outlines_of(schema: Schema) -> list[ColumnOutline]:
-    return [_outline(name, column) for name, column in schema.columns.items()]
+def outlines_of(info: DatasetInfo) -> list[ColumnOutline]:
+    added = info.definition.columns.keys() - info.revisions[0].columns.keys()
+    return [
+        _outline(name, each, name in added) for name, each in info.asked_schema().columns.items()
+    ]
 
 
-def _outline(name: str, column: Column) -> ColumnOutline:
+def _outline(name: str, column: Column, added: bool) -> ColumnOutline:
     values = () if isinstance(column, WideColumn) else column.declared
+    edges = _edges(column) if isinstance(column, BinnedColumn) else ()
+    if isinstance(column, PeriodColumn):
+        values = tuple(each for each in values if each not in column.dropped) or values
+    choices = tuple(Choice(label=_label(value), sql=literal(value)) for value in values)
     return ColumnOutline(
         name=name,
         sql=identifier(name),
         description=column.description,
         nullable=column.nullable,
         numeric=all(map(is_number, values)),
-        values=tuple(Choice(label=_label(value), sql=literal(value)) for value in values),
+        values=choices,
         limits=_limits(column),
-        edges=_edges(column) if isinstance(column, BinnedColumn) else (),
+        edges=choices if isinstance(column, PeriodColumn) else edges,
+        is_period=isinstance(column, PeriodColumn),
+        added=added,
     )
 
 
