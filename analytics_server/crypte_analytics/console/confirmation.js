@@ -44,7 +44,9 @@ function offerAt(epsilon, explanation) {
   if (repeated) return offerAgain(repeated);
   const asked = { query: { sql, epsilon, id: `console-${crypto.randomUUID()}` }, wording: sql };
   if (isFree(explanation)) return offer(asked, "Get the free answer", forecast(explanation));
-  const budget = `the budget of ${datasetOf(explanation)}`;
+  const budget = explanation.payers
+    ? `the budget of each period of ${datasetOf(explanation)} that it reads`
+    : `the budget of ${datasetOf(explanation)}`;
   offer(asked, `Spend ${explanation.epsilon}`, [
     html("p", {}, `This spends epsilon ${explanation.epsilon} of ${budget}, for good.`),
     forecast(explanation),

@@ -2,26 +2,51 @@
 
 import { user } from "./api.js";
 import { $, counted, fill, html, paged, quoted } from "./dom.js";
+import { showLedgerIn } from "./ledger.js";
+import { meter, periodList, periodsSummary } from "./periods.js";
 
 export function showDataset(info, columns, contributors) {
-  const wasOpen = [...$("about").querySelectorAll("details")].map((each) => each.open);
   const isWide = matchMedia("(min-width: 56rem)").matches;
-  const section = (index, title, ...content) =>
-    html("details", { open: wasOpen[index] ?? isWide }, html("summary", {}, title), ...content);
+  function section(id, isOpenAtFirst, title, ...content) {
+    const open = $(id)?.open ?? isOpenAtFirst;
+    return html("details", { id, open }, html("summary", {}, title), ...content);
+  }
+  const { schema, periods } = info;
+  const outlines = html("dl", {}, columns.flatMap(described));
   fill(
     $("about"),
-    info.schema.description && html("p", {}, quoted(info.schema.description)),
-    budget("Budget", info.budget),
-    Object.hasOwn(info.allowances, user.name) &&
-      budget("Your allowance", info.allowances[user.name]),
-    info.delta.total !== "0" && budget("Delta", info.delta),
-    section(0, counted(columns.length, "column"), html("dl", {}, columns.flatMap(described))),
-    section(1, summary(contributors, info.schema), ...listed(contributors)),
+    schema.description && html("p", {}, quoted(schema.description)),
+    periods.length ? budgetsOfPeriods(info) : budgets(info),
+    periods.length &&
+      section(
+        "about-periods",
+        isWide,
+        periodsSummary(periods),
+        periodList(periods, contributors.period_rows),
+      ),
+    section("about-columns", isWide, counted(columns.length, "column"), outlines),
+    section("about-rows", isWide, summary(contributors, schema), listed(contributors)),
+    showLedgerIn(section("about-ledger", false, "Ledger"), info),
   );
 }
 
+const budgets = (info) => [
+  budget("Budget", info.budget),
+  Object.hasOwn(info.allowances, user.name) && budget("Your allowance", info.allowances[user.name]),
+  info.delta.total !== "0" && budget("Delta", info.delta),
+];
+
+function budgetsOfPeriods({ budget: { total }, delta, lifetime }) {
+  const andDelta = delta.total === "0" ? "" : ` and delta ${delta.total}`;
+  return [
+    html("p", {}, `Each period has a budget of epsilon ${total}${andDelta}.`),
+    lifetime
+      ? budget("Lifetime budget", lifetime)
+      : html("p", { class: "hint" }, "No lifetime budget caps their sum."),
+  ];
+}
+
 function budget(title, { total, spent, remaining }) {
-  const meter = html("meter", { max: Number(total), value: spent, "aria-label": `${title} spent` });
   return html(
     "div",
     { class: "budget" },
@@ -31,12 +56,15 @@ function budget(title, { total, spent, remaining }) {
       html("span", {}, title),
       html("strong", {}, `${remaining} left`),
     ),
-    meter,
+    meter(title, { total, spent }),
     html("p", { class: "hint" }, `${spent} of ${total} spent`),
   );
 }
 
-function described({ name, description, limits, values, nullable }) {
+function described({ name, description, limits, values, nullable, is_period: isPeriod, added }) {
+  const term = html("dt", {}, quoted(name), added && [" ", html("span", { class: "flag" }, "added")]);
+  const remark = (text) => html("p", { class: "hint" }, text);
+  if (isPeriod) return [term, html("dd", {}, remark("Public. A query pays only the periods it reads."))];
   const chips = html("ul", { class: "chips" });
   const shown = [
     ...(limits ? [`${limits[0]} to ${limits[1]}`] : values.map(({ label }) => label)),
@@ -44,8 +72,9 @@ function described({ name, description, limits, values, nullable }) {
   ];
   const chip = (value) => html("li", {}, value === null ? html("i", {}, "NULL") : quoted(value));
   const more = paged(chips, shown, chip, 20);
-  const about = description && html("p", { class: "hint" }, quoted(description));
-  return [html("dt", {}, quoted(name)), html("dd", {}, about, chips, more)];
+  const about = description && remark(quoted(description));
+  const past = added && remark("NULL in rows that came before it.");
+  return [term, html("dd", {}, about, past, chips, more)];
 }
 
 function summary({ owners, rows }, { person }) {

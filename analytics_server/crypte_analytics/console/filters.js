@@ -42,7 +42,7 @@ const SEVERAL = {
 
 const NOTHING = { initial: () => null, sql: () => "", control: () => html("span", { hidden: true }) };
 
-function comparisonsOf({ limits, values, edges, numeric, nullable }) {
+function comparisonsOf({ limits, values, edges, numeric, nullable, is_period: isPeriod }) {
   const single = limits ? NUMBER : VALUE;
   const offered = [
     [true, "is", "=", single],
@@ -52,6 +52,7 @@ function comparisonsOf({ limits, values, edges, numeric, nullable }) {
     [numeric, "is at most", "<=", single],
     [edges.length, "from", ">=", EDGE],
     [edges.length, "before", "<", EDGE],
+    [isPeriod, "up to", "<=", EDGE],
     [nullable, "is NULL", "IS NULL", NOTHING],
     [nullable, "is not NULL", "IS NOT NULL", NOTHING],
   ];

@@ -19,24 +19,46 @@ export const datasetOf = ({ plans }) => Object.values(plans.tables)[0].plan.data
 export const isFree = ({ epsilon }) => epsilon === "0";
 
 export function forecast(explanation) {
-  const { epsilon, remaining, affordable, errors, notes = [] } = explanation;
+  const { epsilon, remaining, affordable, errors, payers, refusal, notes = [] } = explanation;
   const expected = ({ output, error }) =>
     fact(
       ["Expected error of ", quoted(output)],
       error === null ? "unbounded" : `± ${number(Number(error.toPrecision(3)))}`,
     );
+  const price = areSeveral(explanation) ? "Cost to each period" : "Cost";
   const facts = [
-    fact("Cost", isFree(explanation) ? "Free" : epsilon),
-    affordable && fact("Left afterwards", difference(remaining, epsilon)),
+    fact(price, isFree(explanation) ? "Free" : epsilon),
+    affordable && !isFree(explanation) && leftAfterwards(explanation),
     errors.map(expected),
   ];
-  const shortfall = `You do not have that much left: you can spend at most ${remaining}.`;
+  const shortfall = payers
+    ? refusal
+    : `You do not have that much left: you can spend at most ${remaining}.`;
   return [
     html("dl", { class: "facts" }, facts),
     !affordable && html("p", { class: "problem" }, shortfall),
+    payers && html("p", {}, whoPays(explanation)),
     notes.map((note) => html("p", { class: "notice" }, note)),
     !isFree(explanation) && html("p", { class: "hint" }, basisOf(explanation)),
   ];
+}
+
+const areSeveral = ({ payers, periods }) => payers && periods.length > 1;
+
+function leftAfterwards({ epsilon, remaining, payers, periods }) {
+  if (!payers) return fact("Left afterwards", difference(remaining, epsilon));
+  const { tightest, lifetime_epsilon: cost, lifetime_remaining: lifetime } = payers;
+  const where = `${tightest}${periods.length > 1 ? ", the tightest" : ""}`;
+  return [
+    fact(`Left afterwards in ${where}`, difference(payers.remaining, epsilon)),
+    lifetime && fact("Left of the lifetime budget", difference(lifetime, cost)),
+  ];
+}
+
+function whoPays(explanation) {
+  const { wording, lifetime_epsilon: cost } = explanation.payers;
+  if (!areSeveral(explanation)) return `It is charged to ${wording}.`;
+  return `It is charged to each of ${wording}. For someone who is in all of them, that is epsilon ${cost}.`;
 }
 
 const fact = (name, value) => html("div", {}, html("dt", {}, name), html("dd", {}, value));

@@ -18,14 +18,25 @@ let isReviewWanted = false; // as soon as the preview is in
 
 export function showQuestion(info, columns) {
   $("question").hidden = false;
-  if (draftKey === `question ${info.id}`) return refreshPreview(); // the budget may have moved
+  const isShown = draftKey === `question ${info.id}` && draft.edition === info.edition;
+  if (isShown) return refreshPreview(); // the budget may have moved
   draftKey = `question ${info.id}`;
   draft = session.get(draftKey) ?? { picks: noPicks(), written: null, epsilon: "0.1" };
+  if (draft.edition !== info.edition) carryOver(info.edition);
   $(draft.isWriting ? "writing" : "picking").checked = true;
   $("epsilon").value = draft.epsilon;
   showPicker(info.name, columns, draft.picks);
   fill($("preview"), html("p", { class: "hint" }, "Working out the cost…"));
   update();
+}
+
+/** Picks number the columns and values, which a period or a revision moves. Their SQL stays true. */
+function carryOver(edition) {
+  const { measure, groups, filters } = draft.picks;
+  if (measure || filters.length) {
+    Object.assign(draft, { isWriting: true, written: draft.sql, picks: { ...noPicks(), groups } });
+  }
+  draft.edition = edition;
 }
 
 export function hideQuestion() {
@@ -37,10 +48,10 @@ export function hideQuestion() {
 function update() {
   isReviewWanted = false;
   Object.assign(draft, { isWriting: $("writing").checked, epsilon: $("epsilon").value });
-  session.set(draftKey, draft);
   $("picker").hidden = draft.isWriting;
   $("sql").readOnly = !draft.isWriting;
   const sql = (draft.isWriting ? draft.written : null) ?? pickedSql();
+  session.set(draftKey, Object.assign(draft, { sql }));
   if ($("sql").value !== sql) $("sql").value = sql;
   $("slider").value = STEPS.findLastIndex((step) => step <= Number(decimalIn(draft.epsilon)));
   $("slider").setAttribute("aria-valuetext", draft.epsilon);
