@@ -13,6 +13,7 @@ from crypte_analytics.csp import Csp
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.journal import JournalStore
 from crypte_analytics.store.ledger_mirror import Mirror
+from crypte_analytics.store.lost_segments import Held, LostSegments
 from crypte_analytics.store.snapshots import Snapshots
 from crypte_analytics.store.uploads import UploadStore
 from crypte_common.accounting.chain import PAGE_ENTRIES, Entry, Head, Witness, both_rolled_back
@@ -30,6 +31,7 @@ class Comparisons:
         self,
         store: JournalStore,
         uploads: UploadStore,
+        segments: LostSegments,
         snapshots: Snapshots,
         mirror: Mirror,
         csp: Csp,
@@ -37,6 +39,7 @@ class Comparisons:
     ) -> None:
         self._store, self._snapshots, self._mirror, self._csp = store, snapshots, mirror, csp
         self._uploads, self._after_withdrawals = uploads, after_withdrawals
+        self._segments = segments
         self._compared: dict[str, str] = {}  # the edition of each
         self._whole_since: dict[str, int] = {}  # the first generation that may answer
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -53,8 +56,10 @@ class Comparisons:
         if generation >= self._whole_since.get(info.id, math.inf):
             return
         await self.compare(info)
-        if lost := await self._lost(info.id):
-            raise Conflict(_stopped(info.name, lost) + " Nothing was charged.")
+        if await self._stopped(info):  # a lost revision may have been made again since
+            await self.follow(await self._csp.find(info.name) or info)
+            if cause := await self._stopped(info):
+                raise Conflict(f"{cause} Nothing was charged.")
         generation = await asyncio.to_thread(self._snapshots.generation, info.id)
         if generation < self._whole_since.get(info.id, math.inf):  # repaired or erased since
             self._compared.pop(info.id, None)
@@ -79,8 +84,9 @@ class Comparisons:
         if info.id not in self._compared:
             async with self._turns[info.id]:
                 if info.id not in self._compared:
+                    held = await asyncio.to_thread(self._segments.held, info.id)
                     latest = await self._csp.find(info.name)
-                    await self._compare(latest if latest and latest.id == info.id else info)
+                    await self._compare(latest if latest and latest.id == info.id else info, held)
 
     async def follow(self, info: DatasetInfo) -> None:
         """With fresh facts: compare again if periods or revisions have changed."""
@@ -137,7 +143,7 @@ class Comparisons:
             )
         return None
 
-    async def _compare(self, info: DatasetInfo) -> None:
+    async def _compare(self, info: DatasetInfo, held: Held) -> None:
         if len(info.dropped_periods) > 0 and await asyncio.to_thread(
             self._uploads.drop_periods, info
         ):
@@ -153,10 +159,11 @@ class Comparisons:
             _log.warning(
                 "After a restore, %d uploads to %s are withdrawn again.", erased, info.name
             )
+        await asyncio.to_thread(self._segments.sort_out, info, held)
         await self._report(info)
         head = await self._catch_up(info)
-        if lost := await self._lost(info.id):
-            _log.error("%s", _stopped(info.name, lost))
+        if lost := await self._stopped(info):
+            _log.error("%s", lost)
         generation = await asyncio.to_thread(self._snapshots.generation, info.id)
         await self._csp.conclude(info, Comparison(head=head, lacks_uploads=bool(lost)))
         self._compared[info.id] = info.edition
@@ -196,11 +203,26 @@ class Comparisons:
             if len(page.entries) < PAGE_ENTRIES:
                 return entries
 
-    async def _lost(self, dataset_id: str) -> int:
-        return (await asyncio.to_thread(self._store.lost)).get(dataset_id, 0)
+    async def _stopped(self, info: DatasetInfo) -> str | None:
+        """The cause, if the dataset has lost uploads."""
+        if not (lost := (await asyncio.to_thread(self._store.lost)).get(info.id)):
+            return None
+        if unreadable := await asyncio.to_thread(self._segments.count, info.id):
+            return _unreadable(info.name, unreadable)
+        return _missing(info.name, lost)
 
 
-def _stopped(name: str, lost: int) -> str:
+def _unreadable(name: str, lost: int) -> str:
+    return (
+        f"The CSP was restored from a backup that lacks the period or the revision of {lost:,} of "
+        f"the uploads to {name!r}, so the dataset is stopped. `crypte-csp recover` tells its "
+        "operator what to open or revise again, and a revision brings its uploads back. "
+        f"`crypte lost {name}` shows which are still lost. Their owners must send them again, or "
+        f"the operator must run `crypte lost {name} --accept`."
+    )
+
+
+def _missing(name: str, lost: int) -> str:
     return (
         f"The Analytics Server was restored from a backup that lacks {lost:,} of the uploads to "
         f"{name!r}, so the dataset is stopped. `crypte lost {name}` shows the operator and each "

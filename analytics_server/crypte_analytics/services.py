@@ -17,12 +17,13 @@ from crypte_analytics.store.cancellations import Cancellations
 from crypte_analytics.store.indexes import IndexStore
 from crypte_analytics.store.journal import JournalStore
 from crypte_analytics.store.ledger_mirror import Mirror
+from crypte_analytics.store.lost_segments import LostSegments
 from crypte_analytics.store.snapshots import Snapshot, Snapshots
 from crypte_analytics.store.totals import TotalsStore
 from crypte_analytics.store.uploads import UploadStore
 from crypte_analytics.upload_checks import Checks
 from crypte_common.accounting.chain import PAGE_ENTRIES
-from crypte_common.errors import Conflict, CrypteError
+from crypte_common.errors import CrypteError
 from crypte_common.mpc.protocols.traffic import check_size
 from crypte_common.server.database import Database
 from crypte_common.server.row_store import RowStore
@@ -61,7 +62,13 @@ class Services:
         self.indexes = IndexStore(database, rows, mirror)
         journal = JournalStore(database, rows, self.uploads)
         self.comparisons = Comparisons(
-            journal, self.uploads, self.snapshots, mirror, csp, self.note_withdrawal
+            journal,
+            self.uploads,
+            LostSegments(database, totals),
+            self.snapshots,
+            mirror,
+            csp,
+            self.note_withdrawal,
         )
         self.lulls = Lulls()
         self._working, self._quiet_since, self._worked = 0, 0.0, asyncio.Event()
@@ -88,14 +95,8 @@ class Services:
         self.lulls.ask_if_due(info.id, history)
         await self.comparisons.require_whole(info, snapshot.generation)
         if snapshot.unknown:
-            if (latest := await self.csp.find(info.name)) is None or latest.edition != info.edition:
-                raise Restart(Reason.STALE_FACTS)
-            raise Conflict(
-                f"The CSP was restored from a backup that lacks a period or a revision under which "
-                f"rows were uploaded to {info.name!r}, so the dataset is stopped. Nothing was "
-                "charged. The CSP's operator can make a lost revision again. Rows whose keys are "
-                f"lost must be given up, with `crypte lost {info.name} --accept`, and sent again."
-            )
+            self.comparisons.doubt(info.id)
+            raise Restart(Reason.STALE_FACTS)
         # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
         if snapshot.unchecked and snapshot.generation != history.settled:
             history.settled = snapshot.generation

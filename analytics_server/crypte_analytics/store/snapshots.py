@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate, compress
 
 from gmpy2 import mpz
-from sqlalchemy import ColumnElement, Connection, Text, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, select
 
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.stored_blocks import StoredParts
@@ -100,7 +100,7 @@ class Snapshot:
     segments: list[SegmentSnapshot]  # those with rows, of the periods that were wanted
     empty: tuple[str, ...]  # the named periods without rows
     unchecked: bool  # some acknowledged upload awaits its check
-    unknown: bool  # some uploads are of a period or revision that the given facts lack
+    unknown: bool  # some uploads are of a period or revision that the given facts lack, or lost
     secret: bytes = field(repr=False)  # the AS's own, from the first upload on
 
     @property
@@ -128,8 +128,10 @@ class Snapshots:
         self._parts, segments = tables["parts"], tables["segments"].c
         # Every query runs these, so they are built once.
         self._dataset = select(self._datasets).filter_by(id=bindparam("id", type_=Text))
+        uploads = self._uploads.c
+        has_lost = exists().where(uploads.segment_id == segments.id, uploads.state == "lost")
         self._segments = select(
-            *segments["period", "revision", "id", "rows"], is_unchecked(database).label("unchecked")
+            *segments["period", "revision", "id", "rows"], is_unchecked(database), has_lost
         ).filter_by(dataset_id=bindparam("id", type_=Text))
         self._contents = select(*segments["id", "snapshot", "rows", "totals"]).where(
             segments.id.in_(bindparam("ids", expanding=True))
@@ -148,7 +150,8 @@ class Snapshots:
             head = self._mirror.head(connection, info.id)
             stored = connection.execute(self._segments, {"id": info.id})
             known, unknown, filled, unchecked = {}, False, set(), False
-            for period, revision, segment_id, rows, is_waiting in sorted(map(tuple, stored)):
+            for period, revision, segment_id, rows, is_waiting, lost in sorted(map(tuple, stored)):
+                unknown |= lost  # another process may have found that out
                 if (segment := info.find_segment(period, revision, segment_id)) is None:
                     unknown |= bool(rows or is_waiting) and period not in info.dropped_periods
                     continue

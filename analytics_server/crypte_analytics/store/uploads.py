@@ -167,18 +167,10 @@ class UploadStore:
         self._erase(writing, info, self._own(writing, info, None, upload_id), replaced_by)
 
     def give_up_lost(self, info: DatasetInfo) -> list[StoredUpload]:
-        """Those that a restore of either server has lost. `info` must be fresh."""
-        uploads = self._uploads.c
+        """Those that a restore of either server has lost."""
         with self._database.writing() as connection:
-            segments = connection.execute(select(self._segments).filter_by(dataset_id=info.id))
-            unreadable = [
-                x.id for x in segments if not info.find_segment(x.period, x.revision, x.id)
-            ]
-            is_lost = (uploads.state == "lost") | (
-                uploads.segment_id.in_(unreadable) & uploads.state.in_(_COUNTING)
-            )
             lost = connection.scalars(
-                select(uploads.id).filter_by(dataset_id=info.id).where(is_lost)
+                select(self._uploads.c.id).filter_by(dataset_id=info.id, state="lost")
             )
             return [
                 self._erase(connection, info, self._own(connection, info, None, each), None)
@@ -306,9 +298,10 @@ class UploadStore:
         own = {"dataset_id": info.id, "period": segment.period}
         if writing.execute(select(self._dropped).filter_by(**own)).first():
             raise without_keys(info.name, segment.period, "dropped")
+        if row.state == "lost":
+            _require_same_period(row, segment.period)
+            self._change(writing, info, row.id, totals=None, proof=None)  # new parts follow
         if row.segment_id != segment.id:
-            if row.state == "lost":
-                _require_same_period(row, segment.period)
             # Parts that were staged for another segment have its keys and its planes.
             writing.execute(delete(self._parts).filter_by(dataset_id=info.id, upload_id=row.id))
             self._totals.enter(writing, segment)
