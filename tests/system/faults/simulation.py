@@ -11,7 +11,7 @@ from tests.support.wire import is_release
 from tests.system.faults.faults import KILLS, OF_A_REQUEST, OF_ANY_MESSAGE, Fault, Injection
 from tests.system.faults.restores import RESTORES, go_back
 from tests.system.faults.steps import Steps
-from tests.system.faults.world import OPERATIONS, World
+from tests.system.faults.world import World
 
 _FAULTS_PER_DATASET = 50  # keeps the audits short
 _TRIES = 30  # of a user who is told that a server is down; only so that a broken run ends
@@ -22,11 +22,11 @@ OF_A_STORE = dict.fromkeys(RESTORES, go_back)
 
 
 class Simulation:
-    def __init__(self, servers, seed):
+    def __init__(self, servers, seed, world=World):
         self._servers, self._random = servers, Random(seed)
-        self._world = World(servers, self._random)
+        self._world = world(servers, self._random)
         self.survived, self.missed = Counter(), 0
-        self.steps = {operation: self._rehearse(operation) for operation in OPERATIONS}
+        self.steps = {operation: self._rehearse(operation) for operation in world.OPERATIONS}
 
     def kills(self):
         """Of either server at each step, in a seeded order."""
@@ -69,7 +69,7 @@ class Simulation:
             return
         self.survived[fault.kind] += 1
         if self.survived.total() % _FAULTS_PER_DATASET == 0:
-            self._world = World(self._servers, self._random)
+            self._world = type(self._world)(self._servers, self._random)
             self._world.audit()
 
     def _rehearse(self, operation):

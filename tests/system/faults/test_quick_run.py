@@ -5,6 +5,7 @@ import pytest
 import crypte
 from tests.support.data import EVERYONE, EXACT, PEOPLE, people
 from tests.support.servers.deployment import Deployment
+from tests.system.faults.changes import ChangingWorld
 from tests.system.faults.faults import KILLS, OF_A_REQUEST, OF_ANY_MESSAGE
 from tests.system.faults.simulation import OF_A_STORE, Simulation
 
@@ -39,6 +40,22 @@ def test_a_fault_loses_nothing(servers, simulation, planned, kind):
     for fault in [fault for fault in planned if fault.kind == kind][: 1 if kind in KILLS else 6]:
         simulation.run(fault)
     assert simulation.survived[kind]
+
+
+@pytest.fixture(scope="module")
+def changes(started):
+    simulation = Simulation(started, seed=0, world=ChangingWorld)
+    return simulation, simulation.kills(), simulation.link_faults()
+
+
+@pytest.mark.parametrize("operation", ChangingWorld.OPERATIONS)
+def test_a_change_is_made_once_despite_a_fault(servers, changes, operation):
+    simulation, *planned = changes
+    before = simulation.survived.total()
+    for faults, count in zip(planned, (2, 6), strict=True):
+        for fault in [fault for fault in faults if fault.operation == operation][:count]:
+            simulation.run(fault)
+    assert simulation.survived.total() > before
 
 
 @pytest.mark.parametrize(("victim", "title"), [("csp", "CSP"), ("analytics", "Analytics Server")])

@@ -9,23 +9,24 @@ from crypte_common.wire.datasets import StoredUpload
 from tests.support.captures import empty_the_pool
 from tests.support.data import EXACT, PEOPLE, people
 
-OPERATIONS = (
-    "upload",
-    "upload in parts",
-    "withdrawal",
-    "replacement",
-    "totals, independent",
-    "totals, joint",
-    "scan, independent",
-    "scan, joint",
-    "scan, independent, on a new connection",
-)
 _GROUPS = {"totals": ("sex", "age"), "scan": ("country", "age")}
 _SWAMPED = Decimal("0.000001")  # an epsilon at which no two draws give the same table
 _PART_ROWS = 128
 
 
 class World:
+    OPERATIONS = (
+        "upload",
+        "upload in parts",
+        "withdrawal",
+        "replacement",
+        "totals, independent",
+        "totals, joint",
+        "scan, independent",
+        "scan, joint",
+        "scan, independent, on a new connection",
+    )
+
     def __init__(self, servers, random):
         self._servers, self._random = servers, random
         self.dataset = servers.new_dataset(PEOPLE)

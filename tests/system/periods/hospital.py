@@ -2,6 +2,13 @@
 
 import duckdb
 import numpy as np
+import pyarrow as pa
+
+_TABLE = pa.schema(
+    dict.fromkeys(["period", "site", "ward"], pa.string())
+    | dict.fromkeys(["icu", "flag"], pa.bool_())
+    | dict.fromkeys(["days", "cost", "dose", "batch"], pa.int32())
+)
 
 FIRST = {
     "views": [["site", "icu"]],
@@ -52,17 +59,15 @@ def visits(random, count, schema=FIRST):
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def choices_of(column):
+    """Each value but NULL, unless it is a wide number."""
+    if "range" in column:
+        return list(range(column["range"][0], column["range"][1] + 1))
+    return [False, True] if "boolean" in column else column["values"]
+
+
 def truth(sql, rows):
     """DuckDB's answer on the table `t`. Each row has its `period`, and lacks later columns."""
-    with duckdb.connect() as connection:
-        connection.execute(
-            "CREATE TABLE t (period TEXT, site TEXT, icu BOOL, days INT, cost INT, ward TEXT, "
-            "dose INT, flag BOOL)"
-        )
-        names = "period", *FOURTH["columns"]
-        if rows:
-            connection.executemany(
-                f"INSERT INTO t ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})",
-                [[row.get(name) for name in names] for row in rows],
-            )
+    with duckdb.connect(config={"threads": 1}) as connection:
+        connection.register("t", pa.Table.from_pylist(rows, _TABLE))
         return connection.execute(sql.format("t")).fetchall()
