@@ -122,9 +122,8 @@ def test_the_as_erases_a_dropped_period_again(servers, snap, network):
 def test_the_as_takes_lost_uploads_of_a_later_period_and_revision(servers, snap, network):
     go_back = snap(servers.analytics)
     network.open("Q2")
-    lost = {in_q2 := network.upload("Q2")}
     network.revise(SECOND)
-    lost.add(network.upload("Q1"))
+    lost = {network.upload("Q1"), in_q2 := network.upload("Q2")}
     network.ask()
 
     go_back()
