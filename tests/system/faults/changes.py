@@ -60,8 +60,10 @@ class ChangingWorld:
         del model.uploads[trial]
 
     def _open(self, period):
-        with suppress(crypte.Conflict):  # an earlier try has opened it
-            self.dataset.open_period(period)
+        """The SDK sends it only once, so a user who got no reply looks before trying again."""
+        if period not in self.dataset.info().open_periods:
+            with suppress(crypte.Conflict):  # a copy of the request may come first
+                self.dataset.open_period(period)
 
     def _ask(self, query_id):
         sql = SCAN.sql.format(self.dataset.name)

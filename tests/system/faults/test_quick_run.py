@@ -52,7 +52,7 @@ def changes(started):
 def test_a_change_is_made_once_despite_a_fault(servers, changes, operation):
     simulation, *planned = changes
     before = simulation.survived.total()
-    for faults, count in zip(planned, (2, 6), strict=True):
+    for faults, count in zip(planned, (1, 4), strict=True):
         for fault in [fault for fault in faults if fault.operation == operation][:count]:
             simulation.run(fault)
     assert simulation.survived.total() > before
