@@ -171,6 +171,8 @@ class Datasets:
         later = select(revisions.c.schema).filter_by(dataset_id=row.id).order_by("number")
         schemas = tuple(map(Schema.model_validate_json, (row.schema, *connection.scalars(later))))
         periods = self._periods.states(connection, row.id)
+        if "dropped" in periods.values():  # perhaps just now, by another process
+            self._periods.forget_keys()
         dataset = Dataset(row.id, row.name, row.edition, gaussian_of(row), schemas, periods)
         with self._lock:
             return self._editions.setdefault((row.id, row.edition), dataset)

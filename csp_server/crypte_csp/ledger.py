@@ -29,7 +29,8 @@ from crypte_csp.vault import Vault
 
 # What two attempts at one query have in common. All else follows the uploads of its moment.
 _OF_THE_QUERY = {"kind", "dataset_id", "query_id", "analyst", "epsilon", "delta"}
-_OF_THE_QUERY |= {"plans", "noise", "column"}
+_OF_THE_QUERY |= {"plans", "noise"}
+_OF_THE_INDEX = _OF_THE_QUERY | {"column", "periods"}
 _EVERYONE, _OPERATOR = "(all analysts)", "(the CSP's operator)"
 
 
@@ -202,7 +203,8 @@ class LedgerStore:
             )
         charged = stored_order(row.order)
         # A later attempt may have seen more uploads. It gets the answer for the charged snapshot.
-        compared = _OF_THE_QUERY if order.attempt != charged.attempt else None
+        own = _OF_THE_INDEX if order.kind == "index" else _OF_THE_QUERY
+        compared = own if order.attempt != charged.attempt else None
         if charged.model_dump(include=compared) != order.model_dump(include=compared):
             raise Conflict(f"The id {order.query_id!r} belongs to another query.")
         share = self._vault.decrypt(row.share, "ledger", order.dataset_id, order.query_id)

@@ -66,6 +66,10 @@ class PeriodRows:
         writing.execute(delete(blocks).filter_by(**own).where(blocks.c.period.in_(names)))
         uploads = update(journal).filter_by(**own).where(journal.c.period.in_(names))
         writing.execute(uploads.values(fate="withdrawn"))
+        self.forget_keys()
+
+    def forget_keys(self) -> None:
+        """Those that this process has in memory."""
         _parse.cache_clear()
 
     def new_edition(self, writing: Connection, dataset_id: str) -> None:

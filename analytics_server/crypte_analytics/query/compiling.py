@@ -94,6 +94,8 @@ def _priced(
     read = laplace.named_periods.difference(schema.periods.empty if schema.periods else ())
     if not all(info.by_period[period].gaussian_open for period in read):
         return laplace
+    if info.lifetime and len(read) > 1:
+        return laplace  # Gaussian noise would take more of the lifetime budget than was asked
     return min(laplace, plan(epsilon, query.noise, terms.order), key=_error)
 
 

@@ -31,10 +31,11 @@ class RangeTree:
     """Every answer is post-processing of one release, and free. NULL is in no range.
 
     Without a confidence an answer is a number. With one it is a dict that adds the interval.
+    `notes` hold for every answer, and `range_tree` gives them as warnings too.
     """
 
     def __init__(self, release: TableRelease) -> None:
-        self.release = release
+        self.release, self.notes = release, release.answer.notes
         evidence = evidence_of(release.answer)
         self._finest = list(release)[-1]
         places = [each for each in release[self._finest].plan.by if isinstance(each, Place)]

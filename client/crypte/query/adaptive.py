@@ -1,6 +1,7 @@
 """Sessions for questions that depend on earlier answers: the sparse vector, and the Ladder."""
 
 import secrets
+import warnings
 from fractions import Fraction
 
 from pydantic import TypeAdapter
@@ -43,6 +44,8 @@ class SparseVector(Handle[Mode]):
             plan, self._epsilon, {"query_id": f"{self.id}.{number}"}
         )
         self.asked = max(self.asked, number + 1)
+        for text in answer.notes:  # a bare True or False has no other place for them
+            warnings.warn(text, stacklevel=5)
         return bool(answer.value)
 
 

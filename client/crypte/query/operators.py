@@ -1,5 +1,6 @@
 """The paper's operators, and aggregates. Each returns a new object; only a release spends."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -143,7 +144,10 @@ class Rows(_Operator[Mode]):
             for by in tree_levels(name, schema, leaves)
         }
         reply = await self._session.ask({"tables": tables}, epsilon, options)
-        return RangeTree(TableRelease(reply))
+        tree = RangeTree(TableRelease(reply))
+        for text in tree.notes:
+            warnings.warn(text, stacklevel=4)
+        return tree
 
     def _points(self, scores: Mapping[str, Score]) -> dict[str, list[dict[str, object]]]:
         try:

@@ -1,6 +1,7 @@
 """Notes on what a dataset's past does to an answer: dropped periods, and earlier revisions."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 
 from crypte_common.accounting.budget import plain
 from crypte_common.planner.binding import conditions_of
@@ -9,7 +10,15 @@ from crypte_common.query.conditions import ALWAYS, Test, each_test
 from crypte_common.query.plan import Place, Plan
 from crypte_common.query.terms import Aggregate, CountGroups
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import Column, Value, ValuesColumn, WideColumn, fold
+from crypte_common.schema.columns import (
+    BinnedColumn,
+    Column,
+    RangeColumn,
+    Value,
+    ValuesColumn,
+    WideColumn,
+    fold,
+)
 
 _SHOWN = 4
 
@@ -62,13 +71,13 @@ def _read_whole(plan: Plan, aggregates: Sequence[Aggregate]) -> set[str]:
 def _of_column(name: str, old: Column, new: Column, tests: list[Test] | None) -> Iterator[str]:
     """`tests` is None if the query reads the column whole."""
     new_nulls = set(map(fold, new.missing or ())) - set(map(fold, old.missing or ())) - {""}
+    if codes := sorted(code for code in new_nulls if _may_have_read(old, code)):
+        yield f"while {listed(codes)} counted as a value of {name}, and not as NULL."
     if isinstance(old, WideColumn) and isinstance(new, WideColumn):
         low, high = (end - new.span[0] for end in old.span)
         cuts = (cut for test in tests or () for cut in new.cuts(test))
         if old.bounds != new.bounds and (tests is None or any(not low < c <= high for c in cuts)):
             yield f"while {name} was clamped to {plain(old.bounds[0])} to {plain(old.bounds[1])}."
-        if codes := sorted(filter(_is_number, new_nulls)):
-            yield f"while {listed(codes)} counted as a number in {name}, and not as NULL."
     elif isinstance(old, ValuesColumn) and isinstance(new, ValuesColumn) and old.other is not None:
         known = set(old.declared)
         gained: list[Value | None] = [
@@ -87,5 +96,14 @@ def _of_column(name: str, old: Column, new: Column, tests: list[Test] | None) ->
             yield f"under an earlier schema, and may hold {values} as {old.other} in {name}."
 
 
-def _is_number(text: str) -> bool:
-    return text.lstrip("-").replace(".", "", 1).isdecimal()
+def _may_have_read(column: Column, cell: str) -> bool:
+    """As a number or a date. Owners' files spell those in many ways."""
+    is_whole = cell.removeprefix("-").isdecimal()
+    match column:
+        case RangeColumn() if is_whole:
+            return column.range[0] <= Decimal(cell) <= column.range[1]
+        case BinnedColumn() if is_whole and not column.holds_dates:
+            return Decimal(column.bins[0]) <= Decimal(cell) < Decimal(column.bins[-1])
+        case RangeColumn() | BinnedColumn() | WideColumn():
+            return any(map(str.isdecimal, cell))
+    return False

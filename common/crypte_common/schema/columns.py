@@ -42,6 +42,7 @@ from crypte_common.query.predicates import FALSE, TRUE, Digit, Mask, Predicate, 
 Value = str | int | bool
 Edge = Decimal | date
 
+BOOLEAN_WORDS = (("false", "no", "n", "f", "0"), ("true", "yes", "y", "t", "1"))
 _WIDE_VALUES = 16
 _LARGEST = 2**53  # JavaScript's JSON parser would round a larger integer
 Text = Annotated[StrictStr, Field(max_length=10_000)]

@@ -8,8 +8,10 @@ from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import validating
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import (
+    BOOLEAN_WORDS,
     PERIOD,
     BinnedColumn,
+    BooleanColumn,
     Column,
     PeriodColumn,
     RangeColumn,
@@ -51,6 +53,11 @@ def require_usable(revisions: Sequence[Schema], has_periods: bool) -> None:
             "A revision can only add to the schema, since the rows so far cannot be read again. "
             f"This one {'; '.join(faults)}. Nothing was changed."
         )
+    if new.fingerprint in (each.fingerprint for each in earlier):
+        raise InvalidInput(
+            "This is an earlier revision over again, and uploads could not tell the two apart. "
+            "Give it another description."
+        )
     with validating("schema, with room for its periods and for NULL in new columns"):
         asked_schema(tuple(revisions), tuple(map(str, range(limits.PERIODS * has_periods))))
 
@@ -88,6 +95,9 @@ def _losses_of(old: Column, new: Column) -> Iterator[str]:
             yield from _dropped("value", old.declared, new.declared)
             if old.other not in (None, new.other):
                 yield "changes `other`"
+        case BooleanColumn(), BooleanColumn():
+            if changed := sorted(_redefined(new) - _redefined(old)):
+                yield f"changes the meaning of the cell {changed[0]!r}"
         case RangeColumn(), RangeColumn():
             if new.range[0] > old.range[0] or new.range[1] < old.range[1]:
                 yield "narrows the range"
@@ -103,6 +113,18 @@ def _dropped(what: str, old: Sequence[object], new: Sequence[object]) -> Iterato
     kept = set(new)
     if lost := [each for each in old if each not in kept]:
         yield f"drops the {what} {lost[0]!r}"
+
+
+def _redefined(column: BooleanColumn) -> set[str]:
+    """The usual words for true and false that it reads as something else."""
+    false, true = BOOLEAN_WORDS
+    nulls, aliases = column.missing or (), column.aliases
+    return {
+        word
+        for words, others in ((false, aliases.get("true", ())), (true, aliases.get("false", ())))
+        for each in (*nulls, *others)
+        if (word := fold(str(each))) in words
+    }
 
 
 def _bins(column: BinnedColumn) -> set[tuple[object, ...]]:

@@ -168,6 +168,8 @@ def test_selections_and_range_trees_read_every_segment(grown):
     assert dataset.group_by_count("period").noisy_max(epsilon=EXACT).value == "Q1"
     [(inside,)] = truth("SELECT COUNT(*) FROM t WHERE days BETWEEN 2 AND 50", rows)
     assert dataset.range_tree("days", epsilon=EXACT).count(2, 50) == inside
+    with pytest.warns(UserWarning, match="cost was clamped"):
+        assert "cost was clamped" in dataset.range_tree("cost", epsilon=1).notes[0]
 
 
 def test_a_refusal_names_the_spent_period_and_the_filter_that_works(client, new_visits):
@@ -192,8 +194,10 @@ def test_a_lifetime_budget_caps_the_sum_and_squares_for_gaussian_noise(client, n
     opening, query = dataset.info().gaussian.opening_epsilon, dataset.group_by_count("icu")
     query.laplace(1)
     gaussian = query.gaussian(rho=0.01).epsilon
+    many = {f"t{n}": dataset.filter(col("cost") > 100 + n).count() for n in range(32)}
+    client.release(many, epsilon=2)  # Gaussian noise would be smaller, but cost 8
     lifetime = dataset.ledger().lifetime
-    assert lifetime.spent == 2 * opening + 2 + 4 * gaussian
+    assert lifetime.spent == 2 * opening + 2 + 4 * gaussian + 4
     assert dataset.budget("Q1").remaining > lifetime.remaining / 2
     with pytest.raises(crypte.BudgetExceeded, match="lifetime budget of 30"):
         query.laplace(lifetime.remaining / 2 + Decimal("0.01"))
@@ -209,10 +213,11 @@ def test_a_sparse_vector_reads_only_the_periods_that_paid(new_visits):
     dataset.upload(visits(random, 10), period="Q2")
     dataset.revise(SECOND)
     dataset.upload(visits(random, 1, SECOND), period="Q1")
-    assert not session.is_above(anyone, 12)
+    with pytest.warns(UserWarning, match="did not pay"):
+        assert not session.is_above(anyone, 12)
     with pytest.raises(crypte.InvalidInput, match="no period that paid"):
         session.is_above(col("period") == "Q2", 1)
-    assert session.is_above(anyone, 11)
+    assert session.is_above(anyone & (col("period") == "Q1"), 11)
     assert spent(dataset) == {"Q1": EXACT, "Q2": 0}
 
 
@@ -259,6 +264,8 @@ def test_a_replacement_stays_in_its_period_across_revisions(new_visits):
         ({"cost": {"bounds": [100, 800]}}, "narrows the bounds"),
         ({"cost": {"bounds": [100, 900], "step": 10}}, "changes the `step`"),
         ({"cost": {"bins": [100, 900]}}, "changes the kind of 'cost'"),
+        ({"icu": {"boolean": True, "missing": ["0"]}}, "meaning of the cell '0'"),
+        ({"icu": {"boolean": True, "aliases": {"true": ["N"]}}}, "meaning of the cell 'n'"),
         ({"Period": {"boolean": True}}, "the name 'period' is taken"),
         ({"x": {"periods": ["Q1"]}}, "cannot declare periods"),
     ],
@@ -268,3 +275,40 @@ def test_a_revision_only_adds(new_visits, change, cause):
     with pytest.raises(crypte.InvalidInput, match=cause):
         dataset.revise(FIRST | {"columns": FIRST["columns"] | change})
     assert not dataset.info().earlier_schemas
+
+
+def test_an_earlier_revision_cannot_come_again(new_visits):
+    dataset = new_visits()
+    dataset.revise(FIRST | {"description": "Visits"})
+    with pytest.raises(crypte.InvalidInput, match="another description"):
+        dataset.revise(FIRST)
+
+
+@pytest.mark.parametrize(
+    ("column", "code", "was_a_value"),
+    [
+        ({"range": [0, 99]}, "99", True),
+        ({"range": [0, 99]}, "999", False),
+        ({"bins": [0, 65, "inf"]}, "999", True),
+        ({"bins": [0, 65, "inf"]}, "-1", False),
+        ({"bounds": [0, 5000]}, "1,000", True),
+        ({"bounds": [0, 5000]}, "n/a", False),
+    ],
+)
+def test_a_new_code_for_null_is_noted(client, new_visits, column, code, was_a_value):
+    dataset = new_visits({"columns": {"x": column}})
+    dataset.upload([{"x": 3}, {"x": 99}])
+    dataset.revise({"columns": {"x": column | {"missing": [code]}}})
+    notes = client.sql(f"SELECT COUNT(x) FROM {dataset.name}", epsilon=1).notes
+    assert any(f"{code} counted as a value of x" in note for note in notes) == was_a_value
+
+
+def test_the_id_of_an_index_belongs_to_its_period(new_visits):
+    dataset = new_visits(delta="0.01")
+    dataset.open_period("Q2")
+    for seed, period in enumerate(["Q1", "Q2"]):
+        dataset.upload(visits(np.random.default_rng(seed), 20), period=period)
+    dataset.create_index("days", epsilon=10, delta=1e-6, period="Q1", query_id="one")
+    with pytest.raises(crypte.Conflict, match="belongs to another"):
+        dataset.create_index("days", epsilon=10, delta=1e-6, period="Q2", query_id="one")
+    assert spent(dataset) == {"Q1": 10, "Q2": 0}

@@ -34,6 +34,7 @@ from crypte.owner.cells.spellings import (
 from crypte.owner.cells.texts import Lookalikes
 from crypte.owner.options import ReadOptions
 from crypte_common.schema.columns import (
+    BOOLEAN_WORDS,
     BinnedColumn,
     BooleanColumn,
     Column,
@@ -44,7 +45,6 @@ from crypte_common.schema.columns import (
     fold,
 )
 
-_BOOLEANS = (("false", "no", "n", "f", "0"), ("true", "yes", "y", "t", "1"))
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _EXACT = Context(prec=80)
 _DECORATION = re.compile(r"[\u0300-\u036f'\"]|\.$|(?<=[a-z.,])[ _,.-]+(?=[a-z])")
@@ -160,7 +160,7 @@ def _words(column: Column) -> dict[str, int]:
     """The spellings that are looked up and not parsed."""
     words: dict[str, int] = {}
     if isinstance(column, BooleanColumn):
-        words = {word: slot for slot, each in enumerate(_BOOLEANS) for word in each}
+        words = {word: slot for slot, each in enumerate(BOOLEAN_WORDS) for word in each}
     if isinstance(column, ValuesColumn | BooleanColumn):
         slots = {fold(str(value)): slot for slot, value in enumerate(column.declared)}
         words |= slots
