@@ -142,7 +142,7 @@ def _noise(answer: SetAnswer, physical: PhysicalPlan) -> Iterator[str]:
 def _zoom(zoom: Zoom, step: Step) -> Iterator[str]:
     """Its noise is the same under rho, at the epsilon that its scale implies."""
     half = float(zoom.sensitivity(checked=True) / step.scale) / 2
-    in_rows = float(step.scale / zoom.fraction.denominator)
+    in_rows = float(step.scale / zoom.whole)
     yield (
         f"  each look's choice of a window: one draw on each score, {_EXPONENTIAL}, epsilon "
         f"{half / len(zoom.looks):.6g}, scale {in_rows:.6g} rows"

@@ -32,6 +32,7 @@ class Histograms:
     # For each group, in places: how far the estimate moves towards the middle bin.
     trust: Cells = field(default_factory=lambda: np.zeros(1))
     is_lost: Mask = field(default_factory=lambda: np.array(False))  # noise hides the rows beyond
+    hidden: int = 0  # the rows at either end that noise can hide
 
     @cached_property
     def ranks(self) -> Cells:
@@ -47,6 +48,9 @@ class Histograms:
         for group in np.flatnonzero((np.diff(fitted) < 0).any(axis=1) & (count[:, 0] >= 1)):
             checkpoint()
             fitted[group] = isotonic(fitted[group])
+        # Nearer to an end, the estimate would follow the noise of empty bins out to the bounds.
+        margin = np.minimum(self.hidden, (count - 1).clip(min=0) // 2)
+        places = places.clip(margin, count - 1 - margin)
         ranks = np.pad(fitted.clip(0, count).round(), ((0, 0), (1, 0)))
         bins = self.firsts.shape[1]
         start, end = ranks[:, [bins // 2]], ranks[:, [bins // 2 + 1]]
@@ -101,11 +105,12 @@ def of_zoom(zoom: Zoom, results: Cells, counts_scale: float) -> Histograms:
     part = float(zoom.fraction)
     variance = zoom.counts * (part**2 + (1 - part) ** 2) * counts_scale**2
     choices_scale = counts_scale / float(zoom.counts_scale(Fraction(1)))
-    trust = variance * zoom.fraction.denominator / choices_scale if variance else 0
+    trust = variance * zoom.whole / choices_scale if variance else 0
     beyond = min(part, 1 - part) * counts[0].sum(axis=1, keepdims=True)
     was_aimed_at = beyond >= zoom.safe_distance(Fraction(choices_scale))
-    is_lost = beyond[:, 0].clip(min=0) < math.floor(_SIGMAS * math.sqrt(variance))
-    return Histograms(counts, edges[:, :-1], edges[:, 1:] - 1, trust * was_aimed_at, is_lost)
+    hidden = math.floor(_SIGMAS * math.sqrt(variance))
+    is_lost, ends = beyond[:, 0].clip(min=0) < hidden, (edges[:, :-1], edges[:, 1:] - 1)
+    return Histograms(counts, *ends, trust * was_aimed_at, is_lost, hidden * zoom.is_in_a_tail)
 
 
 def edges_of(zoom: Zoom, choices: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -105,9 +105,18 @@ class Zoom(OfOneTally):
         return 1 + 2 * sum(len(look.rings[0]) for look in self.looks)
 
     @property
+    def whole(self) -> int:
+        """Ranks are counted in so many parts. With fewer than two, none would be the middle."""
+        return max(2, self.fraction.denominator)
+
+    @property
+    def part(self) -> int:
+        return int(self.fraction * self.whole)
+
+    @property
     def rank_offset(self) -> int:
-        """Of n rows, the wanted one has the rank (numerator * n + this) // denominator, from 0."""
-        part, whole = self.fraction.as_integer_ratio()
+        """Of n rows, the wanted one has the rank (part * n + this) // whole, from 0."""
+        part, whole = self.part, self.whole
         return {"down": -part, "up": whole - 1 - part, "discrete": -min(part, 1)}[self.rounding]
 
     @property
@@ -139,9 +148,8 @@ class Zoom(OfOneTally):
     @property
     def score_sensitivity(self) -> int:
         """Where an aim is held back from the last row, a row moves it as it would move that row."""
-        whole = self.fraction.denominator
         if self.is_in_a_tail:
-            return whole * rank_sensitivity(Fraction(1), self.grouping.is_grouped)
+            return self.whole * rank_sensitivity(Fraction(1), self.grouping.is_grouped)
         return rank_sensitivity(self.fraction, self.grouping.is_grouped)
 
     @property
@@ -151,9 +159,7 @@ class Zoom(OfOneTally):
     def safe_distance(self, choices_scale: Fraction) -> int:
         """In ranks. Nearer to the first or last row, a choice could not tell the data from the
         empty windows beyond it. So the looks aim no nearer, and the counts reach the rest."""
-        return (
-            math.floor(_SAFE_SCALES * choices_scale / self.fraction.denominator) * self.is_in_a_tail
-        )
+        return math.floor(_SAFE_SCALES * choices_scale / self.whole) * self.is_in_a_tail
 
     def squared_l2_sensitivity(self, checked: bool) -> int:
         """Its noise stays as it is, at the epsilon whose square over 2 is rho (Bun and Steinke,
@@ -164,7 +170,7 @@ class Zoom(OfOneTally):
         return choices_scale * _COUNTS_SENSITIVITY / self.sensitivity(True)
 
     def largest_term(self) -> int:
-        return 16 * self.fraction.denominator  # scores are subtracted, and shifted to be positive
+        return 16 * self.whole  # scores are subtracted, and shifted to be positive
 
     def describe(self, schema: Schema) -> str:
         looks, start = len(self.looks), self.tally.describe(schema)

@@ -96,6 +96,17 @@ def test_a_quantile_with_few_rows_beyond_it_stays_near_the_data_or_is_flagged(pa
     assert (errors > 50_000)[flagged == 0].sum() <= 4
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("fraction", [0, 1])
+def test_the_first_or_last_row_is_sought_among_the_data_and_flagged(pair, fraction):
+    frame = pd.DataFrame({"g": np.repeat(range(12), 2000), "x": [*range(500_000, 502_000)] * 12})
+    schema = {"columns": {"x": {"bounds": [0, 10**6]}, "g": {"range": [0, 11]}}}
+    sql = f"SELECT QUANTILE_DISC(x, {fraction}) FROM t GROUP BY g"
+    found, _, _, flagged = np.array(grid_of(pair, sql, schema, frame, 2, 0.95).rows, float).T
+    assert np.median(abs(found - frame.x.quantile(fraction))) < 3000
+    assert flagged.all()
+
+
 def test_blank_rows_are_in_no_look(pair):
     schema = WIDE | {"person": {"id": "id", "max_rows": 3}}
     frame = pd.DataFrame({"id": [1, 2, 3], "x": [1, 5, 9]})

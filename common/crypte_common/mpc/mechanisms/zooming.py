@@ -70,7 +70,7 @@ class Zooming(Mechanism[Zoom]):
 
     @property
     def _reach(self) -> int:
-        return (self.rows + 2) * self.measure.fraction.denominator
+        return (self.rows + 2) * self.measure.whole
 
     async def _inside(self, party: Party, look: Look, start: Numbers) -> Numbers:
         """Each group's histogram of its window, which is the bins `start` and `start` + 1 of the
@@ -121,12 +121,11 @@ async def _count_inside(
 
 
 async def aim(party: Party, zoom: Zoom, rows: Numbers, distance: int, reach: int) -> Numbers:
-    """The wanted rank of each group, times the fraction's denominator, as all that follows is.
+    """The wanted rank of each group, times `zoom.whole`, as all that follows is.
 
     It keeps `distance` from the nearer end, but stops at the middle.
     """
-    part, whole = zoom.fraction.as_integer_ratio()
-    wanted = rows.times(part).plus(zoom.rank_offset)
+    whole, wanted = zoom.whole, rows.times(zoom.part).plus(zoom.rank_offset)
     if not distance:
         return wanted
     every = rows.times(whole)
@@ -142,7 +141,7 @@ async def margins(
     party: Party, zoom: Zoom, look: Look, ranks: Numbers, wanted: Numbers, reach: int
 ) -> Numbers:
     """Each window's score. `ranks` counts the rows up to each edge."""
-    edges = ranks.times(zoom.fraction.denominator)
+    edges = ranks.times(zoom.whole)
     low, high = wanted - edges[:, : -look.window], (edges[:, look.window :] - wanted).plus(-1)
     return await _smaller(party, low, high, reach)
 
