@@ -203,7 +203,7 @@ class LedgerStore:
             )
         charged = stored_order(row.order)
         # A later attempt may have seen more uploads. It gets the answer for the charged snapshot.
-        own = _OF_THE_INDEX if order.kind == "index" else _OF_THE_QUERY
+        own = _OF_THE_INDEX if isinstance(order, IndexOrder) else _OF_THE_QUERY
         compared = own if order.attempt != charged.attempt else None
         if charged.model_dump(include=compared) != order.model_dump(include=compared):
             raise Conflict(f"The id {order.query_id!r} belongs to another query.")
