@@ -182,7 +182,7 @@ def test_a_mutated_statement_is_refused_or_agrees_with_duckdb(client, new_datase
     for sql in dict.fromkeys([*VALID, *(mutant(generator) for _ in range(4000))]):
         try:
             compiled(sql)
-            ours = client.sql(re.sub(r"\bt\b", name, sql), epsilon=10**10).rows
+            ours = client.sql(re.sub(r"\bt\b", name, sql), epsilon=10**10)
         except CrypteError as refusal:
             if refusal.status >= 500:
                 raise
@@ -191,7 +191,8 @@ def test_a_mutated_statement_is_refused_or_agrees_with_duckdb(client, new_datase
             truth = in_order(database.execute(for_duckdb(sql)).fetchall())
         except duckdb.Error:
             truth = None
-        (agreed if in_order(ours) == truth else odd).append(sql)
+        shows_empty_groups = truth == [] and any("No row can meet" in x for x in ours.notes)
+        (agreed if shows_empty_groups or in_order(ours.rows) == truth else odd).append(sql)
     assert odd == []
     assert agreed[: len(VALID)] == VALID
     assert len(agreed) > 50

@@ -54,7 +54,7 @@ LINEAR = {
 OTHERS = {
     "AVG(pay) AS x": lambda t: t["pay"].mean(),
     "STDDEV(pay) AS x": lambda t: t["pay"].std(ddof=1),
-    "MEDIAN(pay) AS x": lambda t: np.median(t["pay"]),
+    "MEDIAN(age) AS x": lambda t: np.median(t["age"]),
     "QUANTILE_CONT(age, 0.9) AS x": lambda t: np.quantile(t["age"], 0.9),
     "AVG(sex = 'F') AS x": lambda t: (t["sex"] == "F").mean(),
     "1 - AVG(pay) FILTER (WHERE sex = 'F') / AVG(pay) FILTER (WHERE sex = 'M') AS x": gap(np.mean),

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import pydoc
+import re
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,7 @@ def test_help_on_a_class_shows_every_signature_and_docstring(kind):
     for name, member in reference.members(kind).items():
         assert member.__doc__, name
         assert member.__doc__.splitlines()[0] in shown
-        assert not inspect.isfunction(member) or f" {name}(self" in shown
+        assert not inspect.isfunction(member) or re.search(rf" {name}\([\s|]*self", shown)
 
 
 @pytest.mark.parametrize("function", reference.FUNCTIONS, ids=lambda each: each.__name__)
@@ -51,6 +52,6 @@ def test_an_instance_shows_its_keywords(connect):
     assert list(inspect.signature(client.sql).parameters) == [
         "query", "epsilon", "noise", "rho", "nonnegative", "query_id", "progress",
     ]  # fmt: skip
-    assert "sql(self, query" in help_on(client)
+    assert re.search(r"sql\([\s|]*self,[\s|]*query", help_on(client))
     assert "Spend `epsilon`" in help_on(client.sql)
     assert "sheet: str | None = ..." in help_on(client.dataset("staff").upload)

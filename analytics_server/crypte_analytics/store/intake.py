@@ -14,9 +14,10 @@ def segment_for(info: DatasetInfo, key: str | None, schema: str | None) -> Segme
     for what, given, known in (("key", key, keys), ("schema", schema, revisions)):
         if given is not None and given not in known:
             dropped = " Its period may have been dropped." * (what == "key" and bool(info.periods))
+            latest = next(filter(None, reversed(known)), "none")
             raise Conflict(
-                f"The upload was made for the {what} {given}, which {info.name!r} does not have."
-                + dropped
+                f"The upload was made for the {what} {given}, which {info.name!r} does not have: "
+                f"its latest is {latest}.{dropped}"
             )
     return info.segment(key and keys[key], revisions[schema] if schema else -1)
 

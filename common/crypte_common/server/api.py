@@ -82,8 +82,7 @@ def create_api(
         lifespan=lifespan,
         max_body_size=limits.REQUEST_BYTES,
         responses={"default": {"description": "Problem details", "content": problem}},
-        docs_url=None,  # the interactive pages would load scripts from a third party
-        redoc_url=None,
+        docs=None,  # the interactive pages would load scripts from a third party
     )
     for kind in (CrypteError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _handle)

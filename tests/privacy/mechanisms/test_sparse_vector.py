@@ -59,7 +59,7 @@ def test_a_session_loses_at_most_epsilon_unless_its_threshold_has_no_noise(pair,
     def all_below(count):
         above = np.zeros(runs, int)
         for _ in range(7):
-            tests = [WithQuickNoise(step.measure, step, "joint", 5, 1, seed) for seed in seeds]
+            tests = [WithQuickNoise(step.measure, step, "joint", 5, 1, seed, ()) for seed in seeds]
             cells = share_numbers(np.full(runs, count))
             above |= pair.opened(lambda party, test, own: test.run(party, own), tests, cells)
         return 1 - above[:, None]

@@ -128,7 +128,7 @@ def test_the_as_takes_lost_uploads_of_a_later_period_and_revision(servers, snap,
 
     go_back()
     assert_stopped(servers, network, lost, "lacks 2 of the uploads")
-    with pytest.raises(crypte.Conflict, match="is of the period 'Q2'"):
+    with pytest.raises(crypte.Conflict, match="upload to the period 'Q2'"):
         network.dataset.upload(network.model.uploads[in_q2].rows, period="Q1", upload_id=in_q2)
     for upload_id in lost:
         network.send_again(upload_id)
