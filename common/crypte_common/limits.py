@@ -1,7 +1,9 @@
 """The stated limits. Each is checked on public sizes, before any work or charge."""
 
 COLUMNS = 256
-VALUES_PER_COLUMN = 4096
+VALUES_PER_COLUMN = 4096  # with a plane for each; a longer list is stored in binary digits
+CODES = 65_536  # in such a list
+DAYS = 2**17  # that a column of dates may span
 PLANES = 16_384  # bits of one encoded row
 TOTALS_SLOTS = 131_072  # cells of all columns and views together
 STEPS = 2**40  # of a wide number, from zero to either bound
@@ -22,6 +24,8 @@ CONSTANTS = 2**17  # in the comparisons of one request
 ANSWER_VALUES = 2**21  # rows times terms; a variance takes 8, and a quantile its bins
 SEARCHED_VALUES = 2**19  # the same, of one output whose epsilon is found from an error
 ANSWER_TEXT = 2**25  # characters in the keys of an answer's rows
+EXPRESSION_PARTS = 1024  # of all expressions on rows in one query
+EXPRESSION_WORK = 2**22  # values that its functions are worked out for; a gate counts as 16
 NESTING = 32
 GATES = 4096  # for each row of a scan; comparing a wide number takes one for each bit
 SQL_LENGTH = 65_536

@@ -53,7 +53,7 @@ class RangeTree:
         """The rows from `low` to `high`, both included. A bin that is cut counts in proportion."""
         number = self._number
         try:
-            ends = (Fraction(str(end)) / Fraction(number.step) for end in (low, high))
+            ends = (Fraction(str(end)) / number.step for end in (low, high))
             first, last = math.ceil(next(ends)), math.floor(next(ends))
         except ValueError:
             raise InvalidInput("The ends of a range must be finite numbers.") from None
@@ -88,11 +88,12 @@ class RangeTree:
         """The value below which `fraction` of the rows lie."""
         with validating("quantile"):
             wanted = Quantile(column=self._number.column, fraction=fraction)
-        bins = DigitAxis(tuple(range(self._leaves)), wanted.column, self._unit.bit_length() - 1)
+        bins = DigitAxis.of(self._number, self._unit, self._leaves)
         found = quantiles.quantile(
             wanted, [quantiles.of_axis(self._cells(confidence), bins, self._number)], self._number
         )
-        found = open_at_bounds(found, wanted.column, evidence_of(self.release.answer).definition)
+        schema = evidence_of(self.release.answer).definition
+        found = open_at_bounds(found, wanted.subject, self._number, schema)
         return _rows("quantile", series_of(found, confidence))[0]
 
     def _edges(self) -> tuple[Cells, Cells]:

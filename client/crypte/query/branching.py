@@ -7,6 +7,7 @@ import numpy as np
 
 from crypte_common import limits
 from crypte_common.errors import InvalidInput
+from crypte_common.planner.summands import Summand
 from crypte_common.query.plan import Place
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import RangeColumn, WideColumn
@@ -20,7 +21,7 @@ def tree_levels(name: str, schema: Schema, leaves: int) -> list[list[Place]]:
     if isinstance(column, WideColumn):
         if leaves not in range(2, limits.VALUES_PER_COLUMN + 1):
             raise InvalidInput(f"A tree has from 2 to {limits.VALUES_PER_COLUMN} leaves.")
-        unit, size = column.binned(int(leaves))
+        unit, size = Summand.of(name, schema).binned(int(leaves))
     elif isinstance(column, RangeColumn):
         size = len(column.declared)
     else:

@@ -47,7 +47,7 @@ def _read(reading: Reading, estimates: Estimates) -> Cells:
 
 
 def _quantile(term: Quantile, binding: Binding, axes: Axes, estimates: Estimates) -> Uncertain:
-    summand = Summand.of(term.column, binding.schema)
+    summand = binding.number(term)
     histograms = [
         quantiles.of_zoom(zoom, estimates.cells(zoom), estimates.laws[zoom].scale)
         for zoom in binding.zooms(term, axes)

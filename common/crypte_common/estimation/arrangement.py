@@ -8,7 +8,10 @@ import numpy as np
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.formulas import Series, sorted_rows
 from crypte_common.planner.binding import Binding
+from crypte_common.query import narrowing
 from crypte_common.query.conditions import Test, each_test
+from crypte_common.query.functions import as_date, kind_of, scalar_of
+from crypte_common.query.listed import EVERY_ROW, Listed
 from crypte_common.query.matching import (
     Label,
     labels_where,
@@ -18,7 +21,8 @@ from crypte_common.query.matching import (
 )
 from crypte_common.query.plan import Ordering
 from crypte_common.query.predicates import TRUE, Mask, Predicate, among, may_hold
-from crypte_common.query.terms import Key, is_noisy
+from crypte_common.query.terms import ByValue, Key, is_noisy
+from crypte_common.schema.columns import SlottedColumn
 
 Table = Mapping[str, Series]
 
@@ -72,7 +76,7 @@ def _passing(binding: Binding, table: Table, size: int, unknown: Container[str])
     def leaf(test: Test, truth: bool) -> Predicate:
         if test.column in unknown:
             return TRUE
-        if test.column not in table:
+        if test.of or test.column not in table:
             raise InvalidInput(f"No output {test.column!r}. The outputs are: {', '.join(table)}.")
         return among(test.column, _rows_where(binding, test, table[test.column].values, truth))
 
@@ -97,9 +101,16 @@ def _rows_where(binding: Binding, test: Test, values: list[Label], truth: bool) 
         return values_where(test, values, truth)
     index = plan.key_names.index(term.name)
     verdicts: dict[Label, bool]
-    if isinstance(grouping := plan.by[index], str):
-        column = binding.schema.slotted(grouping)
-        verdicts = dict(zip(column.labels, column.slots_where(test, truth), strict=True))
+    grouping = plan.by[index]
+    if isinstance(grouping, str) and isinstance(
+        x := binding.schema.column(grouping), SlottedColumn
+    ):
+        verdicts = dict(zip(x.labels, x.slots_where(test, truth), strict=True))
+    elif isinstance(grouping, str | ByValue):
+        labels, of_dates = binding.axes[index].labels, binding.axes[index].of_dates
+        keys = [as_date(each) if each and of_dates else scalar_of(each) for each in labels]
+        listed = Listed(EVERY_ROW, keys, kind_of(keys[0]))
+        verdicts = dict(zip(labels, narrowing.verdicts(listed, test, truth), strict=True))
     else:
         labels = binding.axes[index].labels
         verdicts = dict(zip(labels, labels_where(test, labels, truth), strict=True))

@@ -35,7 +35,7 @@ def grids_of(
 
 def cost_of(step: Step, schema: Schema, source: Source) -> MeasureCost:
     summand = step.tallies[0].summand
-    unit = float(summand.step**summand.power) if summand else 1
+    unit = float(summand.unit) if summand else 1
     return MeasureCost(
         measure=step.measure.describe(schema),
         source=source,

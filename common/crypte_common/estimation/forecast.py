@@ -153,13 +153,15 @@ def _typical(
         return measure.tally.cells // step.results
     if isinstance(measure, Zoom):
         share = _share_passing(measure.tally.predicate, physical.schema, shares)
-        return results_if_uniform(measure, physical.rows * share / measure.groups)
+        weights = physical.rows * sum(measure.tally.bounds) / 2
+        return results_if_uniform(measure, weights * share / measure.groups)
     if not isinstance(measure, Tally):  # a selection has no interval to forecast
         return 0
     share = _share_passing(measure.predicate, physical.schema, shares)
     rows = round(physical.rows * share / measure.cells)
     if (summand := measure.summand) and summand.power == 2:
-        return ((summand.high - summand.low) ** 2 // 12 - summand.shift) * rows
+        weight = sum(summand.weight.bounds) if summand.weight else 2
+        return ((summand.high - summand.low) ** 2 // 12 - summand.shift) * weight * rows // 2
     return sum(measure.bounds) * rows // 2
 
 

@@ -22,6 +22,8 @@ from crypte_common.planner.binding import Axes, Binding
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.summands import Summand
 from crypte_common.planner.zoom import Zoom
+from crypte_common.query.conditions import Expression
+from crypte_common.query.expressions import columns_in
 from crypte_common.query.matching import Label, is_number
 from crypte_common.query.predicates import Indices
 from crypte_common.query.terms import (
@@ -182,7 +184,8 @@ class Level:
         match term:
             case Quantile() if opened:
                 found = self._value(term, opened=False)
-                return open_at_bounds(found, term.column, self._binding.schema)
+                number = self._binding.number(term)
+                return open_at_bounds(found, term.subject, number, self._binding.schema)
             case Count() | Share() | Moment() | Quantile() | CountGroups():
                 return value_of(term, self._binding, self._axes, self._estimates)
             case Key():
@@ -257,12 +260,11 @@ class Level:
         return Uncertain(point, low, high, whole=True)
 
 
-def open_at_bounds(quantile: Uncertain, column: str, schema: Schema) -> Uncertain:
+def open_at_bounds(found: Uncertain, of: Expression, number: Summand, schema: Schema) -> Uncertain:
     """Only a wide number was clamped. A bound of 0 counts too, since negatives became 0."""
-    if not isinstance(schema.column(column), WideColumn):
-        return quantile
-    number = Summand.of(column, schema)
-    return quantile.clamped_to(*statistics.in_units(np.array(number.bounds, float), number))
+    if not any(isinstance(schema.column(name), WideColumn) for name in columns_in(of)):
+        return found
+    return found.clamped_to(*statistics.in_units(np.array(number.bounds, float), number))
 
 
 def series_of(found: Uncertain, confidence: float | None) -> Series:

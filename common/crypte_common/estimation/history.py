@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from crypte_common.accounting.budget import plain
-from crypte_common.planner.binding import conditions_of
 from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.query.conditions import ALWAYS, Test, each_test
+from crypte_common.query.contents import conditions_of, expressions_of
+from crypte_common.query.expressions import columns_in
+from crypte_common.query.picks import NearQuantile
 from crypte_common.query.plan import Place, Plan
-from crypte_common.query.terms import Aggregate, CountGroups
+from crypte_common.query.terms import Aggregate, CountGroups, Moment, Quantile
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import (
     BinnedColumn,
@@ -49,7 +51,9 @@ def _effects(plan: Plan, asked: Schema, held: Schema) -> Iterator[str]:
     aggregates = [term for term in plan.terms() if isinstance(term, Aggregate)]
     conditions = conditions_of(plan.model_copy(update={"having": ALWAYS}), aggregates)
     tests = [test for condition in conditions for test in each_test(condition)]
-    whole = _read_whole(plan, aggregates)
+    computed = [*expressions_of(plan, aggregates), *(test.of for test in tests if test.of)]
+    tests = [test for test in tests if not test.of]
+    whole = _read_whole(plan, aggregates) | columns_in(*computed)
     for name in sorted(whole.union(test.column for test in tests) - asked.public_columns):
         own = None if name in whole else [test for test in tests if test.column == name]
         if name not in held.columns:
@@ -62,10 +66,14 @@ def _read_whole(plan: Plan, aggregates: Sequence[Aggregate]) -> set[str]:
     """The columns whose every value counts, and not only the outcome of some tests."""
     names = {each for each in plan.by if isinstance(each, str)}
     names |= {each.column for each in plan.by if isinstance(each, Place)}
-    names |= {name for each in aggregates if isinstance(each, CountGroups) for name in each.of}
-    return names | {
-        each.column for each in (*aggregates, plan.pick) if each and hasattr(each, "column")
-    }
+    for each in (*aggregates, plan.pick):
+        if isinstance(each, CountGroups):
+            names |= set(each.of) - {grouping.name for grouping in each.computed}
+        elif isinstance(each, NearQuantile) or (
+            isinstance(each, Moment | Quantile) and not each.of
+        ):
+            names.add(each.column)
+    return names
 
 
 def _of_column(name: str, old: Column, new: Column, tests: list[Test] | None) -> Iterator[str]:

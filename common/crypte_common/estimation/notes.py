@@ -1,21 +1,22 @@
 """What a reader of an answer should know about how it was had. All of it is public."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 
 from crypte_common.estimation.leads import lead_notes
 from crypte_common.planner.binding import Binding
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.query.functions import decimal_of
 from crypte_common.query.picks import NearQuantile
 from crypte_common.query.predicates import FALSE
 from crypte_common.query.terms import Quantile
-from crypte_common.schema.columns import WideColumn
 
 
 def notes_of(physical: PhysicalPlan) -> tuple[str, ...]:
     notes = [*_on_what_is_public(physical), *lead_notes(physical)]
     for binding in physical.bindings.values():
-        notes += _on_histograms(binding)
+        notes += [*_on_histograms(binding), *_on_rounding(binding)]
     return tuple(dict.fromkeys(notes))
 
 
@@ -45,13 +46,21 @@ def _on_what_is_public(physical: PhysicalPlan) -> Iterator[str]:
 def _on_histograms(binding: Binding) -> Iterator[str]:
     quantiles = (term for term in binding.plan.terms() if isinstance(term, Quantile))
     binned = [each for each in quantiles if not binding.zooms(each, binding.axes)]
-    for each in (*binned, binding.plan.pick):
-        if isinstance(each, Quantile | NearQuantile):
-            column = binding.schema.column(each.column)
-            if isinstance(column, WideColumn) and (unit := column.binned(each.bins)[0]) > 1:
-                is_chosen = isinstance(each, NearQuantile) or each.histogram
-                finer = "`quantile()` without `bins`" if is_chosen else "A query with fewer groups"
-                yield (
-                    f"The quantile of {each.column} is read from bins that are "
-                    f"{unit * column.step:,} wide, and can be off by as much. {finer} is finer."
-                )
+    if isinstance(pick := binding.plan.pick, NearQuantile):
+        binned.append(Quantile(column=pick.column, bins=pick.bins, histogram=True))
+    for each in binned:
+        if (bins := binding.bins_of(each)) and bins[0] > 1:
+            finer = "`quantile()` without `bins`" if each.histogram else "A query with fewer groups"
+            yield (
+                f"The quantile of {each.column} is read from bins that are "
+                f"{decimal_of(bins[0] * binding.number(each).step):,f} wide, and can be off by as "
+                f"much. {finer} is finer."
+            )
+
+
+def _on_rounding(binding: Binding) -> Iterator[str]:
+    errors: dict[str, Fraction] = {}
+    for each in binding.row_values.roundings:
+        errors[each.name] = max(each.error, errors.get(each.name, each.error))
+    for name, error in sorted(errors.items()):
+        yield f"In each row, {name} is worked out to within {float(error):.2g}."

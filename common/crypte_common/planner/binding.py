@@ -14,14 +14,26 @@ from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import UNNAMED
-from crypte_common.planner.axes import Axis, axis_of, inner_axis
+from crypte_common.planner.axes import Axis, DigitAxis, axis_of, inner_axis
 from crypte_common.planner.certainty import decided
 from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
+from crypte_common.planner.row_values import RowValues, Scope
 from crypte_common.planner.selections import Selection, bind
 from crypte_common.planner.spellings import as_count, as_share, quotients
 from crypte_common.planner.summands import Summand
 from crypte_common.planner.zoom import FINEST_FRACTION, Rounding, Zoom, digits_of_looks
-from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, each_test
+from crypte_common.query.conditions import (
+    ALWAYS,
+    ColumnValue,
+    Condition,
+    IsNull,
+    Test,
+    all_of,
+    each_test,
+)
+from crypte_common.query.contents import conditions_of, expressions_of
+from crypte_common.query.expressions import each_part
+from crypte_common.query.narrowing import Given
 from crypte_common.query.plan import PLANNER, Case, Cases, Grouping, Output, Place, Plan, Planner
 from crypte_common.query.predicates import FALSE, TRUE, Predicate, among, implies, join, may_hold
 from crypte_common.query.terms import (
@@ -36,7 +48,7 @@ from crypte_common.query.terms import (
     each_term,
 )
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import PERIOD, RangeColumn, WideColumn
+from crypte_common.schema.columns import PERIOD, RangeColumn
 
 Axes = tuple[Axis, ...]
 
@@ -61,15 +73,17 @@ class Binding:
         self.plan, self.schema, self._planner, self._is_alone = plan, schema, planner, is_alone
         self._aggregates = list(dict.fromkeys(t for t in plan.terms() if isinstance(t, Aggregate)))
         self._check_size()
-        self._asked = schema.predicate(plan.where)
+        self.row_values = RowValues(schema)
+        self._asked = self.row_values.predicate(plan.where)
         with_rows = among(PERIOD, schema.periods.has_rows) if schema.periods else TRUE
         self._where = join(True, [self._asked, with_rows])
         self._predicates: dict[Condition, Predicate] = {}
-        self._inner_axes: dict[tuple[Grouping, Predicate], Axis] = {}
+        self._inner_axes: dict[tuple[Grouping, Condition, Predicate], Axis] = {}
         self._zooms: dict[tuple[Quantile, Axes], list[Zoom]] = {}
         self._readings: dict[tuple[Aggregate, Axes], list[Reading]] = {}
         where = self._predicate(ALWAYS) if not self.is_void else self._groups_of_no_rows()
-        self.axes = tuple(axis_of(each, schema, where) for each in plan.by)
+        scope = () if self.is_void else self._scope(ALWAYS)
+        self.axes = tuple(axis_of(each, self.row_values, where, scope) for each in plan.by)
         if not all(axis.size for axis in self.axes):
             raise InvalidInput("The filter rules out every group, whatever the data.")
         if len(set(self.axes)) < len(self.axes):
@@ -168,18 +182,16 @@ class Binding:
         return self._zooms[key]
 
     def _zooms_on(self, quantile: Quantile, axes: Axes) -> list[Zoom]:
-        column, groups = self.schema.column(quantile.column), math.prod(a.size for a in self.axes)
         if self._planner == 1 or quantile.histogram or not self.schema.rows:
             return []
-        is_wide = isinstance(column, WideColumn)
-        number = Summand.of(quantile.column, self.schema)
-        if not (is_wide or isinstance(column, RangeColumn)) or number.width <= _FEW_DIGITS:
+        number, groups = self.number(quantile), math.prod(axis.size for axis in self.axes)
+        column = None if quantile.of else self.schema.column(quantile.column)
+        has_slots = bool(column and column.is_one_hot)
+        if (has_slots and not isinstance(column, RangeColumn)) or number.width <= _FEW_DIGITS:
             return []
         later = digits_of_looks(number.width, groups)
-        unit = 2 ** sum(later) if is_wide else 1
-        bins = (number.high - number.low) // unit + 1
-        first_look = Place(name="bin", column=quantile.column, unit=unit, base=bins)
-        tally = self._with_inner(_known(quantile), axes, [first_look])
+        unit = 1 if has_slots else 2 ** sum(later)
+        tally = self._histogram(quantile, axes, (unit, (number.high - number.low) // unit + 1))
         fraction = Fraction(quantile.fraction).limit_denominator(FINEST_FRACTION)
         roundings: list[Rounding] = ["down", "up"] if quantile.interpolated else ["discrete"]
         zooms = [Zoom(tally, number, fraction, each, later) for each in roundings]
@@ -198,15 +210,12 @@ class Binding:
 
     def _needed_by(self, aggregate: Count | Share | Moment | Quantile, axes: Axes) -> list[Reading]:
         if isinstance(aggregate, Quantile):
-            return [
-                Reading(self._with_inner(_known(aggregate), axes, [self._histogram(aggregate)]))
-            ]
+            return [Reading(self._histogram(aggregate, axes, self.bins_of(aggregate)))]
         if isinstance(aggregate, Share):
             return self._whole_and_part(aggregate, axes)
         if isinstance(aggregate, Count):
             return [self._count(aggregate.only, axes)]
-        summand = Summand.of(aggregate.column, self.schema)
-        count = Tally(self._predicate(_known(aggregate)), axes)
+        summand, count = self.number(aggregate), self._weighed(aggregate, axes)
         if self._planner > 1:
             if counted := as_count(aggregate, self.schema):
                 return [self._count(counted.only, axes)]
@@ -214,6 +223,7 @@ class Binding:
                 return self._whole_and_part(share, axes)
         if aggregate.statistic == "sum" and not self._is_centred(aggregate, summand):
             return [Reading(replace(count, summand=summand))]
+        summand = replace(summand, weight=count.summand)
         powers = (1,) if aggregate.statistic in ("sum", "avg") else (1, 2)
         sums = (replace(count, summand=summand.centred_power(power)) for power in powers)
         return list(map(Reading, (count, *sums)))
@@ -229,7 +239,8 @@ class Binding:
         """The counts that come with the plan's shares, however those are spelt."""
         if self._planner == 1 or any(isinstance(term, Running) for term in self.plan.terms()):
             return {}
-        shares = [found for each in self._aggregates if (found := as_share(each, self.schema))]
+        spelt = (as_share(each, self.schema) for each in self._aggregates)
+        shares = [share for share in spelt if share and not share.weight]
         for dividend, whole in self._quotients:
             if part := as_count(dividend, self.schema):
                 within, around = self._predicate(part.only), self._predicate(whole.only)
@@ -247,20 +258,24 @@ class Binding:
         return list(dict.fromkeys(quotients(self.plan, self.schema)))
 
     def _whole_and_part(self, share: Share, axes: Axes) -> list[Reading]:
-        if self._has_public_divisor(share.only):
+        if not share.weight and self._has_public_divisor(self._predicate(share.only)):
             conditions = share.only, all_of(share.only, share.test)
             return [Reading(Tally(self._predicate(only), axes)) for only in conditions]
         passes = Cases(name="test", cases=(Case(when=share.test, then=1),), otherwise=0)
-        tally = self._with_inner(share.only, axes, [passes])
+        tally = self._with_inner(self._weighed(share, axes), share.only, [passes])
         labels = tally.axes[-1].labels
         return [Reading(tally, (1,) * len(labels)), Reading(tally, tuple(x == 1 for x in labels))]
 
-    def _has_public_divisor(self, only: Condition) -> bool:
+    def _has_public_divisor(self, counted: Predicate) -> bool:
         is_one_table = self._is_alone and not self.plan.rollup
-        return is_one_table and self.is_public(Tally(self._predicate(only), self.axes))
+        return is_one_table and self.is_public(Tally(counted, self.axes))
 
     def groups_within(self, aggregate: CountGroups, axes: Axes) -> BoundCountGroups:
-        tally = self._with_inner(aggregate.only, axes, list(dict.fromkeys(aggregate.of)))
+        computed = {each.name: each for each in aggregate.computed}
+        inner = [computed.get(name, name) for name in dict.fromkeys(aggregate.of)]
+        tally = self._with_inner(
+            Tally(self._predicate(aggregate.only), axes), aggregate.only, inner
+        )
         return BoundCountGroups(tally, aggregate.at_least, aggregate.at_most)
 
     def _values_of(self, term: Term) -> int:
@@ -276,35 +291,72 @@ class Binding:
         if any(
             isinstance(other, Moment)
             and other.statistic != "sum"
-            and (other.column, other.only) == (total.column, total.only)
+            and (other.subject, other.only, other.weight) == (total.subject, total.only, None)
             for other in self._aggregates
         ):
             return True
         if self._planner == 1:
             return False
-        if self._has_public_divisor(known := _known(total)):
+        if self._has_public_divisor(known := self._weighed(total, ()).predicate):
             return summand.low * summand.high > 0
         return any(
-            dividend == total and self._predicate(divisor.only) == self._predicate(known)
+            dividend == total and self._predicate(divisor.only) == known
             for dividend, divisor in self._quotients
         )
 
-    def _histogram(self, quantile: Quantile) -> str | Place:
-        if not isinstance(column := self.schema.column(quantile.column), WideColumn):
-            return quantile.column
-        unit, bins = column.binned(quantile.bins)
-        return Place(name="bin", column=quantile.column, unit=unit, base=bins)
+    def number(self, aggregate: Moment | Quantile) -> Summand:
+        """Within the bounds that the filters leave. A column's bins do not depend on those."""
+        is_binned = isinstance(aggregate, Quantile) and not aggregate.of
+        scope = () if is_binned else self._scope(aggregate.only)
+        return Summand.of_expression(aggregate.subject, self.row_values, scope)
 
-    def _with_inner(self, only: Condition, axes: Axes, inner: Sequence[Grouping]) -> Tally:
-        predicate = self._predicate(only)
+    def bins_of(self, quantile: Quantile) -> tuple[int, int] | None:
+        """The steps in a bin of its one histogram, and the bins. None if each value has a cell."""
+        if not quantile.of and self.schema.column(quantile.column).is_one_hot:
+            return None
+        return self.number(quantile).binned(quantile.bins)
+
+    def _histogram(self, quantile: Quantile, axes: Axes, bins: tuple[int, int] | None) -> Tally:
+        number, rows = self.number(quantile), self._weighed(quantile, axes)
+        if bins is None:
+            return self._with_inner(rows, quantile.only, [quantile.column])
+        if not quantile.of and isinstance(self.schema.column(quantile.column), RangeColumn):
+            place = Place(name="bin", column=quantile.column, unit=bins[0], base=bins[1])
+            return self._with_inner(rows, quantile.only, [place])
+        return replace(rows, axes=(*axes, replace(DigitAxis.of(number, *bins), inner=True)))
+
+    def _weighed(self, aggregate: Share | Moment | Quantile, axes: Axes) -> Tally:
+        """The count or the total weight of its rows: those that have its number and a weight."""
+        only, scope, weight = aggregate.only, self._scope(aggregate.only), None
+        used = [] if isinstance(aggregate, Share) else [aggregate.subject]
+        if aggregate.weight:
+            used.append(aggregate.weight)
+            weight = Summand.of_expression(aggregate.weight, self.row_values, scope)
+            if weight.low < 0:
+                raise InvalidInput(
+                    f"The weight {weight.column!r} can be negative. Filter on it being at least 0."
+                )
+        # An expression's bounds hold only where it is known as it was worked out in this scope.
+        known = [self.row_values.number(x, scope).known for x in used if x.kind != "column"]
+        columns = (~IsNull(column=each.name) for each in used if isinstance(each, ColumnValue))
+        return Tally(join(True, [self._predicate(all_of(only, *columns)), *known]), axes, weight)
+
+    def _with_inner(self, rows: Tally, only: Condition, inner: Sequence[Grouping]) -> Tally:
+        """`rows` all meet `only`."""
         for each in inner:
-            if (each, predicate) not in self._inner_axes:
-                self._inner_axes[each, predicate] = inner_axis(each, self.schema, predicate)
-        return Tally(predicate, (*axes, *(self._inner_axes[each, predicate] for each in inner)))
+            if (key := (each, only, rows.predicate)) not in self._inner_axes:
+                scope = self._scope(only)
+                self._inner_axes[key] = inner_axis(each, self.row_values, rows.predicate, scope)
+        added = (self._inner_axes[each, only, rows.predicate] for each in inner)
+        return replace(rows, axes=(*rows.axes, *added))
+
+    def _scope(self, only: Condition) -> Scope:
+        conditions = (self.plan.where, only) if self._planner > 1 else ()
+        return tuple(Given(each) for each in conditions if each != ALWAYS)
 
     def _predicate(self, only: Condition) -> Predicate:
         if only not in self._predicates:
-            predicate = join(True, [self._where, self.schema.predicate(only)])
+            predicate = join(True, [self._where, self.row_values.predicate(only)])
             if self._planner > 1:
                 predicate = decided(predicate, all_of(self.plan.where, only), self.schema)
             self._predicates[only] = predicate
@@ -312,20 +364,10 @@ class Binding:
 
     def _check_size(self) -> None:
         conditions = conditions_of(self.plan, self._aggregates)
+        parts = each_part(*conditions, *expressions_of(self.plan, self._aggregates))
         if (
             len(conditions) > limits.CONDITIONS + 2
             or sum(1 for each in conditions for _ in each_test(each)) > limits.CONDITIONS
+            or sum(isinstance(part, Test) for part in parts) > limits.CONDITIONS
         ):
             raise LimitExceeded(f"A query may hold at most {limits.CONDITIONS:,} comparisons.")
-
-
-def _known(aggregate: Moment | Quantile) -> Condition:
-    return all_of(aggregate.only, ~IsNull(column=aggregate.column))
-
-
-def conditions_of(plan: Plan, aggregates: Sequence[Aggregate]) -> list[Condition]:
-    conditions = [plan.where, plan.having, *(each.only for each in aggregates)]
-    conditions += [each.test for each in aggregates if isinstance(each, Share)]
-    conditions += [c.when for each in plan.by if isinstance(each, Cases) for c in each.cases]
-    conditions += plan.pick.conditions if plan.pick else ()
-    return conditions

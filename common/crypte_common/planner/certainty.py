@@ -3,12 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.query.conditions import Compare, Condition, In, Test, each_test
+from crypte_common.query.conditions import Condition, Test, each_test
 from crypte_common.query.predicates import (
     FALSE,
     TRUE,
@@ -23,7 +22,7 @@ from crypte_common.query.predicates import (
     parts,
 )
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import WideColumn
+from crypte_common.schema.columns import CodesColumn, DigitsColumn
 
 Codes = NDArray[np.int64]
 
@@ -34,6 +33,8 @@ def decided(predicate: Predicate, condition: Condition, schema: Schema) -> Predi
     """TRUE or FALSE if trying every kind of row proves it, and otherwise `predicate` as it is."""
     tests: dict[str, list[Test]] = defaultdict(list)
     for test in each_test(condition):
+        if test.of or isinstance(schema.column(test.column), CodesColumn):
+            return predicate
         tests[test.column].append(test)
     if not isinstance(predicate, Junction) or (
         all(len(tests[name]) <= 1 and (name,) in schema.histograms for name in predicate.columns)
@@ -53,16 +54,13 @@ def decided(predicate: Predicate, condition: Condition, schema: Schema) -> Predi
 
 def _kinds(name: str, tests: Sequence[Test], leaves: Sequence[Predicate], schema: Schema) -> Codes:
     """A code for each class of values that the tests cannot tell apart."""
-    if not isinstance(column := schema.column(name), WideColumn):
+    if not isinstance(column := schema.column(name), DigitsColumn):
         slots = np.array([x.slots for x in leaves if isinstance(x, Among) and x.column == name])
         return np.array(list({own.tobytes(): n for n, own in enumerate(slots.T)}.values()))
-    constants = [test.value for test in tests if isinstance(test, Compare)]
-    constants += [value for test in tests if isinstance(test, In) for value in test.values]
-    low, high = column.span
-    cuts = (math.floor(Fraction(str(each)) / Fraction(column.step)) for each in constants)
-    steps = {low, *(min(max(cut + after, low), high) for cut in cuts for after in (0, 1))}
-    known = column.nullable << column.digits
-    return np.array([known + step - low for step in steps] + [0] * column.nullable)
+    steps = {0, *(cut for test in tests for cut in column.cuts(test))}
+    return np.array(
+        [step + (column.nullable << column.digits) for step in steps] + [0] * column.nullable
+    )
 
 
 def _on_each_row(predicate: Predicate, kinds: Mapping[str, Codes]) -> Mask:

@@ -5,17 +5,28 @@ restatement of the bounds, such as `x >= 0`, and the outer edges of bands may do
 not clamped. Like the limits on demand, none of this applies to a stored answer.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import NoReturn
 
 from crypte_common.accounting.budget import plain
 from crypte_common.errors import InvalidInput
-from crypte_common.planner.binding import conditions_of
-from crypte_common.query.conditions import ALWAYS, Compare, Condition, In, Test, each_test
+from crypte_common.query.conditions import (
+    ALWAYS,
+    Choice,
+    Compare,
+    Condition,
+    In,
+    Test,
+    Truth,
+    each_test,
+)
+from crypte_common.query.contents import conditions_of, expressions_of
+from crypte_common.query.expressions import each_part
 from crypte_common.query.matching import constants_of, is_number, resolve_with, values_where
 from crypte_common.query.plan import Cases, Plan
-from crypte_common.query.predicates import FALSE, Predicate
+from crypte_common.query.predicates import FALSE, TRUE, Predicate
 from crypte_common.query.terms import Aggregate
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import Column, RangeColumn, WideColumn, fold
@@ -27,16 +38,22 @@ def check_constants(plan: Plan, schema: Schema) -> None:
     for condition in conditions_of(filtering, aggregates):
         if empty := _check(condition, schema, banded=set()):
             _refuse_empty(*empty[0], schema)
-    for grouping in plan.by:
-        if isinstance(grouping, Cases):
-            _check_cases(grouping, schema)
+    choices = [[case.when for case in each.cases] for each in plan.by if isinstance(each, Cases)]
+    roots = conditions_of(plan.model_copy(update={"having": ALWAYS}), aggregates)
+    for part in each_part(*roots, *expressions_of(plan, aggregates)):
+        if isinstance(part, Choice | Truth):
+            choices.append(
+                [part.of] if isinstance(part, Truth) else [x.when for x in part.branches]
+            )
+    for whens in choices:
+        _check_cases(whens, schema)
 
 
-def _check_cases(cases: Cases, schema: Schema) -> None:
-    tests = (test for case in cases.cases for test in each_test(case.when))
+def _check_cases(whens: Sequence[Condition], schema: Schema) -> None:
+    tests = (test for when in whens for test in _on_columns(when))
     banded = {test.column for test in tests if _cuts(test, schema.column(test.column))}
-    for case in cases.cases:
-        for test, truth in _check(case.when, schema, banded):
+    for when in whens:
+        for test, truth in _check(when, schema, banded):
             column = schema.column(test.column)
             misleads = isinstance(column, WideColumn) or _meets_missing(test, truth, column)
             # Grouping by `x >= 0` also has a case for its opposite.
@@ -47,10 +64,12 @@ def _check_cases(cases: Cases, schema: Schema) -> None:
 def _check(condition: Condition, schema: Schema, banded: set[str]) -> list[tuple[Compare, bool]]:
     """If no row can meet `condition`, returns its tests that ask for numbers beyond the bounds."""
     empty: list[tuple[Compare, bool]] = []
-    if not any(_may_mislead(test, schema.column(test.column)) for test in each_test(condition)):
+    if not any(_may_mislead(test, schema.column(test.column)) for test in _on_columns(condition)):
         return empty
 
     def checked(test: Test, truth: bool) -> Predicate:
+        if test.of:
+            return TRUE
         column = schema.column(test.column)
         if _is_equality(test):
             _check_equality(test, truth, column)
@@ -67,6 +86,10 @@ def _check(condition: Condition, schema: Schema, banded: set[str]) -> list[tuple
         return predicate
 
     return empty if resolve_with(condition, checked) == FALSE else []
+
+
+def _on_columns(condition: Condition) -> list[Test]:
+    return [test for test in each_test(condition) if not test.of]
 
 
 def _may_mislead(test: Test, column: Column) -> bool:
@@ -116,7 +139,7 @@ def _cuts(test: Test, column: Column) -> bool:
 
 def _cut(test: Compare, column: WideColumn) -> int:
     """The first step on the upper side of `test`."""
-    return column.steps_around(test.value)[test.op in (">", "<=")]
+    return column.number(test.column).steps_around(test.value)[test.op in (">", "<=")]
 
 
 def _looks_beyond(test: Compare, truth: bool, column: Column) -> bool:

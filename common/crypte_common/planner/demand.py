@@ -6,20 +6,20 @@ They are no part of `plan_tables`, since a stored answer is planned again whatev
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import LimitExceeded
-from crypte_common.planner.binding import conditions_of
 from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.query.conditions import In, each_test
+from crypte_common.query.contents import conditions_of
 from crypte_common.query.plan import Plan
 from crypte_common.query.terms import Aggregate, Key
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import WideColumn
+from crypte_common.schema.columns import DigitsColumn
 
 
 class ComparisonCount:
     """Counts them table by table, so that a set is refused before the rest is compiled."""
 
     def __init__(self, schema: Schema) -> None:
-        self._wide = {name for name, c in schema.columns.items() if isinstance(c, WideColumn)}
+        self._wide = {name for name, c in schema.columns.items() if isinstance(c, DigitsColumn)}
         self._comparisons = self._constants = 0
 
     def add(self, plan: Plan) -> None:

@@ -128,6 +128,7 @@ class Tally(Measure):
             what = (
                 f"{'centred ' * summand.centred}sum of {summand.column}{'^2' * (summand.power - 1)}"
             )
+            what += f" weighted by {summand.weight.column}" if summand.weight else ""
         by = ", ".join("/".join(sorted(axis.columns)) or "all" for axis in self.axes)
         tested = ", ".join(sorted(columns_of(test := self.predicate)))
         if isinstance(test, Among) and test.slots.sum() == 1:

@@ -138,7 +138,8 @@ class PhysicalPlan:
             ):
                 raise LimitExceeded(
                     f"With {self.rows:,} rows and at this epsilon, an answer plus its noise could "
-                    "overflow 2^62. A sum of squares needs a coarser step or tighter bounds."
+                    "overflow 2^62. A sum of squares needs a coarser step or tighter bounds, "
+                    "which ROUND and LEAST can give."
                 )
 
 

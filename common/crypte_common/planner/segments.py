@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.encoding.masked_rows import without_blanks
-from crypte_common.errors import LimitExceeded, NotCovered
+from crypte_common.errors import NotCovered
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.planner.translation import Place, Placed, Translation
 from crypte_common.planner.zoom import Zoom
+from crypte_common.query.forms import Form, too_many_gates
 from crypte_common.query.predicates import Predicate, gates_of
 from crypte_common.schema import Histogram, Schema
 
@@ -24,10 +25,12 @@ class ZoomedRows:
     digits: list[Predicate]
     shape: tuple[int, ...]  # of the groups that those bits tell apart
     place: Place  # among the zoom's groups
+    weight: Form | None
 
     @property
     def facts(self) -> list[Predicate]:
-        return [self.counted, *self.group_bits, *self.digits]
+        weight = self.weight.facts() if self.weight else ()
+        return [self.counted, *self.group_bits, *self.digits, *weight]
 
 
 class SegmentPlan:
@@ -52,13 +55,13 @@ class SegmentPlan:
                     list(map(translation.predicate, zoom.number.digits())),
                     own.tally.result_shape,
                     own.place,
+                    own.tally.summand.term if own.tally.summand else None,
                 )
         self.reads_rows = bool(self.scanned or self.zooms)
         self.row_facts = list(dict.fromkeys(x for rows in self.zooms.values() for x in rows.facts))
-        if gates_of(x for tally in self.scanned for x in _row_predicates(tally)) > limits.GATES:
-            raise LimitExceeded(
-                f"The conditions need more than {limits.GATES:,} gates for each row."
-            )
+        scanned = (x for tally in self.scanned for x in _row_predicates(tally))
+        if max(gates_of(scanned), gates_of(self.row_facts)) > limits.GATES:
+            raise too_many_gates()
 
 
 def covering_histogram(tally: Tally, schema: Schema) -> Histogram | None:
@@ -70,7 +73,7 @@ def covering_histogram(tally: Tally, schema: Schema) -> Histogram | None:
 def _row_predicates(tally: Tally) -> list[Predicate]:
     """All that a scan must know of each row."""
     checkpoint()
-    digits = tally.summand.digits() if tally.summand else []
+    digits = tally.summand.term.facts() if tally.summand else []
     return [tally.predicate, *digits, *(bit for axis in tally.axes for bit in axis.code_bits())]
 
 

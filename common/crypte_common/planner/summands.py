@@ -1,61 +1,74 @@
 """What a row adds to a sum."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
-from typing import Self, assert_never
+from fractions import Fraction
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.errors import InvalidInput
-from crypte_common.query.predicates import Digit, Indices, Predicate, among
+from crypte_common.planner.row_values import RowValues, Scope
+from crypte_common.query.conditions import ColumnValue, Expression
+from crypte_common.query.expressions import name_for
+from crypte_common.query.forms import Form, binary
+from crypte_common.query.predicates import Indices, Predicate, columns_of, truths
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import SlottedColumn, WideColumn
+from crypte_common.schema.columns import SlottedColumn
 
 
 @dataclass(frozen=True)
-class Summand(ABC):
-    """(x - centre) ** power - shift, for the row's number x, in steps.
+class Summand:
+    """((x - centre) ** power - shift) * weight, for the row's number x, in steps.
 
-    A centred summand lies evenly around zero, which halves a grouped sum's sensitivity.
+    A centred summand lies evenly around zero, which halves a grouped sum's sensitivity. The bounds
+    hold of the rows that pass its tally's filter.
     """
 
-    column: str
+    column: str = field(compare=False, repr=False)  # or the name of an expression
+    form: Form
     low: int
     high: int
-    step: Decimal
+    step: Fraction
     centred: bool = field(default=False, kw_only=True)
     power: int = field(default=1, kw_only=True)
+    weight: Summand | None = field(default=None, kw_only=True)  # which is never negative
 
-    @staticmethod
-    def of(name: str, schema: Schema) -> Summand:
-        match column := schema.column(name):
-            case WideColumn():
-                return OfDigits(name, *column.span, column.step)
-            case SlottedColumn():
-                values = [int(value) for value in column.declared if not isinstance(value, str)]
-                if not values:
-                    raise InvalidInput(
-                        f"{name!r} holds no numbers, so it has no sum, mean or quantile."
-                    )
-                slots = (*values, *[min(values)] * column.nullable)
-                return OfSlots(name, min(values), max(values), Decimal(1), slots)
-            case _:
-                assert_never(column)
+    @classmethod
+    def of(cls, name: str, schema: Schema) -> Self:
+        return cls.of_expression(ColumnValue(name=name), RowValues(schema))
 
-    @abstractmethod
+    @classmethod
+    def of_expression(cls, expression: Expression, rows: RowValues, scope: Scope = ()) -> Self:
+        number = rows.number(expression, scope)
+        if isinstance(expression, ColumnValue) and isinstance(
+            rows.schema.column(expression.name), SlottedColumn
+        ):
+            number = number.in_steps_of(Fraction(1))
+        return cls(name_for(expression), number.form, number.low, number.high, number.step)
+
     def digits(self) -> list[Predicate]:
-        """For a scan: the binary digits of x - low."""
+        """The binary digits of x - low."""
+        return list(binary(self.form - self.low, self.width))
 
-    @abstractmethod
+    @cached_property
+    def term(self) -> Form:
+        x = self.form - self.centre
+        unweighted = (x * x if self.power == 2 else x) - self.shift
+        return unweighted * self.weight.term if self.weight else unweighted
+
     def weights(self, slots: Mapping[str, Indices]) -> NDArray[np.uint64]:
         """For the totals and the cache: what rows with these slots add, modulo 2^64."""
+        return self.term.evaluate(truths(self.term.facts(), slots))
 
-    @property
+    def with_facts(self, change: Callable[[Predicate], Predicate]) -> Self:
+        weight = self.weight and self.weight.with_facts(change)
+        return replace(self, form=self.form.with_facts(change), weight=weight)
+
+    @cached_property
     def columns(self) -> set[str]:
-        return {self.column}
+        return {name for fact in self.term.facts() for name in columns_of(fact)}
 
     @property
     def centre(self) -> int:
@@ -67,13 +80,25 @@ class Summand(ABC):
 
     @property
     def bounds(self) -> tuple[int, int]:
+        low, high = self.low - self.centre, self.high - self.centre
         if self.power == 2:
-            return -self.shift, (self.high - self.centre) ** 2 - self.shift
-        return self.low - self.centre, self.high - self.centre
+            low, high = -self.shift, high**2 - self.shift
+        ends = [x * w for x in (low, high) for w in (self.weight.bounds if self.weight else [1])]
+        return min(ends), max(ends)
+
+    @property
+    def unit(self) -> Fraction:
+        """Of its term."""
+        return self.step**self.power * (self.weight.step if self.weight else 1)
 
     @property
     def width(self) -> int:
         return max(self.high - self.low, 1).bit_length()
+
+    def binned(self, most: int) -> tuple[int, int]:
+        """The steps in a bin, a power of two, and the number of bins, which is at most `most`."""
+        unit = 1 << max(0, self.width - (most.bit_length() - 1))
+        return unit, (self.high - self.low) // unit + 1
 
     def centred_power(self, power: int) -> Self:
         return replace(self, centred=True, power=power)
@@ -82,27 +107,3 @@ class Summand(ABC):
         """A whole number stays one, with every digit."""
         top, bottom = self.step.as_integer_ratio()
         return steps * top if bottom == 1 else steps * top / bottom
-
-
-@dataclass(frozen=True)
-class OfSlots(Summand):
-    values: tuple[int, ...] = field(hash=False)  # they follow from the column
-
-    def digits(self) -> list[Predicate]:
-        offsets = np.array(self.values) - self.low
-        return [among(self.column, offsets >> bit & 1 == 1) for bit in range(self.width)]
-
-    def weights(self, slots: Mapping[str, Indices]) -> NDArray[np.uint64]:
-        terms = [((x - self.centre) ** self.power - self.shift) % 2**64 for x in self.values]
-        return np.array(terms, np.uint64)[slots[self.column]]
-
-
-@dataclass(frozen=True)
-class OfDigits(Summand):
-    bits: tuple[Predicate, ...] = ()  # set where the rows were stored under other bounds
-
-    def digits(self) -> list[Predicate]:
-        return list(self.bits) or [Digit(self.column, bit, True) for bit in range(self.width)]
-
-    def weights(self, slots: Mapping[str, Indices]) -> NDArray[np.uint64]:
-        raise AssertionError("a wide number has no slots")

@@ -11,7 +11,8 @@ import numpy as np
 from crypte_common.checkpoints import checkpoint
 from crypte_common.planner.axes import Axis, CodeAxis, SlotAxis
 from crypte_common.planner.measures import Tally
-from crypte_common.planner.summands import OfDigits, OfSlots, Summand
+from crypte_common.query.forms import Form, binary
+from crypte_common.query.listed import Slots
 from crypte_common.query.predicates import (
     FALSE,
     TRUE,
@@ -25,11 +26,11 @@ from crypte_common.query.predicates import (
     gate,
     join,
     layers,
-    negation,
+    opposite,
     parity,
 )
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import WideColumn
+from crypte_common.schema.columns import CodesColumn, DigitsColumn, SlottedColumn
 
 Place = tuple[int | slice, ...]
 
@@ -53,7 +54,7 @@ class Translation:
         if (predicate := self.predicate(tally.predicate)) == FALSE:
             return None
         axes = list(map(self._axis, tally.axes))
-        summand = tally.summand and self._summand(tally.summand)
+        summand = tally.summand and tally.summand.with_facts(self.predicate)
         own = Tally(predicate, tuple(axis for axis in axes if not isinstance(axis, int)), summand)
         return Placed(own, tuple(axis if isinstance(axis, int) else slice(None) for axis in axes))
 
@@ -78,11 +79,11 @@ class Translation:
             return among(part.column, part.slots[self._slots(part.column)])
         if isinstance(part, Digit):
             plane = self._planes_of(part.column)[part.plane]
-            if part.value:
-                return plane
-            return negation(plane) if isinstance(plane, Digit) else parity(plane, TRUE)
+            return plane if part.value else opposite(plane)
         terms = [self._predicates[term] for term in part.terms]
-        return join(part.conjunctive, terms) if isinstance(part, Junction) else parity(*terms)
+        if not isinstance(part, Junction):
+            return parity(*terms)
+        return gate(part.conjunctive, *terms) if len(terms) == 2 else join(part.conjunctive, terms)
 
     def _axis(self, axis: Axis) -> Axis | int:
         if self._holds(*axis.columns):
@@ -92,46 +93,36 @@ class Translation:
             return replace(axis, group_of_slot=tuple(groups)) if len(set(groups)) > 1 else groups[0]
         bits = tuple(map(self.predicate, axis.code_bits()))
         if all(bit in (TRUE, FALSE) for bit in bits):
-            return sum((bit == TRUE) << number for number, bit in enumerate(bits))
+            return min(sum((bit == TRUE) << n for n, bit in enumerate(bits)), axis.size - 1)
         return CodeAxis(axis.labels, bits, inner=axis.inner)
-
-    def _summand(self, summand: Summand) -> Summand:
-        if self._holds(summand.column):
-            return summand
-        if isinstance(summand, OfSlots):
-            values = np.array(summand.values)[self._slots(summand.column)]
-            return replace(summand, values=tuple(values.tolist()))
-        assert isinstance(summand, OfDigits)
-        return replace(summand, bits=tuple(map(self.predicate, summand.digits())))
 
     def _slots(self, name: str) -> Indices:
         """For each slot of the segment's column, the asked one. A column that it lacks has one."""
-        asked = self._asked.slotted(name).labels
-        if name in self._held.columns:
+        column, held = self._asked.column(name), self._held.columns.get(name)
+        assert isinstance(column, SlottedColumn)
+        asked = column.labels
+        if isinstance(held, SlottedColumn):
             slot_of = {label: slot for slot, label in enumerate(asked)}
-            return np.array([slot_of[label] for label in self._held.slotted(name).labels])
+            return np.array([slot_of[label] for label in held.labels])
         return np.array([asked.index(self._period if name in self._asked.public_columns else None)])
 
     def _planes_of(self, name: str) -> list[Predicate]:
-        """Each asked plane of a wide number: its digits, and then whether it is known."""
+        """Each asked plane of a column that is stored in binary digits."""
         if name not in self._planes:
             asked, held = self._asked.column(name), self._held.columns.get(name)
-            assert isinstance(asked, WideColumn)
-            if isinstance(held, WideColumn):
-                known = Digit(name, held.digits, True) if held.nullable else TRUE
-                self._planes[name] = [*_raised(name, held, asked), known]
+            if isinstance(asked, CodesColumn):
+                self._planes[name] = list(binary(self._asked_slot(name), asked.planes))
+            elif isinstance(asked, DigitsColumn) and isinstance(held, DigitsColumn):
+                number = held.number(name)
+                digits = binary(number.form - asked.span[0], asked.digits)
+                self._planes[name] = [*digits, number.known]
             else:
                 self._planes[name] = [FALSE] * asked.planes
         return self._planes[name]
 
-
-def _raised(name: str, held: WideColumn, asked: WideColumn) -> list[Predicate]:
-    """The held digits plus the steps by which the lower bound has since moved down."""
-    addend, digits = held.span[0] - asked.span[0], []
-    carry: Predicate = FALSE
-    for plane in range(asked.digits):
-        digit = Digit(name, plane, True) if plane < held.digits else FALSE
-        is_set = bool(addend >> plane & 1)
-        digits.append(parity(digit, carry, TRUE if is_set else FALSE))
-        carry = gate(not is_set, digit, carry)
-    return digits
+    def _asked_slot(self, name: str) -> Form:
+        slots, held = self._slots(name).astype(object), self._held.columns.get(name)
+        every = np.ones(len(slots), np.bool_)
+        if isinstance(held, CodesColumn):
+            return held.cells(name).form(np.append(slots, 0), np.append(every, False))
+        return Slots(name, len(slots)).form(slots, every)

@@ -143,7 +143,12 @@ class Zoom(OfOneTally):
 
     def sensitivity(self, checked: bool) -> int:
         """Of a choice, which has an equal part of half of epsilon."""
-        return 2 * len(self.looks) * self.score_sensitivity
+        return 2 * len(self.looks) * self.score_sensitivity * self.heaviest
+
+    @property
+    def heaviest(self) -> int:
+        """With weights, a row counts as so many at most, and the argument is that for a group."""
+        return self.tally.largest_term()
 
     @property
     def score_sensitivity(self) -> int:
@@ -167,10 +172,10 @@ class Zoom(OfOneTally):
         return self.sensitivity(checked) ** 2
 
     def counts_scale(self, choices_scale: Fraction) -> Fraction:
-        return choices_scale * _COUNTS_SENSITIVITY / self.sensitivity(True)
+        return choices_scale * _COUNTS_SENSITIVITY * self.heaviest / self.sensitivity(True)
 
     def largest_term(self) -> int:
-        return 16 * self.whole  # scores are subtracted, and shifted to be positive
+        return 16 * self.whole * self.heaviest  # scores are subtracted, and shifted
 
     def describe(self, schema: Schema) -> str:
         looks, start = len(self.looks), self.tally.describe(schema)

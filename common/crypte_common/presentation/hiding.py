@@ -58,7 +58,7 @@ def _counts_behind(source: Aggregate | Running) -> list[Count | Running]:
         return [source]
     conditions = [source.only]
     if isinstance(source, Moment | Quantile):
-        conditions.append(all_of(source.only, ~IsNull(column=source.column)))
+        conditions.append(all_of(source.only, ~IsNull(column=source.column, of=source.of)))
     return [Count(only=only) for only in conditions]
 
 

@@ -1,12 +1,12 @@
 """A level of a range tree groups by digits. A reader wants the range that those digits spell."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 from itertools import pairwise
 from typing import Self
 
 from crypte_common.planner.summands import Summand
 from crypte_common.presentation.shown import Cell
+from crypte_common.query.functions import decimal_of
 from crypte_common.query.matching import Label
 from crypte_common.query.plan import Place, Plan
 from crypte_common.schema import Schema
@@ -36,7 +36,7 @@ class Ranges:
         if first > number.high:
             return None
         last = min(first + self._places[-1].unit - 1, number.high)
-        low, high = (Decimal(steps) * number.step for steps in (first, last))
+        low, high = (steps * decimal_of(number.step) for steps in (first, last))
         if low == high:
             return Cell(f"{low:f}", low, rank=float(low))
         return Cell(text := f"{low:,f} to {high:,f}", text, rank=float(low))

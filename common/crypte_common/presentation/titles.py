@@ -6,6 +6,7 @@ from typing import assert_never
 from crypte_common.presentation.units import sources_of
 from crypte_common.query import picks, terms
 from crypte_common.query.conditions import ALWAYS, And, Condition, IsNull, Or, all_of
+from crypte_common.query.expressions import name_for
 from crypte_common.query.plan import Cases, Grouping, Place, Plan
 from crypte_common.query.terms import Term
 from crypte_common.query.wording import condition_in_words
@@ -51,9 +52,11 @@ class Titles:
         return sentence if name == terms.default_name(term) else f"{name}: {sentence}"
 
     def _name_of(self, grouping: Grouping) -> str:
-        if isinstance(grouping, Cases):
+        if isinstance(grouping, Cases | terms.ByValue):
             return grouping.name
         name = grouping.column if isinstance(grouping, Place) else grouping
+        if name not in self._schema.columns:  # an expression
+            return name
         description = self._schema.column(name).description.strip().removesuffix(".")
         if not 0 < len(description) <= _LONGEST_NAME:
             return name
@@ -84,6 +87,9 @@ class Titles:
                 return "number of rows"
             case terms.Running():
                 return "cumulative number of rows"
+            case terms.Share() | terms.Moment() | terms.Quantile() if term.weight:
+                plain = self._statistic(term.model_copy(update={"weight": None}))
+                return f"{plain}, weighted by {name_for(term.weight)}"
             case terms.Share():
                 return f"share of rows where {_briefly(term.test)}"
             case terms.Moment():

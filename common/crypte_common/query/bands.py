@@ -1,4 +1,4 @@
-"""Which band a wide number is in, by a binary search among the edges that opens nothing.
+"""Which band a number is in, by a binary search among the edges that opens nothing.
 
 Each step compares the number with one edge, whose digits are picked by the steps before. Picking
 is XOR, so n edges take about log2(n) comparisons and n more gates.
@@ -6,15 +6,17 @@ is XOR, so n edges take about log2(n) comparisons and n more gates.
 
 from collections.abc import Sequence
 
-from crypte_common.query.predicates import TRUE, Digit, Predicate, gate, parity
+from crypte_common.query.predicates import TRUE, Predicate, gate, parity
 
 
-def bands_of(column: str, digits: int, edges: Sequence[int], known: Predicate) -> list[Predicate]:
+def bands_of(
+    digits: Sequence[Predicate], edges: Sequence[int], known: Predicate
+) -> list[Predicate]:
     """For each band from the lowest, whether the row is in it. Just one holds if `known` does."""
     found = {range(len(edges) + 1): known}
     while halves := {run: len(run) // 2 for run in found if len(run) > 1}:
         middles = [(found[run], edges[run[half] - 1]) for run, half in halves.items()]
-        above = _reaches(column, digits, middles)
+        above = _reaches(digits, middles)
         for run, half in halves.items():
             within = found.pop(run)
             found[run[half:]] = gate(True, within, above)
@@ -22,11 +24,10 @@ def bands_of(column: str, digits: int, edges: Sequence[int], known: Predicate) -
     return [found[range(band, band + 1)] for band in range(len(edges) + 1)]
 
 
-def _reaches(column: str, digits: int, edges: Sequence[tuple[Predicate, int]]) -> Predicate:
+def _reaches(digits: Sequence[Predicate], edges: Sequence[tuple[Predicate, int]]) -> Predicate:
     """Whether the number is at least the edge whose predicate holds. If none does, anything."""
     so_far: Predicate = TRUE
-    for plane in range(digits):
-        digit = Digit(column, plane, True)
+    for plane, digit in enumerate(digits):
         zeros = [chosen for chosen, edge in edges if not edge >> plane & 1]
         if len(zeros) in (0, len(edges)):
             so_far = gate(not zeros, digit, so_far)

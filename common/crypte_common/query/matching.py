@@ -76,7 +76,7 @@ def labels_where(test: Test, labels: Sequence[Label], truth: bool) -> Mask:
                 "List the ones you mean with IN."
             )
         require_numbers(test)
-    else:
+    elif not {*declared, *constants_of(test)} <= {0, 1}:  # which are the same as false and true
         _require_declared(test, declared)
     return values_where(test, labels, truth)
 

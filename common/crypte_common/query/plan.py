@@ -13,6 +13,7 @@ from crypte_common.query.conditions import ALWAYS, Condition, Constant
 from crypte_common.query.picks import AboveThreshold, Pick
 from crypte_common.query.terms import (
     Aggregate,
+    ByValue,
     Key,
     PositiveSize,
     RolledUp,
@@ -54,7 +55,7 @@ class Place(Model):
     base: Annotated[StrictInt, Field(ge=1, le=limits.VALUES_PER_COLUMN)]
 
 
-Grouping = Name | Annotated[Cases | Place, Field(discriminator="kind")]
+Grouping = Name | Annotated[ByValue | Cases | Place, Field(discriminator="kind")]
 
 
 class Output(Model):

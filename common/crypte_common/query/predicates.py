@@ -6,7 +6,8 @@ Unlike a condition, a predicate has no negation and no third truth value.
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cache, reduce
+from itertools import chain
 from typing import assert_never
 
 import numpy as np
@@ -109,11 +110,16 @@ def join(conjunctive: bool, terms: Sequence[Predicate]) -> Predicate:
 
 
 def parity(*terms: Predicate) -> Predicate:
-    kept = (
-        *(term for term in terms if term not in (TRUE, FALSE)),
-        *[TRUE] * (terms.count(TRUE) % 2),
-    )
-    return Parity(kept) if len(kept) > 1 else kept[0] if kept else FALSE
+    """With constants folded, and tests on one listed column merged."""
+    kept = [term for term in terms if term not in (TRUE, FALSE)]
+    is_odd = terms.count(TRUE) % 2 == 1
+    if column := _one_listed_column(kept):
+        slots = (term.slots for term in kept if isinstance(term, Among))
+        return among(column, reduce(np.logical_xor, slots) ^ is_odd)
+    if len(kept) == 1 and is_odd and isinstance(kept[0], Digit):
+        return negation(kept[0])
+    kept += [TRUE] * is_odd
+    return Parity(tuple(kept)) if len(kept) > 1 else kept[0] if kept else FALSE
 
 
 def gate(conjunctive: bool, left: Predicate, right: Predicate) -> Predicate:
@@ -121,9 +127,21 @@ def gate(conjunctive: bool, left: Predicate, right: Predicate) -> Predicate:
     neutral, absorbing = (TRUE, FALSE) if conjunctive else (FALSE, TRUE)
     if absorbing in (left, right):
         return absorbing
-    if neutral in (left, right):
+    if neutral in (left, right) or left == right:
         return left if right == neutral else right
+    if _one_listed_column([left, right]):
+        return join(conjunctive, [left, right])
     return Junction(conjunctive, (left, right))
+
+
+def opposite(predicate: Predicate) -> Predicate:
+    """Unlike `negation` it makes no second copy of any gate."""
+    return parity(predicate, TRUE)
+
+
+def _one_listed_column(terms: Sequence[Predicate]) -> str | None:
+    columns = {term.column if isinstance(term, Among) else None for term in terms}
+    return columns.pop() if len(columns) == 1 else None
 
 
 def parts(predicate: Predicate, conjunctive: bool) -> tuple[Predicate, ...]:
@@ -146,17 +164,23 @@ def implies(stronger: Predicate, weaker: Predicate) -> bool:
 
 
 def negation(predicate: Predicate) -> Predicate:
-    match predicate:
-        case Among():
-            return among(predicate.column, ~predicate.slots)
-        case Digit():
-            return Digit(predicate.column, predicate.plane, not predicate.value)
-        case Junction():
-            return Junction(not predicate.conjunctive, tuple(map(negation, predicate.terms)))
-        case Parity():
-            return parity(predicate, TRUE)
-        case _:
-            assert_never(predicate)
+    """With no parity where there was none, so that it can equal a condition's own opposite."""
+
+    @cache
+    def negated(part: Predicate) -> Predicate:
+        match part:
+            case Among():
+                return among(part.column, ~part.slots)
+            case Digit():
+                return Digit(part.column, part.plane, not part.value)
+            case Junction():
+                return Junction(not part.conjunctive, tuple(map(negated, part.terms)))
+            case Parity():
+                return opposite(part)
+            case _:
+                assert_never(part)
+
+    return negated(predicate)
 
 
 def layers(predicates: Iterable[Predicate]) -> list[list[Predicate]]:
@@ -184,15 +208,31 @@ def gates_of(predicates: Iterable[Predicate]) -> int:
 
 def may_hold(predicate: Predicate, slots: Mapping[str, Indices]) -> Mask:
     """Evaluate on known slots, or a wide number's codes. Any other fact counts as true."""
-    if isinstance(predicate, Junction):
+    if isinstance(predicate, Compound):
         if predicate.terms and predicate.columns.isdisjoint(slots):
             return np.array(True)
-        checkpoint()
-        merge = np.logical_and if predicate.conjunctive else np.logical_or
-        verdicts = (may_hold(term, slots) for term in predicate.terms)
-        return reduce(merge, verdicts, np.array(predicate.conjunctive))
-    if isinstance(predicate, Among) and predicate.column in slots:
+        return truths([predicate], slots)[predicate]
+    if predicate.column not in slots:
+        return np.array(True)
+    if isinstance(predicate, Among):
         return predicate.slots[slots[predicate.column]]
-    if isinstance(predicate, Digit) and predicate.column in slots:
-        return np.asarray(slots[predicate.column] >> predicate.plane & 1 == predicate.value)
-    return np.array(True)
+    return np.asarray(slots[predicate.column] >> predicate.plane & 1 == predicate.value)
+
+
+def truths(predicates: Iterable[Predicate], slots: Mapping[str, Indices]) -> dict[Predicate, Mask]:
+    """Whether they and all their parts may hold, each worked out once."""
+    found: dict[Predicate, Mask] = {}
+    for each in chain(*layers(predicates)):
+        checkpoint()
+        if isinstance(each, Junction):
+            merge = np.logical_and if each.conjunctive else np.logical_or
+            found[each] = reduce(
+                merge, map(found.__getitem__, each.terms), np.array(each.conjunctive)
+            )
+        elif not isinstance(each, Parity):
+            found[each] = may_hold(each, slots)
+        elif each.columns.issubset(slots):
+            found[each] = reduce(np.logical_xor, map(found.__getitem__, each.terms))
+        else:
+            found[each] = np.array(True)
+    return found

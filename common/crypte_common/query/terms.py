@@ -2,19 +2,36 @@
 
 import math
 from collections.abc import Container, Iterator
-from typing import Annotated, Literal, Self, cast
+from typing import TYPE_CHECKING, Annotated, Literal, Self, cast
 
 from pydantic import Field, StrictFloat, StrictInt, model_validator
 
 from crypte_common import limits
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import OMITTED_IF_EMPTY, Model, Name, validating
-from crypte_common.query.conditions import ALWAYS, And, Compare, Condition, all_of
+from crypte_common.query.conditions import (
+    ALWAYS,
+    And,
+    ColumnValue,
+    Compare,
+    Computed,
+    Condition,
+    Expression,
+    all_of,
+)
 
 Size = Annotated[StrictInt, Field(ge=0, le=limits.ROWS)]
 PositiveSize = Annotated[StrictInt, Field(ge=1, le=limits.ROWS)]
 Operator = Literal["+", "-", "*", "/"]
 Statistic = Literal["sum", "avg", "var_pop", "var_samp", "stddev_pop", "stddev_samp"]
+
+
+class ByValue(Model):
+    """Groups rows by the value of an expression."""
+
+    kind: Literal["value"] = "value"
+    name: Name
+    of: Expression
 
 
 class _Term(Model):
@@ -75,15 +92,36 @@ class Share(_Aggregate):
 
     kind: Literal["share"] = "share"
     test: Condition
+    weight: Computed = None
 
 
-class Moment(_Aggregate):
+class _OfNumbers(_Aggregate):
+    if TYPE_CHECKING:  # each declares them, in the order that its stored JSON has
+        column: Name
+        of: Computed = None
+
+    @property
+    def subject(self) -> Expression:
+        return self.of or ColumnValue(name=self.column)
+
+
+class Moment(_OfNumbers):
+    """With a `weight`, a row counts as that many."""
+
     kind: Literal["moment"] = "moment"
     statistic: Statistic
     column: Name
+    of: Computed = None
+    weight: Computed = None
+
+    @model_validator(mode="after")
+    def _check_weight(self) -> Self:
+        if self.weight and self.statistic not in ("avg", "var_pop", "stddev_pop"):
+            raise ValueError("a weight goes with a mean, or with the spread of a population")
+        return self
 
 
-class Quantile(_Aggregate):
+class Quantile(_OfNumbers):
     """With `histogram` it is read from one noisy histogram, in which a wide number has at most
     `bins` equal bins. Otherwise the planner chooses."""
 
@@ -93,6 +131,14 @@ class Quantile(_Aggregate):
     interpolated: bool = True
     bins: Annotated[StrictInt, Field(ge=2, le=limits.VALUES_PER_COLUMN)] = 128
     histogram: Annotated[bool, OMITTED_IF_EMPTY] = False
+    of: Computed = None
+    weight: Computed = None  # then it is the least value that brings the weights to the fraction
+
+    @model_validator(mode="after")
+    def _check_weight(self) -> Self:
+        if self.weight and self.interpolated:
+            raise ValueError("a weighted quantile is one of the values, and is not interpolated")
+        return self
 
 
 class CountGroups(_Aggregate):
@@ -102,6 +148,9 @@ class CountGroups(_Aggregate):
     of: tuple[Name, ...] = Field(min_length=1, max_length=limits.GROUPINGS)
     at_least: PositiveSize = 1
     at_most: PositiveSize | None = None
+    computed: Annotated[
+        tuple[ByValue, ...], OMITTED_IF_EMPTY
+    ] = ()  # those of `of` that are no columns
 
     @classmethod
     def having(cls, of: tuple[str, ...], bounds: Condition, count_names: Container[str]) -> Self:

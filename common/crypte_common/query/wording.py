@@ -8,6 +8,7 @@ from crypte_common.query import picks, terms
 from crypte_common.query.conditions import (
     ALWAYS,
     And,
+    Call,
     Compare,
     Condition,
     Constant,
@@ -16,7 +17,9 @@ from crypte_common.query.conditions import (
     Like,
     Not,
     Or,
+    Test,
 )
+from crypte_common.query.expressions import text_of
 from crypte_common.query.plan import Grouping, Place, Plan
 
 
@@ -109,7 +112,12 @@ def _term(term: terms.Term) -> str:
         case terms.Running():
             return f"the running total of {_term(term.term)}" + ", downwards" * term.descending
     only = "" if term.only == ALWAYS else f" [where {condition_in_words(term.only)}]"
-    return _aggregate(term) + only
+    weight = getattr(term, "weight", None)
+    return _aggregate(term) + (f" weighted by {text_of(weight)}" if weight else "") + only
+
+
+def _subject(part: Test | terms.Moment | terms.Quantile) -> str:
+    return text_of(part.of) if part.of else identifier(part.column)
 
 
 def _aggregate(term: terms.Aggregate) -> str:
@@ -119,9 +127,9 @@ def _aggregate(term: terms.Aggregate) -> str:
         case terms.Share():
             return f"the share of rows where {condition_in_words(term.test)}"
         case terms.Moment():
-            return f"{term.statistic.upper()}({identifier(term.column)})"
+            return f"{term.statistic.upper()}({_subject(term)})"
         case terms.Quantile():
-            return f"the {term.fraction:g} quantile of {identifier(term.column)}"
+            return f"the {term.fraction:g} quantile of {_subject(term)}"
         case terms.CountGroups():
             most = "or more" if term.at_most is None else f"to {term.at_most}"
             of = ", ".join(map(identifier, term.of))
@@ -137,21 +145,25 @@ def condition_in_words(condition: Condition) -> str:
             joined = f" {condition.op.upper()} ".join(map(condition_in_words, condition.terms))
             return f"({joined})" if joined else literal(isinstance(condition, And))
         case IsNull():
-            return f"{identifier(condition.column)} IS NULL"
+            return f"{_subject(condition)} IS NULL"
         case In():
             values = ", ".join(map(literal, condition.values))
-            return f"{identifier(condition.column)} IN ({values})"
+            return f"{_subject(condition)} IN ({values})"
         case Like():
-            return f"{identifier(condition.column)} LIKE {literal(condition.pattern)}"
+            return f"{_subject(condition)} LIKE {literal(condition.pattern)}"
+        case Compare(of=Call(function="compare")):
+            return text_of(condition)
         case Compare():
-            return f"{identifier(condition.column)} {condition.op} {literal(condition.value)}"
+            return f"{_subject(condition)} {condition.op} {literal(condition.value)}"
     assert_never(condition)
 
 
 def _grouping(grouping: Grouping) -> str:
     if isinstance(grouping, str):
         return identifier(grouping)
-    if isinstance(grouping, Place):
+    if isinstance(grouping, terms.ByValue):
+        how = text_of(grouping.of)
+    elif isinstance(grouping, Place):
         how = f"stretches of {grouping.unit} steps of {identifier(grouping.column)}"
     else:
         cases = [

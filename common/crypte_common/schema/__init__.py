@@ -10,9 +10,6 @@ from pydantic import Field, StrictBool, StrictInt, model_validator
 from crypte_common import limits
 from crypte_common.errors import InvalidInput
 from crypte_common.model import Model, Name, digest
-from crypte_common.query.conditions import Condition
-from crypte_common.query.matching import resolve_with
-from crypte_common.query.predicates import Predicate
 from crypte_common.schema.columns import (
     OMITTED_IF_NONE,
     PERIOD,
@@ -20,7 +17,6 @@ from crypte_common.schema.columns import (
     PeriodColumn,
     SlottedColumn,
     Text,
-    WideColumn,
     fold,
     require_distinct,
 )
@@ -60,7 +56,7 @@ class Schema(Model):
 
     @cached_property
     def histograms(self) -> tuple[Histogram, ...]:
-        slotted = (n for n, column in self.columns.items() if isinstance(column, SlottedColumn))
+        slotted = (n for n, column in self.columns.items() if column.is_one_hot)
         return tuple(dict.fromkeys((*((name,) for name in slotted), *self.views)))
 
     @cached_property
@@ -96,15 +92,9 @@ class Schema(Model):
         return self.columns[name]
 
     def slotted(self, name: str) -> SlottedColumn:
-        if isinstance(column := self.column(name), WideColumn):
-            raise InvalidInput(f"{name!r} is a wide number, with too many values to group by.")
+        if not (isinstance(column := self.column(name), SlottedColumn) and column.is_one_hot):
+            raise InvalidInput(f"{name!r} is stored in binary digits, with no cell for each value.")
         return column
-
-    def predicate(self, condition: Condition) -> Predicate:
-        """For the rows on which `condition` is true."""
-        return resolve_with(
-            condition, lambda test, truth: self.column(test.column).predicate(test, truth)
-        )
 
     def shape(self, names: Iterable[str]) -> tuple[int, ...]:
         return tuple(self.slotted(name).size for name in names)
@@ -121,16 +111,19 @@ class Schema(Model):
         for name, column in self.columns.items():
             if self.person and fold(self.person.id) in map(fold, (name, *column.headers)):
                 raise ValueError("the person's id never leaves the owner, so it cannot be a column")
-            if isinstance(column, WideColumn) and not self.rows:
-                raise ValueError(f"the wide number {name!r} needs rows; use `bins` instead")
+            if not (column.is_one_hot or self.rows):
+                raise ValueError(f"{name!r} has no totals, so it needs rows; use `bins` instead")
         return self
 
     @model_validator(mode="after")
     def _check_views(self) -> Self:
         for view in self.views:
             for name in view:
-                if not isinstance(self.columns.get(name), SlottedColumn):
-                    raise ValueError(f"a view names {name!r}, which is no column, or a wide number")
+                if name not in self.columns or not self.columns[name].is_one_hot:
+                    raise ValueError(
+                        f"a view names {name!r}, which is no column, or a wide number, a date "
+                        "or a long list"
+                    )
             if len(view) < 2 or len(set(view)) < len(view):
                 raise ValueError("a view needs two or more different columns")
         return self

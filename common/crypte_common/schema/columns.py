@@ -1,15 +1,16 @@
 """The kinds of column that a schema can declare."""
 
-import math
+import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -29,7 +30,9 @@ from crypte_common import limits
 from crypte_common.accounting.budget import plain
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.model import Model, PeriodName
-from crypte_common.query.conditions import Compare, Constant, In, IsNull, Test
+from crypte_common.query.conditions import Compare, Test
+from crypte_common.query.forms import Digits, Form, reaches
+from crypte_common.query.listed import Steps
 from crypte_common.query.matching import (
     COMPARATORS,
     constants_of,
@@ -37,13 +40,13 @@ from crypte_common.query.matching import (
     require_numbers,
     values_where,
 )
-from crypte_common.query.predicates import FALSE, TRUE, Digit, Mask, Predicate, among, join
+from crypte_common.query.numbers import Number
+from crypte_common.query.predicates import FALSE, TRUE, Digit, Mask, Predicate, among
 
 Value = str | int | bool
 Edge = Decimal | date
 
 BOOLEAN_WORDS = (("false", "no", "n", "f", "0"), ("true", "yes", "y", "t", "1"))
-_WIDE_VALUES = 16
 _LARGEST = 2**53  # JavaScript's JSON parser would round a larger integer
 Text = Annotated[StrictStr, Field(max_length=10_000)]
 WholeNumber = Annotated[StrictInt, Field(gt=-_LARGEST, lt=_LARGEST)]
@@ -96,6 +99,11 @@ class _Column(Model, ABC):
         return self.missing is not None
 
     @property
+    def is_one_hot(self) -> bool:
+        """Whether it has a plane for each value, and a histogram in the totals."""
+        return False
+
+    @property
     @abstractmethod
     def planes(self) -> int:
         """The bits that it takes in a row."""
@@ -130,6 +138,10 @@ class SlottedColumn(_Column):
         return len(self.labels)
 
     @property
+    def is_one_hot(self) -> bool:
+        return True
+
+    @property
     def planes(self) -> int:
         return self.size
 
@@ -158,6 +170,18 @@ class ValuesColumn(SlottedColumn):
         extra = () if self.other is None or self.other in self.values else (self.other,)
         return (*self.values, *extra)
 
+    def slots_where(self, test: Test, truth: bool) -> Mask:
+        """Codes, which all hold a digit, compare as texts. Words such as Low and High do not."""
+        is_order = isinstance(test, Compare) and test.op not in ("=", "<>")
+        if is_order and isinstance(constants_of(test)[0], str) and self._holds_codes:
+            return values_where(test, self.labels, truth)
+        return super().slots_where(test, truth)
+
+    @cached_property
+    def _holds_codes(self) -> bool:
+        texts = [each for each in self.values if isinstance(each, str) and each != self.other]
+        return bool(texts) and (not self.is_one_hot or all(re.search(r"\d", x) for x in texts))
+
     @model_validator(mode="after")
     def _check_values(self) -> Self:
         if len({type(value) for value in self.declared}) > 1:
@@ -170,6 +194,39 @@ class ValuesColumn(SlottedColumn):
         nulls = {fold(spelling) for spelling in self.missing or ()} | {""}
         require_distinct("the value", map(str, (*self.declared, *aliases, *nulls)))
         return self
+
+
+class CodesColumn(ValuesColumn):
+    """A long list. A row holds its slot in binary, and the slots are in order, so that a prefix
+    or a range of codes is a range of slots. It has no totals."""
+
+    values: tuple[Text | WholeNumber, ...] = Field(max_length=limits.CODES)
+
+    @cached_property
+    def declared(self) -> tuple[Value, ...]:
+        return tuple(sorted(super().declared, key=lambda value: (isinstance(value, str), value)))
+
+    @property
+    def is_one_hot(self) -> bool:
+        return False
+
+    @property
+    def planes(self) -> int:
+        return (self.size - 1).bit_length()
+
+    def cells(self, name: str) -> Steps:
+        """The last of them is beyond its slots, which have NULL among them."""
+        return Steps(Number(Form.of(_digits_of(name, self.planes)), 0, self.size - 1))
+
+    def planes_of(self, codes: NDArray[np.int64]) -> Mask:
+        return _in_binary(codes, self.planes)
+
+    def predicate(self, test: Test, truth: bool) -> Predicate:
+        marked = np.append(self.slots_where(test, truth), False)
+        return self.cells(test.column).where(marked, np.arange(self.size + 1) < self.size)
+
+    def invalid_rows(self, name: str) -> Predicate:
+        return reaches(_digits_of(name, self.planes), self.size)
 
 
 class BooleanColumn(SlottedColumn):
@@ -249,6 +306,15 @@ class BinnedColumn(SlottedColumn):
     def declared(self) -> tuple[Value, ...]:
         return self.names or tuple(f"[{low}, {high})" for low, high in pairwise(self.bins))
 
+    def days(self) -> tuple[list[date | None], tuple[int, ...]]:
+        """For bins of dates: each day and then NULL, if it is allowed, and the slot of each."""
+        edges = [each.toordinal() for each in self.edges if isinstance(each, date)]
+        if edges[-1] - edges[0] > limits.DAYS:
+            raise LimitExceeded(f"An expression takes bins of at most {limits.DAYS:,} days in all.")
+        days = [*map(date.fromordinal, range(edges[0], edges[-1])), *[None] * self.nullable]
+        sizes = [*np.diff(edges).tolist(), self.nullable]
+        return days, tuple(np.repeat(range(len(sizes)), sizes).tolist())
+
     def slots_where(self, test: Test, truth: bool) -> Mask:
         if not isinstance(test, Compare) or test.op in ("=", "<>"):
             return super().slots_where(test, truth)
@@ -319,21 +385,16 @@ class PeriodColumn(SlottedColumn):
         return super().slots_where(test, truth)
 
 
-class WideColumn(_Column):
-    """A number with too many values for a slot each. A row holds its steps above the lower bound.
+class DigitsColumn(_Column):
+    """A column with too many values for a slot each. A row holds its steps above the lowest.
 
-    Its planes are that count in binary, lowest bit first, and then whether the number is known.
+    Its planes are that count in binary, lowest bit first, and then whether the value is known.
     """
 
-    bounds: tuple[ExactNumber, ExactNumber]
-    step: Annotated[ExactNumber, Field(gt=0)] = Decimal(1)
-    unit: Unit = None
-
-    @cached_property
+    @property
+    @abstractmethod
     def span(self) -> tuple[int, int]:
         """The bounds, in steps."""
-        low, high = (int(Fraction(bound) / Fraction(self.step)) for bound in self.bounds)
-        return low, high
 
     @property
     def digits(self) -> int:
@@ -343,66 +404,68 @@ class WideColumn(_Column):
     def planes(self) -> int:
         return self.digits + self.nullable
 
-    def binned(self, most: int) -> tuple[int, int]:
-        """The steps in a bin, a power of two, and the number of bins, which is at most `most`."""
-        unit = 1 << max(0, self.digits - (most.bit_length() - 1))
-        return unit, (self.span[1] - self.span[0]) // unit + 1
+    def number(self, name: str) -> Number:
+        known = Digit(name, self.digits, True) if self.nullable else TRUE
+        return Number(Form.of(_digits_of(name, self.digits), self.span[0]), *self.span, known=known)
 
     def planes_of(self, codes: NDArray[np.int64]) -> Mask:
-        return np.asarray(codes.clip(min=0) >> np.arange(self.planes)[:, None] & 1, np.bool_)
-
-    def steps_around(self, constant: Constant) -> tuple[int, int]:
-        """The first step that is at least `constant`, and the first that is above it."""
-        steps = Fraction(str(constant)) / Fraction(self.step)
-        return math.ceil(steps), math.floor(steps) + 1
+        return _in_binary(codes, self.planes)
 
     def cuts(self, test: Test) -> set[int]:
         """The steps above the lower bound at which `test` may differ from the step before."""
-        low, high = self.span
-        around = (steps for each in constants_of(test) for steps in self.steps_around(each))
+        (low, high), number = self.span, self.number(test.column)
+        around = (steps for each in constants_of(test) for steps in number.steps_around(each))
         return {steps - low for steps in around if low < steps <= high}
 
     def predicate(self, test: Test, truth: bool) -> Predicate:
-        known = Digit(test.column, self.digits, True) if self.nullable else TRUE
-        if isinstance(test, IsNull):
-            unknown = Digit(test.column, self.digits, False) if self.nullable else FALSE
-            return unknown if truth else known
-        require_numbers(test)
-
-        def reaches(steps: int, wanted: bool) -> Predicate:
-            threshold = steps - self.span[0]
-            if not 0 < threshold <= self.span[1] - self.span[0]:
-                return TRUE if (threshold <= 0) == wanted else FALSE
-            return self._reaches(test.column, threshold, wanted)
-
-        def compared(op: str, constant: Constant, wanted: bool) -> Predicate:
-            at_least, above = self.steps_around(constant)
-            if op in ("=", "<>"):
-                equal = wanted == (op == "=")
-                return join(equal, [reaches(at_least, equal), reaches(above, not equal)])
-            return reaches(at_least if op in (">=", "<") else above, wanted == (op in (">", ">=")))
-
-        if isinstance(test, In):
-            if len(test.values) > _WIDE_VALUES:
-                raise LimitExceeded(f"IN on a wide number takes at most {_WIDE_VALUES} values.")
-            holds = join(not truth, [compared("=", value, truth) for value in test.values])
-        else:
-            assert isinstance(test, Compare)  # a pattern is not a number
-            holds = compared(test.op, test.value, truth)
-        return join(True, [known, holds])
+        return self.number(test.column).predicate(test, truth)
 
     def invalid_rows(self, name: str) -> Predicate:
         """Binary planes alone would let it reach the next power of two."""
-        return self._reaches(name, self.span[1] - self.span[0] + 1, True)
+        return reaches(_digits_of(name, self.digits), self.span[1] - self.span[0] + 1)
 
-    def _reaches(self, name: str, threshold: int, wanted: bool) -> Predicate:
-        """Whether the binary digits amount to at least `threshold`, by one gate for each."""
-        so_far: Predicate = TRUE if wanted else FALSE
-        runs = groupby(range(self.digits), lambda plane: bool(threshold >> plane & 1) == wanted)
-        for conjunctive, planes in runs:
-            digits = [Digit(name, plane, wanted) for plane in planes]
-            so_far = join(conjunctive, [*reversed(digits), so_far])
-        return (FALSE if wanted else TRUE) if threshold >> self.digits else so_far
+
+def _digits_of(name: str, count: int) -> Digits:
+    return tuple(Digit(name, plane, True) for plane in range(count))
+
+
+def _in_binary(codes: NDArray[np.int64], planes: int) -> Mask:
+    return np.asarray(codes.clip(min=0) >> np.arange(planes)[:, None] & 1, np.bool_)
+
+
+class DateColumn(DigitsColumn):
+    """Days. A date beyond its bounds is refused, and not clamped."""
+
+    dates: tuple[date, date]
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        return self.dates[0].toordinal(), self.dates[1].toordinal()
+
+    def number(self, name: str) -> Number:
+        return replace(super().number(name), is_date=True)
+
+    @model_validator(mode="after")
+    def _check_dates(self) -> Self:
+        if not 0 < self.span[1] - self.span[0] < limits.DAYS:
+            raise ValueError(f"dates are [first, last], and span at most {limits.DAYS:,} days")
+        return self
+
+
+class WideColumn(DigitsColumn):
+    """A number, which is clamped to its bounds."""
+
+    bounds: tuple[ExactNumber, ExactNumber]
+    step: Annotated[ExactNumber, Field(gt=0)] = Decimal(1)
+    unit: Unit = None
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        low, high = (int(Fraction(bound) / Fraction(self.step)) for bound in self.bounds)
+        return low, high
+
+    def number(self, name: str) -> Number:
+        return replace(super().number(name), step=Fraction(self.step))
 
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
@@ -415,18 +478,24 @@ class WideColumn(_Column):
         return self
 
 
-_KINDS = ("values", "range", "bounds", "bins", "boolean")
+_KINDS = ("values", "range", "bounds", "bins", "dates", "boolean")
 PERIOD = "period"
 
 
 def _kind(column: object) -> str | None:
     keys = column if isinstance(column, dict) else getattr(column, "model_fields_set", ())
     kinds = [f"({kind})" for kind in (*_KINDS, "periods") if kind in keys]
+    if kinds == ["(values)"]:
+        values = column["values"] if isinstance(column, dict) else getattr(column, "values", ())
+        if isinstance(values, list | tuple) and len(values) > limits.VALUES_PER_COLUMN:
+            return "(codes)"
     return kinds[0] if len(kinds) == 1 else None
 
 
 Column = Annotated[
     Annotated[ValuesColumn, Tag("(values)")]
+    | Annotated[CodesColumn, Tag("(codes)")]
+    | Annotated[DateColumn, Tag("(dates)")]
     | Annotated[RangeColumn, Tag("(range)")]
     | Annotated[WideColumn, Tag("(bounds)")]
     | Annotated[BinnedColumn, Tag("(bins)")]

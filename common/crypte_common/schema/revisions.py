@@ -13,6 +13,7 @@ from crypte_common.schema.columns import (
     BinnedColumn,
     BooleanColumn,
     Column,
+    DateColumn,
     PeriodColumn,
     RangeColumn,
     ValuesColumn,
@@ -72,7 +73,7 @@ def _losses(old: Schema, new: Schema) -> Iterator[str]:
     for name, column in old.columns.items():
         if name not in new.columns:
             yield f"drops the column {name!r}"
-        elif type(column) is not type(new.columns[name]):
+        elif not isinstance(new.columns[name], type(column)):  # a list may become a long one
             yield f"changes the kind of {name!r}"
         else:
             yield from (f"{loss} of {name!r}" for loss in _losses_of(column, new.columns[name]))
@@ -104,6 +105,9 @@ def _losses_of(old: Column, new: Column) -> Iterator[str]:
         case WideColumn(), WideColumn():
             if new.bounds[0] > old.bounds[0] or new.bounds[1] < old.bounds[1]:
                 yield "narrows the bounds"
+        case DateColumn(), DateColumn():
+            if new.dates[0] > old.dates[0] or new.dates[1] < old.dates[1]:
+                yield "narrows the dates"
         case BinnedColumn(), BinnedColumn():
             if not _bins(old) <= _bins(new):
                 yield "splits, merges, renames or drops a bin"

@@ -9,6 +9,7 @@ import crypte
 from crypte import col
 from crypte.files import load_schema
 from crypte_common.planner.certainty import decided
+from crypte_common.planner.row_values import RowValues
 from crypte_common.query.predicates import FALSE, TRUE
 from tests.support.data import EXACT
 
@@ -183,7 +184,7 @@ def test_a_filter_is_decided_exactly_when_every_row_agrees(seed):
     for _ in range(60):
         condition, sql = drawn(int(random.integers(1, 4)))
         passing = len(duckdb.from_df(every).filter(sql))
-        found = decided(schema.predicate(condition), condition, schema)
+        found = decided(RowValues(schema).predicate(condition), condition, schema)
         assert (found == FALSE, found == TRUE) == (passing == 0, passing == len(every)), sql
         outcomes.add(found == FALSE)
     assert outcomes == {True, False}

@@ -15,8 +15,15 @@ from crypte_common.mpc.circuits.argmax import positions
 from crypte_common.mpc.circuits.compare import at_least
 from crypte_common.mpc.circuits.convert import from_bits, to_bits
 from crypte_common.mpc.circuits.gmw import Party
-from crypte_common.mpc.circuits.group_by import code_bits, count_cells, times_bits, vector_bytes
+from crypte_common.mpc.circuits.group_by import (
+    code_bits,
+    count_cells,
+    sum_cells,
+    times_bits,
+    vector_bytes,
+)
 from crypte_common.mpc.circuits.look_up import look_up
+from crypte_common.mpc.circuits.polynomials import Polynomials, transfers_for
 from crypte_common.mpc.mechanisms.exponential import permute_and_flip
 from crypte_common.mpc.mechanisms.joint_noise import joint_laplace
 from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, OT_BYTES, TO_NUMBER_BYTES, Mechanism
@@ -32,7 +39,7 @@ class Zooming(Mechanism[Zoom]):
         # The cells of the current window, while the tally has some for it.
         known = cells.reshape(-1, zoom.tally.axes[-1].size)
         rows = known.sum(axis=-1)[:, None]
-        distance = min(zoom.safe_distance(self.step.scale), self.rows)
+        distance = min(zoom.safe_distance(self.step.scale), self.rows * zoom.heaviest)
         wanted = await aim(party, zoom, rows, distance, self._reach)
         start = before = nothing = rows - rows
         choices, below, above = list[Numbers](), [nothing], [rows]
@@ -70,7 +77,7 @@ class Zooming(Mechanism[Zoom]):
 
     @property
     def _reach(self) -> int:
-        return (self.rows + 2) * self.measure.whole
+        return (self.rows * self.measure.heaviest + 2) * self.measure.whole
 
     async def _inside(self, party: Party, look: Look, start: Numbers) -> Numbers:
         """Each group's histogram of its window, which is the bins `start` and `start` + 1 of the
@@ -84,7 +91,9 @@ class Zooming(Mechanism[Zoom]):
             if rows := held.zooms.get(zoom):
                 table = windows[:, :, *rows.place].map(_by_code)
                 sizes = [look.bins, *rows.shape]
-                for facts in held.chunks(vector_bytes(1, sizes, 1) + table.mine.size // 4):
+                for facts in held.chunks(
+                    vector_bytes(1, sizes, _cell_bytes(rows)) + table.mine.size // 4
+                ):
                     found = await _count_inside(party, look, rows, facts, table)
                     counts[:, *rows.place] += found.mine
         even_first = Numbers(counts.reshape(look.bins, -1).T, party.first)
@@ -99,8 +108,13 @@ def bytes_per_row(zoom: Zoom, rows: ZoomedRows) -> float:
     for look in zoom.looks[1:]:
         known, cells = zoom.number.width - _parity(look), math.prod(rows.shape) * look.bins
         size += 2 * OT_BYTES * (2 * codes + code_bits(look.bins)) + GATE_BYTES * known
-        size += 2**codes * known / 4 + cells * (2 + TO_NUMBER_BYTES / 128)
+        size += 2**codes * known / 4 + cells * (2 * _cell_bytes(rows) + TO_NUMBER_BYTES / 128)
+        size += TO_NUMBER_BYTES * (transfers_for([rows.weight]) + 2) if rows.weight else 0
     return size
+
+
+def _cell_bytes(rows: ZoomedRows) -> int:
+    return 8 if rows.weight else 1
 
 
 def _parity(look: Look) -> int:
@@ -117,7 +131,11 @@ async def _count_inside(
     codes = Bits.concatenate([digits[look.digit : parity + 1], *groups])
     agrees = ~(await look_up(party, windows, codes[parity - look.digit :]) ^ digits[parity + 1 :])
     inside = await party.all_(Bits.concatenate([agrees, facts[rows.counted][None]]))
-    return (await count_cells(party, inside[None], codes, [look.bins, *rows.shape]))[0]
+    sizes = [look.bins, *rows.shape]
+    if rows.weight is None:
+        return (await count_cells(party, inside[None], codes, sizes))[0]
+    weights = await Polynomials(party, facts, len(inside)).value(rows.weight)
+    return (await sum_cells(party, await times_bits(party, inside[None], weights), codes, sizes))[0]
 
 
 async def aim(party: Party, zoom: Zoom, rows: Numbers, distance: int, reach: int) -> Numbers:

@@ -1,20 +1,18 @@
 """The scan: shares of tallies from shares of rows, a bounded chunk of rows at a time."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 import numpy as np
 
 from crypte_common.encoding.masked_rows import without_blanks
-from crypte_common.mpc.circuits.convert import weighted_sum
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.circuits.group_by import count_cells, sum_cells, times_bits, vector_bytes
+from crypte_common.mpc.circuits.polynomials import Polynomials
 from crypte_common.mpc.protocols.row_blocks import Block, rechunk
 from crypte_common.mpc.protocols.row_circuit import Circuit, Facts
 from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.planner.axes import Axis
 from crypte_common.planner.measures import Tally
-from crypte_common.planner.summands import Summand
 from crypte_common.query.predicates import Predicate
 from crypte_common.schema import Schema
 
@@ -27,7 +25,8 @@ class Batch:
     def __init__(self, tallies: Sequence[Tally], schema: Schema) -> None:
         self.tallies = tallies
         self.filters = [without_blanks(tally.predicate, schema) for tally in tallies]
-        self.digits = {tally.summand: tally.summand.digits() for tally in tallies if tally.summand}
+        self.terms = [tally.summand.term for tally in tallies if tally.summand]
+        self._digits = list(dict.fromkeys(fact for term in self.terms for fact in term.facts()))
         # Powers of two first: they fill the lanes of a vector without padding.
         axes = tallies[0].axes
         self._order = sorted(
@@ -38,20 +37,20 @@ class Batch:
 
     @property
     def predicates(self) -> list[Predicate]:
-        return [*self.filters, *self.codes, *chain(*self.digits.values())]
+        return [*self.filters, *self.codes, *self._digits]
 
     @property
     def vector_bytes(self) -> int:
-        return vector_bytes(len(self.tallies), self._sizes, 8 if self.digits else 1)
+        return vector_bytes(len(self.tallies), self._sizes, 8 if self.terms else 1)
 
     async def add_up(self, party: Party, facts: Facts) -> Numbers:
         """A row of cells for each tally."""
         filters = Bits.stack([facts[each] for each in self.filters])
         code_bits = np.array([facts[each].mine for each in self.codes], np.bool_)
         codes = Bits(code_bits.reshape(-1, filters.shape[1]), party.first)
-        if self.digits:
-            terms = await _summands(party, self.digits, facts)
-            stacked = Numbers.stack([terms[t.summand] for t in self.tallies if t.summand])
+        if self.terms:
+            polynomials = Polynomials(party, facts, filters.shape[1])
+            stacked = Numbers.stack([await polynomials.value(term) for term in self.terms])
             passed = await times_bits(party, filters, stacked)
             cells = await sum_cells(party, passed, codes, self._sizes)
         else:
@@ -88,24 +87,3 @@ async def scan(
                     totals[tally] += cells[index]
         columns.append(Numbers.concatenate(list(totals.values()))[:, None])
     return Numbers.concatenate(columns, axis=1)
-
-
-async def _summands(
-    party: Party, digits_of: Mapping[Summand, Sequence[Predicate]], facts: Facts
-) -> dict[Summand, Numbers]:
-    """Each row's term of each sum, from the binary digits of its number."""
-    offsets: dict[str, Numbers] = {}
-    terms = {}
-    for summand, predicates in digits_of.items():
-        digits = Bits.stack([facts[each] for each in predicates])
-        values = [2**bit for bit in range(len(digits))]
-        if summand.column not in offsets:
-            offsets[summand.column] = await weighted_sum(party, digits, values)
-        lowest = summand.low - summand.centre
-        term = offsets[summand.column].plus(lowest)
-        if summand.power == 2:
-            # With t = lowest + the digits' value, t * t = lowest * t + each digit's value times t.
-            parts = Numbers.concatenate([term[None], await times_bits(party, digits, term)])
-            term = parts.weighted([lowest, *values])
-        terms[summand] = term.plus(-summand.shift)
-    return terms

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from crypte_common import limits
 from crypte_common.errors import LimitExceeded
+from crypte_common.mpc.circuits.polynomials import transfers_for
 from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, OT_BYTES, TO_NUMBER_BYTES
 from crypte_common.mpc.mechanisms.table import mechanism_for
 from crypte_common.mpc.mechanisms.zooming import bytes_per_row
@@ -57,10 +58,8 @@ def per_row(tallies: Sequence[Tally], schema: Schema) -> float:
     size = GATE_BYTES * gates_of(each for batch in batches for each in batch.predicates)
     for batch in batches:
         size += 2 * OT_BYTES * len(batch.codes) + 2 * batch.vector_bytes * bool(batch.codes)
-        if batch.digits:
-            columns = {summand.column: len(digits) for summand, digits in batch.digits.items()}
-            squared = sum(len(digits) for s, digits in batch.digits.items() if s.power == 2)
-            size += TO_NUMBER_BYTES * (sum(columns.values()) + 2 * squared + 2 * len(batch.tallies))
+        if batch.terms:
+            size += TO_NUMBER_BYTES * (transfers_for(batch.terms) + 2 * len(batch.tallies))
         else:
             size += sum(
                 OT_BYTES + 1 + tally.cells * TO_NUMBER_BYTES / 128 for tally in batch.tallies

@@ -27,6 +27,7 @@ from crypte_common.mpc.protocols.row_blocks import Block
 from crypte_common.mpc.protocols.row_circuit import Circuit, Facts
 from crypte_common.mpc.shares import Bits, Numbers, binary_digits, pack
 from crypte_common.planner.axes import axis_of
+from crypte_common.planner.row_values import RowValues
 from crypte_common.query.predicates import FALSE, TRUE, Among, Mask, Predicate, join
 
 _SUBSETS = 48
@@ -104,7 +105,7 @@ def _random_point(layout: Layout, random: Generators) -> tuple[Words, list[_Poly
     weights, polynomials = draw(layout.ciphertexts * layout.slots)[:-1], []
     planes = RowLayout(layout.schema).columns
     for histogram, positions in layout.positions.items():
-        axes = [axis_of(name, layout.schema, TRUE) for name in histogram]
+        axes = [axis_of(name, RowValues(layout.schema), TRUE) for name in histogram]
         bits = [bit for axis in axes for bit in axis.code_bits()]
         lead, *factors = draw(len(bits))
         slots = np.indices(layout.schema.shape(histogram)).reshape(len(histogram), -1)
