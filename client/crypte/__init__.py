@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from crypte.query.expressions import col as col
     from crypte.query.expressions import count as count
     from crypte.query.expressions import share as share
+    from crypte.query.expressions import when as when
     from crypte_common.errors import BudgetExceeded as BudgetExceeded
     from crypte_common.errors import Cancelled as Cancelled
     from crypte_common.errors import Conflict as Conflict
@@ -49,7 +50,7 @@ else:
         "crypte.owner.consent.terms": "Terms",
         "crypte.owner.receipts": "Receipt",
         "crypte.owner.report": "BadCells Report",
-        "crypte.query.expressions": "cases col count share",
+        "crypte.query.expressions": "cases col count share when",
         "crypte_common.errors": "BudgetExceeded Cancelled Conflict CrypteError Forbidden "
         "InvalidInput LimitExceeded NotCovered NotFound TooManyRequests Unauthenticated "
         "Unavailable",

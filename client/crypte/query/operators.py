@@ -12,11 +12,12 @@ from crypte.connection.modes import Mode, operation
 from crypte.connection.session import AskOptions, ExplainOptions, Handle, Number, Session, form_of
 from crypte.query.adaptive import Ladder, SparseVector
 from crypte.query.branching import tree_levels
-from crypte.query.scope import Scope
+from crypte.query.expressions import ColumnRef, col
+from crypte.query.scope import By, Scope
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
 from crypte_common.query.conditions import Condition, IsNull, all_of
-from crypte_common.query.plan import Cases, Grouping, Plan
+from crypte_common.query.plan import Grouping, Plan
 from crypte_common.query.terms import Count, CountGroups, Running, Term, Winner
 from crypte_common.wire.queries import Explanation
 
@@ -54,11 +55,11 @@ class Rows(_Operator[Mode]):
         """Aggregates over all rows, such as `pay=col("salary").mean()`."""
         return self._measurable((), outputs)
 
-    def group_by(self, *groupings: str | Cases, rollup: bool = False) -> Grouped[Mode]:
+    def group_by(self, *groupings: By, rollup: bool = False) -> Grouped[Mode]:
         """Groups for `agg`. `rollup` adds subtotals and a total, with None for what they sum."""
         return Grouped(self._session, self._scope, self._scope.groupings(groupings), rollup)
 
-    def group_by_count(self, *groupings: str | Cases) -> GroupCounts[Mode]:
+    def group_by_count(self, *groupings: By) -> GroupCounts[Mode]:
         """The number of rows in each group."""
         return GroupCounts(self._session, self._scope, self._scope.groupings(groupings))
 
@@ -108,7 +109,7 @@ class Rows(_Operator[Mode]):
         fraction: float = 0.5,
         *,
         epsilon: Number,
-        by: Sequence[str | Cases] = (),
+        by: Sequence[By] = (),
         bins: int = 1024,
         **options: Unpack[AskOptions],
     ) -> Result:
@@ -118,6 +119,27 @@ class Rows(_Operator[Mode]):
         groupings = self._scope.groupings([by] if isinstance(by, str) else by)
         plan = self._scope.plan(groupings, {"quantile": Winner()}, pick=pick)
         return await self._session.result(plan, epsilon, options)
+
+    @operation
+    async def estimate_bounds(
+        self,
+        of: str | ColumnRef,
+        *,
+        epsilon: Number,
+        tail: float = 0.01,
+        **options: Unpack[AskOptions],
+    ) -> tuple[float, float]:
+        """Bounds for `clip`, with about `tail` of the rows beyond each. They are two quantiles."""
+        if not (isinstance(tail, float) and 0 < tail < 0.5):
+            raise InvalidInput("`tail` is a fraction above 0 and below 0.5, such as 0.01.")
+        number = col(of) if isinstance(of, str) else of
+        ends = {"low": tail, "high": 1 - tail}
+        terms = {name: number.quantile(end, interpolated=False) for name, end in ends.items()}
+        [row] = (await self._session.result(self._scope.plan((), terms), epsilon, options)).rows
+        if None in row:
+            raise InvalidInput("Too few rows show through the noise. The epsilon was spent.")
+        low, high = sorted(float(each or 0) for each in row)
+        return low, high
 
     @operation
     async def cdf(self, column: str, *, epsilon: Number, **options: Unpack[AskOptions]) -> Result:

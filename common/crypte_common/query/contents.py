@@ -17,10 +17,14 @@ def conditions_of(plan: Plan, aggregates: Sequence[Aggregate]) -> list[Condition
 
 def expressions_of(plan: Plan, aggregates: Sequence[Aggregate]) -> list[Expression]:
     """Those outside its conditions."""
-    found: list[Expression | None] = [each.of for each in plan.by if isinstance(each, ByValue)]
-    for each in aggregates:
-        if isinstance(each, CountGroups):
-            found += [grouping.of for grouping in each.computed]
-        elif not isinstance(each, Count):
-            found += [each.weight] if isinstance(each, Share) else [each.weight, each.of]
-    return [each for each in found if each]
+    grouped = [each.of for each in plan.by if isinstance(each, ByValue)]
+    return grouped + [each for aggregate in aggregates for each in expressions_in(aggregate)]
+
+
+def expressions_in(aggregate: Aggregate) -> list[Expression]:
+    if isinstance(aggregate, CountGroups):
+        return [grouping.of for grouping in aggregate.computed]
+    if isinstance(aggregate, Count):
+        return []
+    of = None if isinstance(aggregate, Share) else aggregate.of
+    return [each for each in (of, aggregate.weight) if each]
