@@ -14,6 +14,9 @@ from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.estimation.tables import tabulate_all
 from crypte_common.model import UNNAMED
 from crypte_common.planner.physical import PhysicalPlan, plan_tables
+from crypte_common.query.contents import columns_read
+from crypte_common.schema import Schema
+from crypte_common.schema.columns import CodesColumn
 from crypte_common.wire.queries import Evidence, SetAnswer
 
 
@@ -34,7 +37,7 @@ def draft_of(prepared: Prepared, query_id: str, threshold_id: str | None = None)
         notes=prepared.notes,
         tables={},
         evidence=Evidence(
-            definition=physical.schema,
+            definition=_schema_to_keep(physical),
             plans=physical.plans,
             sql={name: table.sql for name, table in tables.items() if table.sql},
             period_rows=physical.period_rows,
@@ -71,3 +74,14 @@ def completed(
     values = np.frombuffer(measured, "<i8")
     estimates = Estimates(physical, values, None) if physical else estimates_of(answer, None)
     return answer.model_copy(update={"tables": tabulate_all(estimates)})
+
+
+def _schema_to_keep(physical: PhysicalPlan) -> Schema:
+    """Without the long lists that no table reads, which could be most of each answer's bytes."""
+    schema = physical.schema
+    unread = {name for name, column in schema.columns.items() if isinstance(column, CodesColumn)}
+    for table in physical.plans.tables.values() if unread else ():
+        whole, tests = columns_read(table.plan)
+        unread -= whole.union(test.column for test in tests)
+    kept = {name: column for name, column in schema.columns.items() if name not in unread}
+    return schema.but(columns=kept) if unread and kept else schema

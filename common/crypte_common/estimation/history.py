@@ -5,12 +5,9 @@ from decimal import Decimal
 
 from crypte_common.accounting.budget import plain
 from crypte_common.planner.physical import PhysicalPlan
-from crypte_common.query.conditions import ALWAYS, Test, each_test
-from crypte_common.query.contents import conditions_of, expressions_of
-from crypte_common.query.expressions import columns_in
-from crypte_common.query.picks import NearQuantile
-from crypte_common.query.plan import Place, Plan
-from crypte_common.query.terms import Aggregate, CountGroups, Moment, Quantile
+from crypte_common.query.conditions import Test
+from crypte_common.query.contents import columns_read
+from crypte_common.query.plan import Plan
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import (
     BinnedColumn,
@@ -48,32 +45,13 @@ def listed(names: Sequence[object]) -> str:
 
 
 def _effects(plan: Plan, asked: Schema, held: Schema) -> Iterator[str]:
-    aggregates = [term for term in plan.terms() if isinstance(term, Aggregate)]
-    conditions = conditions_of(plan.model_copy(update={"having": ALWAYS}), aggregates)
-    tests = [test for condition in conditions for test in each_test(condition)]
-    computed = [*expressions_of(plan, aggregates), *(test.of for test in tests if test.of)]
-    tests = [test for test in tests if not test.of]
-    whole = _read_whole(plan, aggregates) | columns_in(*computed)
+    whole, tests = columns_read(plan)
     for name in sorted(whole.union(test.column for test in tests) - asked.public_columns):
         own = None if name in whole else [test for test in tests if test.column == name]
         if name not in held.columns:
             yield f"before the column {name} was added. It is NULL in those."
         else:
             yield from _of_column(name, held.columns[name], asked.columns[name], own)
-
-
-def _read_whole(plan: Plan, aggregates: Sequence[Aggregate]) -> set[str]:
-    """The columns whose every value counts, and not only the outcome of some tests."""
-    names = {each for each in plan.by if isinstance(each, str)}
-    names |= {each.column for each in plan.by if isinstance(each, Place)}
-    for each in (*aggregates, plan.pick):
-        if isinstance(each, CountGroups):
-            names |= set(each.of) - {grouping.name for grouping in each.computed}
-        elif isinstance(each, NearQuantile) or (
-            isinstance(each, Moment | Quantile) and not each.of
-        ):
-            names.add(each.column)
-    return names
 
 
 def _of_column(name: str, old: Column, new: Column, tests: list[Test] | None) -> Iterator[str]:

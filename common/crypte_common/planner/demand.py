@@ -36,8 +36,7 @@ class ComparisonCount:
                 )
             if self._constants > limits.CONSTANTS:
                 raise LimitExceeded(
-                    f"A request may compare with at most {limits.CONSTANTS:,} constants. "
-                    "Arithmetic in GROUP BY takes one for each value of its column."
+                    f"A request may compare with at most {limits.CONSTANTS:,} constants."
                 )
 
 

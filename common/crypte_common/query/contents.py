@@ -2,9 +2,19 @@
 
 from collections.abc import Sequence
 
-from crypte_common.query.conditions import Condition, Expression
-from crypte_common.query.plan import Cases, Plan
-from crypte_common.query.terms import Aggregate, ByValue, Count, CountGroups, Share
+from crypte_common.query.conditions import ALWAYS, Condition, Expression, Test, each_test
+from crypte_common.query.expressions import columns_in
+from crypte_common.query.picks import NearQuantile
+from crypte_common.query.plan import Cases, Place, Plan
+from crypte_common.query.terms import (
+    Aggregate,
+    ByValue,
+    Count,
+    CountGroups,
+    Moment,
+    Quantile,
+    Share,
+)
 
 
 def conditions_of(plan: Plan, aggregates: Sequence[Aggregate]) -> list[Condition]:
@@ -28,3 +38,21 @@ def expressions_in(aggregate: Aggregate) -> list[Expression]:
         return []
     of = None if isinstance(aggregate, Share) else aggregate.of
     return [each for each in (of, aggregate.weight) if each]
+
+
+def columns_read(plan: Plan) -> tuple[set[str], list[Test]]:
+    """The columns whose every value counts, and the tests on columns."""
+    aggregates = [term for term in plan.terms() if isinstance(term, Aggregate)]
+    conditions = conditions_of(plan.model_copy(update={"having": ALWAYS}), aggregates)
+    tests = [test for condition in conditions for test in each_test(condition)]
+    names = columns_in(*expressions_of(plan, aggregates), *(test.of for test in tests if test.of))
+    names |= {each for each in plan.by if isinstance(each, str)}
+    names |= {
+        each.column for each in (*plan.by, plan.pick) if isinstance(each, Place | NearQuantile)
+    }
+    for each in aggregates:
+        if isinstance(each, CountGroups):
+            names |= set(each.of) - {grouping.name for grouping in each.computed}
+        elif isinstance(each, Moment | Quantile) and not each.of:
+            names.add(each.column)
+    return names, [test for test in tests if not test.of]

@@ -114,6 +114,10 @@ QUESTIONS = {
     "TERMS": {
         "sql": f"SELECT {numbered('COUNT(*) + 1 + {i} AS n{i}', limits.TERMS // 5 + 1)} FROM wide"
     },
+    "EXPRESSION_PARTS": {
+        "sql": f"SELECT {numbered('SUM(a + {i}) AS n{i}', 200)}, "
+        f"{numbered('SUM(b + {i}) AS m{i}', 1)} FROM wide WHERE {numbered('a + b > {i}', 150, ' OR ')}"
+    },
     "NESTING": plan(where=negated(limits.NESTING + 1)),
     "GATES": where(numbered("(pay0 > {next}001 AND pay1 < {next}001)", 60, " OR ")),
     "SQL_LENGTH": {"sql": "SELECT COUNT(*) FROM wide".ljust(limits.SQL_LENGTH + 1)},
@@ -123,7 +127,7 @@ QUESTIONS = {
 }
 TESTED_APART = {
     "ROWS", "SCAN_BYTES", "CLUSTER_SCAN_BYTES", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES",
-    "SEARCHED_VALUES", "PERIODS", "REVISIONS",
+    "SEARCHED_VALUES", "PERIODS", "REVISIONS", "EXPRESSION_WORK",
     "REQUESTS_PER_SECOND", "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
     "AT_WORK_PER_TOKEN", "AT_WORK", "SHORT_TRAFFIC",
 }  # fmt: skip
