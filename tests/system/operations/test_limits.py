@@ -114,10 +114,7 @@ QUESTIONS = {
     "TERMS": {
         "sql": f"SELECT {numbered('COUNT(*) + 1 + {i} AS n{i}', limits.TERMS // 5 + 1)} FROM wide"
     },
-    "EXPRESSION_PARTS": {
-        "sql": f"SELECT {numbered('SUM(a + {i}) AS n{i}', 200)}, "
-        f"{numbered('SUM(b + {i}) AS m{i}', 1)} FROM wide WHERE {numbered('a + b > {i}', 150, ' OR ')}"
-    },
+    "EXPRESSION_PARTS": where(numbered("a + b + c0 > {i}", limits.EXPRESSION_PARTS // 4, " OR ")),
     "NESTING": plan(where=negated(limits.NESTING + 1)),
     "GATES": where(numbered("(pay0 > {next}001 AND pay1 < {next}001)", 60, " OR ")),
     "SQL_LENGTH": {"sql": "SELECT COUNT(*) FROM wide".ljust(limits.SQL_LENGTH + 1)},
