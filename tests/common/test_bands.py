@@ -7,6 +7,7 @@ import pytest
 
 from crypte import col
 from crypte_common.planner.axes import axis_of
+from crypte_common.planner.row_values import RowValues
 from crypte_common.query.predicates import TRUE, Digit, Parity, gates_of, layers
 from crypte_common.schema import Schema
 
@@ -36,7 +37,7 @@ def test_each_number_gets_the_code_of_its_band_from_few_gates(bounds, bands, nul
         schema.columns["x"],
         random.Random(bands).sample(range(low + 1, high), bands - 1),
     )
-    axis = axis_of(col("x").bands(*(edges := sorted(edges))), schema, TRUE)
+    axis = axis_of(col("x").bands(*(edges := sorted(edges))), RowValues(schema), TRUE)
     numbers = [low, high, *(edge + shift for edge in edges for shift in (-1, 0, 1))]
     codes = [(number - low) | nullable << column.digits for number in numbers] + [0] * nullable
     bits = evaluate(axis.code_bits(), column.planes_of(np.array(codes)))

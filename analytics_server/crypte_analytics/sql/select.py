@@ -18,6 +18,8 @@ from crypte_common.query.terms import (
     Key,
     Number,
     Operator,
+    Rising,
+    RisingFunction,
     RolledUp,
     Running,
     Term,
@@ -28,6 +30,13 @@ from crypte_common.query.terms import (
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import fold
 
+_RISING: dict[type[exp.Expr], RisingFunction] = {
+    exp.Sqrt: "sqrt",
+    exp.Ln: "ln",
+    exp.Exp: "exp",
+    exp.Floor: "floor",
+    exp.Ceil: "ceil",
+}
 _OPERATORS: dict[type[exp.Expr], Operator] = {
     exp.Add: "+",
     exp.Sub: "-",
@@ -176,11 +185,22 @@ class Select:
                 return self._term(node.this) * 1.0
             case exp.Grouping() if len(node.expressions) == 1:
                 return RolledUp(name=self._key(node.expressions[0]))
+            case _ if type(node) in _RISING:
+                return Rising(function=_RISING[type(node)], term=self._term(node.this))
+            case exp.Least() | exp.Greatest() if len(node.expressions) == 1:
+                return self._bounded(node)
             case exp.Window():
                 return self._window(node)
             case _ if type(node) in _OPERATORS:
                 return self._arithmetic(node)
         return aggregate(node, self.column)
+
+    def _bounded(self, node: exp.Expr) -> Rising:
+        node.args.get("ignore_nulls")  # as it does
+        if not isinstance(bound := constant(node.expressions[0]), int | float):
+            refuse(node, "on a result, its second argument must be a number")
+        function: RisingFunction = "least" if isinstance(node, exp.Least) else "greatest"
+        return Rising(function=function, term=self._term(node.this), bound=bound)
 
     def _arithmetic(self, node: exp.Expr) -> Term:
         op, right = _OPERATORS[type(node)], bare(node.expression)
@@ -199,9 +219,10 @@ class Select:
             summed = self._term(window.this.this)
             if order is None:
                 return Total(term=summed, within=tuple(map(self._key, within)))
-            if isinstance(summed, Count) and not within and len(order.expressions) == 1:
-                self._key(order.expressions[0].this)
-                return Running(term=summed, **_direction(order.expressions[0]))
+            if isinstance(summed, Count) and len(order.expressions) == 1:
+                keys = tuple(map(self._key, within))
+                if self._key(order.expressions[0].this) not in keys:
+                    return Running(term=summed, within=keys, **_direction(order.expressions[0]))
         refuse(
             window,
             "a window is SUM(...) OVER (PARTITION BY ...) or SUM(COUNT(*)) OVER (ORDER BY x)",
@@ -222,8 +243,11 @@ class Select:
         """Without ORDER BY, rows come in the order of the first running total."""
         for term in each_term(*(output.term for output in self.outputs)):
             if isinstance(term, Running):
-                key, first = self._holding(Key(name=name_of(self.by[0]))), bool(term.nulls_first)
-                return (Ordering(output=key, descending=term.descending, nulls_first=first),)
+                names = (*term.within, *term.along(map(name_of, self.by)))
+                *within, key = (self._holding(Key(name=name)) for name in names)
+                first = bool(term.nulls_first)
+                last = Ordering(output=key, descending=term.descending, nulls_first=first)
+                return (*(Ordering(output=each) for each in within), last)
         return ()
 
     def _shown(self, node: exp.Expr) -> str | None:

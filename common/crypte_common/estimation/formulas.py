@@ -36,6 +36,7 @@ from crypte_common.query.terms import (
     Number,
     Operator,
     Quantile,
+    Rising,
     RolledUp,
     Rounded,
     Running,
@@ -210,6 +211,8 @@ class Level:
                 return self._value(term.term, opened).rising(
                     lambda x: np.trunc(x * factor + np.copysign(0.5, x)) / factor, term.digits <= 0
                 )
+            case Rising():
+                return statistics.rising(self._value(term.term, opened), term)
             case Total():
                 return self._total(term)
             case Running():
@@ -237,19 +240,24 @@ class Level:
         return Uncertain(point, low, high, part.whole)
 
     def _running(self, running: Running) -> Uncertain:
-        [name], physical = self._binding.plan.key_names, self._estimates.physical
-        ranks = self._key(name)[1]
+        keys, physical = self._binding.plan.key_names, self._estimates.physical
+        ranks = self._key(name := running.along(keys)[0])[1]
         if not all(rank is None or is_number(rank) for rank in ranks):
             raise InvalidInput(f"A running total needs numbers, but {name!r} has no order.")
         [tally] = self._binding.tallies(running.term, self._axes)
         counts_all = tally.counts_all(physical.schema) and physical.schema.rows_per_person == 1
         rows = int(physical.rows_in(replace(tally, axes=()))) if counts_all else physical.rows
+        counts = self._estimates.cells(tally).reshape(-1, len(ranks))
+        lines = np.moveaxis(np.arange(len(ranks)).reshape(self._shape), keys.index(name), -1)
 
         def summed(nulls_first: bool) -> list[Cells]:
-            order = sorted_rows(range(len(ranks)), ranks, running.descending, nulls_first)
-            counts, back = self._estimates.cells(tally)[:, order], np.argsort(order)
-            totals = statistics.running_total(counts, rows, counts_all)
-            return [each[..., back] for each in (totals.point, totals.low, totals.high)]
+            point, truths = np.empty(len(ranks)), np.empty((2, len(counts) - 1, len(ranks)))
+            for line in lines.reshape(-1, lines.shape[-1]).tolist():
+                order = sorted_rows(line, ranks, running.descending, nulls_first)
+                is_all = counts_all and len(line) == len(ranks)
+                totals = statistics.running_total(counts[:, order], rows, is_all)
+                point[order], truths[..., order] = totals.point, (totals.low, totals.high)
+            return [point, *truths]
 
         if running.nulls_first is None:  # NULL's own count, and the totals that leave it out
             is_null = [rank is None for rank in ranks]

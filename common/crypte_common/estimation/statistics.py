@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.summands import Summand
-from crypte_common.query.terms import Statistic
+from crypte_common.query.terms import Rising, Statistic
+
+_FUNCTIONS = {"sqrt": np.sqrt, "ln": np.log, "exp": np.exp, "floor": np.floor, "ceil": np.ceil}
 
 
 def in_units(steps: Cells, summand: Summand, power: int = 1) -> Cells:
@@ -45,6 +47,20 @@ def moment(
     variance = replace(spread(centred**2 / count), high=spread(centred**2 / count * ~central).high)
     variance = variance.rising(lambda steps: in_units(steps, summand, power=2))
     return variance.rising(np.sqrt) if statistic.startswith("stddev") else variance
+
+
+def rising(number: Uncertain, term: Rising) -> Uncertain:
+    """Where the function has no value, the result is NULL, and an interval is open below."""
+    if term.function in ("least", "greatest"):
+        pick = np.fmin if term.function == "least" else np.fmax
+        return number.rising(lambda x: pick(x, term.bound), number.whole and term.bound % 1 == 0)
+    function = _FUNCTIONS[term.function]
+    if term.function in ("floor", "ceil"):  # a hair below a whole number is that number
+        return number.rising(lambda x: function(x.round(9)), whole=True)
+    least = -np.inf if term.function == "exp" else 0
+    return replace(
+        number.rising(lambda x: function(x.clip(min=least))), point=function(number.point)
+    )
 
 
 def share(rows: Cells, passing: Cells) -> Uncertain:

@@ -10,6 +10,7 @@ from crypte_common.estimation.estimates import Estimates
 from crypte_common.planner.axes import ranks_of
 from crypte_common.planner.binding import Binding
 from crypte_common.presentation.hiding import SmallGroups
+from crypte_common.presentation.months import text_for, texts_of_bins
 from crypte_common.presentation.ranges import Ranges
 from crypte_common.presentation.records import Record, records_of
 from crypte_common.presentation.rounding import number_cell
@@ -74,12 +75,16 @@ def _value_cells(term: Term, outputs: Sequence[Any]) -> list[Cell]:
 
 def _key_cells(binding: Binding, key: Key, records: Sequence[Record]) -> list[Cell]:
     index = binding.plan.key_names.index(key.name)
-    axis = binding.axes[index]
-    ranks = ranks_of(binding.plan.by[index], axis, binding.schema)
+    axis, grouping = binding.axes[index], binding.plan.by[index]
+    ranks = ranks_of(grouping, axis, binding.schema)
     cells = {
         label: _plain(label, rank if is_number(rank) else None)
         for label, rank in zip(axis.labels, ranks, strict=True)
     }
+    bins = texts_of_bins(grouping, binding.schema)
+    for label in cells.keys() - {None}:
+        if text := bins.get(label) or text_for(label, grouping):
+            cells[label] = Cell(text, text, rank=cells[label].rank)
     word = "All"
     while any(cell.text.casefold() == word.casefold() for cell in cells.values()):
         word = f"({word})"

@@ -13,6 +13,7 @@ from crypte_common.query.terms import (
     Moment,
     Number,
     Quantile,
+    Rising,
     Rounded,
     Running,
     Term,
@@ -40,7 +41,7 @@ def sources_of(term: Term, *, own_group: bool = False) -> list[Aggregate | Runni
             ]
         case Total() if own_group:
             return []
-        case Absolute() | Rounded() | Total():
+        case Absolute() | Rounded() | Rising() | Total():
             return sources_of(term.term, own_group=own_group)
     return [term] if isinstance(term, Aggregate | Running) else []
 
@@ -50,6 +51,8 @@ def unit_of(term: Term) -> Hashable:
     match term:
         case Rounded() | Absolute():
             return unit_of(term.term)
+        case Rising():
+            return term.function, unit_of(term.term)
         case Total() | Running():
             return term.kind, unit_of(term.term)
         case Arithmetic():

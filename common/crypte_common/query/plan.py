@@ -130,7 +130,10 @@ class Plan(Model):
             "this selection needs a grouping": grouping == "needed" and not self.by,
             "this selection takes no grouping": grouping == "none" and self.by,
             "the rollup covers more groupings than there are": self.rollup > len(self.by),
-            "a running total needs exactly one grouping": Running in kinds and len(self.by) != 1,
+            "a running total needs exactly one grouping, besides those that it stays within": any(
+                isinstance(term, Running) and len(term.along(self.key_names)) != 1
+                for term in self.terms()
+            ),
             "a window cannot be combined with HAVING or ROLLUP": (
                 kinds & {Running, Total} and (self.rollup or self.having != ALWAYS)
             ),

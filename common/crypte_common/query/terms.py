@@ -1,7 +1,7 @@
 """The terms of a plan's outputs: keys, aggregates, and arithmetic on their noisy results."""
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Literal, Self, cast
 
 from pydantic import Field, StrictFloat, StrictInt, model_validator
@@ -23,6 +23,7 @@ from crypte_common.query.conditions import (
 Size = Annotated[StrictInt, Field(ge=0, le=limits.ROWS)]
 PositiveSize = Annotated[StrictInt, Field(ge=1, le=limits.ROWS)]
 Operator = Literal["+", "-", "*", "/"]
+RisingFunction = Literal["sqrt", "ln", "exp", "floor", "ceil", "least", "greatest"]
 Statistic = Literal["sum", "avg", "var_pop", "var_samp", "stddev_pop", "stddev_samp"]
 
 
@@ -225,6 +226,15 @@ class Rounded(_Term):
     digits: Annotated[StrictInt, Field(ge=-15, le=15)] = 0
 
 
+class Rising(_Term):
+    """A function that never falls, so that an interval's ends carry over."""
+
+    kind: Literal["rising"] = "rising"
+    function: RisingFunction
+    term: Term
+    bound: StrictInt | StrictFloat = 0  # what `least` and `greatest` compare it with
+
+
 class Total(_Term):
     kind: Literal["total"] = "total"
     term: Term
@@ -240,17 +250,31 @@ class Total(_Term):
 
 
 class Running(_Term):
-    """The running total of a count along the plan's one grouping, made monotone."""
+    """The running total of a count along the one grouping that is not `within`, made monotone."""
 
     kind: Literal["running"] = "running"
     term: Count = Count()
     descending: bool = False
     nulls_first: bool | None = True  # None keeps NULL apart: its row counts only itself
+    within: Annotated[tuple[Name, ...], OMITTED_IF_EMPTY] = ()
+
+    def along(self, keys: Iterable[str]) -> list[str]:
+        return [key for key in keys if key not in self.within]
 
 
 Aggregate = Count | Share | Moment | Quantile | CountGroups
 AnyTerm = (
-    Aggregate | Key | RolledUp | Winner | Number | Arithmetic | Absolute | Rounded | Total | Running
+    Aggregate
+    | Key
+    | RolledUp
+    | Winner
+    | Number
+    | Arithmetic
+    | Absolute
+    | Rounded
+    | Rising
+    | Total
+    | Running
 )
 Term = Annotated[AnyTerm, Field(discriminator="kind")]
 
@@ -270,7 +294,7 @@ def _parts(term: Term, depth: int) -> Iterator[Term]:
     if isinstance(term, Arithmetic):
         yield from _parts(term.left, depth + 1)
         yield from _parts(term.right, depth + 1)
-    elif isinstance(term, Absolute | Rounded | Total | Running):
+    elif isinstance(term, Absolute | Rounded | Rising | Total | Running):
         yield from _parts(term.term, depth + 1)
 
 

@@ -106,11 +106,17 @@ def _term(term: terms.Term) -> str:
             return f"ABS({_term(term.term)})"
         case terms.Rounded():
             return f"ROUND({_term(term.term)}, {term.digits})"
+        case terms.Rising():
+            bound = f", {term.bound}" * (term.function in ("least", "greatest"))
+            return f"{term.function.upper()}({_term(term.term)}{bound})"
         case terms.Total():
             within = ", ".join(f"each {identifier(name)}" for name in term.within)
             return f"the total of {_term(term.term)} over {within or 'all'}"
         case terms.Running():
-            return f"the running total of {_term(term.term)}" + ", downwards" * term.descending
+            within = "".join(f", within each {identifier(name)}" for name in term.within)
+            return (
+                f"the running total of {_term(term.term)}{within}" + ", downwards" * term.descending
+            )
     only = "" if term.only == ALWAYS else f" [where {condition_in_words(term.only)}]"
     weight = getattr(term, "weight", None)
     return _aggregate(term) + (f" weighted by {text_of(weight)}" if weight else "") + only
