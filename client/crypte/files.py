@@ -49,7 +49,7 @@ def schema_as_toml(schema: Schema) -> str:
     document = tomlkit.item(schema.model_dump(mode="json", exclude_defaults=True))
     for name, column in schema.columns.items():
         table = document["columns"][name]
-        for key in {"bounds", "step", "bins"} & table.keys():  # JSON has these as text
+        for key in {"bounds", "step", "bins", "dates"} & table.keys():  # JSON has these as text
             if not (isinstance(column, BinnedColumn) and column.holds_dates):
                 table[key] = tomlkit.value(table[key].as_string().replace('"', ""))
     return tomlkit.dumps(document)

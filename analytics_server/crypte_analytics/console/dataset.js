@@ -61,7 +61,8 @@ function budget(title, { total, spent, remaining }) {
   );
 }
 
-function described({ name, description, limits, values, nullable, is_period: isPeriod, added }) {
+function described(column) {
+  const { name, description, limits, values, unlisted, nullable, is_period: isPeriod, added } = column;
   const term = html("dt", {}, quoted(name), added && [" ", html("span", { class: "flag" }, "added")]);
   const remark = (text) => html("p", { class: "hint" }, text);
   if (isPeriod) return [term, html("dd", {}, remark("Public. A query pays only the periods it reads."))];
@@ -74,7 +75,8 @@ function described({ name, description, limits, values, nullable, is_period: isP
   const more = paged(chips, shown, chip, 20);
   const about = description && remark(quoted(description));
   const past = added && remark("NULL in rows that came before it.");
-  return [term, html("dd", {}, about, past, chips, more)];
+  const size = unlisted > 0 && remark(`A list of ${counted(unlisted, "value")}.`);
+  return [term, html("dd", {}, about, past, size, chips, more)];
 }
 
 function summary({ owners, rows }, { person }) {

@@ -15,18 +15,30 @@ const oneOf = (list) => ({
 });
 const [VALUE, EDGE] = [oneOf("values"), oneOf("edges")];
 
+const asText = (typed) => `'${typed.replaceAll("'", "''")}'`;
+
+function field(filter, attributes) {
+  const input = ({ target }) => (filter.value = target.value);
+  return html("input", { ...attributes, value: filter.value, "aria-label": "Value", input });
+}
+
 const NUMBER = {
   initial: ({ limits }) => limits[0],
   // Unquoted, 30-49 would be a subtraction.
-  sql: (_, typed) => decimalIn(typed) ?? `'${typed.replaceAll("'", "''")}'`,
+  sql: (_, typed) => decimalIn(typed) ?? asText(typed),
   fault: ({ name, limits }, typed) =>
     decimalIn(typed) === null &&
     `The filter on ${name} needs one number, such as ${limits[1]}, with no separators. ` +
       "For a range, add two filters: “is at least” and “is at most”.",
-  control(_, filter) {
-    const input = ({ target }) => (filter.value = target.value);
-    return html("input", { value: filter.value, "aria-label": "Value", input });
-  },
+  control: (_, filter) => field(filter),
+};
+
+const TEXT = { ...NUMBER, sql: (_, typed) => asText(typed.trim()), fault: null };
+
+const DATE = {
+  ...TEXT,
+  fault: ({ name }, typed) => !typed && `The filter on ${name} needs a whole date.`,
+  control: ({ limits: [min, max] }, filter) => field(filter, { type: "date", min, max }),
 };
 
 const SEVERAL = {
@@ -42,14 +54,18 @@ const SEVERAL = {
 
 const NOTHING = { initial: () => null, sql: () => "", control: () => html("span", { hidden: true }) };
 
-function comparisonsOf({ limits, values, edges, numeric, nullable, is_period: isPeriod }) {
-  const single = limits ? NUMBER : VALUE;
+function comparisonsOf(column) {
+  const { limits, values, edges, numeric, nullable, is_date: isDate, is_period: isPeriod } = column;
+  const typed = numeric ? NUMBER : isDate ? DATE : TEXT;
+  const single = limits ? typed : VALUE;
   const offered = [
     [true, "is", "=", single],
     [true, "is not", "<>", single],
     [values.length, "is one of", "IN", SEVERAL],
     [numeric, "is at least", ">=", single],
     [numeric, "is at most", "<=", single],
+    [limits && !numeric, "from", ">=", single],
+    [limits && !numeric, "up to", "<=", single],
     [edges.length, "from", ">=", EDGE],
     [edges.length, "before", "<", EDGE],
     [isPeriod, "up to", "<=", EDGE],

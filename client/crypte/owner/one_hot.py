@@ -14,7 +14,7 @@ from crypte_common.crypto.paillier import Slots
 from crypte_common.encoding.masked_rows import REAL_ROW, Planes, RowLayout, pad, plane_bytes
 from crypte_common.encoding.totals import Layout
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import WideColumn
+from crypte_common.schema.columns import CodesColumn, DigitsColumn
 
 _BLANK = -1
 _IN_MEMORY_BYTES = 2**23
@@ -32,7 +32,12 @@ class Encoded:
         self._extremes = {
             name: Extremes(column)
             for name, column in schema.columns.items()
-            if isinstance(column, WideColumn)
+            if isinstance(column, DigitsColumn)
+        }
+        self._long_lists: dict[tuple[str, ...], Codes] = {  # counted for the summary alone
+            (name,): np.zeros(column.size, np.int64)
+            for name, column in schema.columns.items()
+            if isinstance(column, CodesColumn)
         }
         self.contents = [Content(len(s.columns), n) for n, s in enumerate((*earlier, schema))]
         self._waiting: list[Codes] = []
@@ -56,6 +61,8 @@ class Encoded:
                 [by_name[n] for n in histogram], self._schema.shape(histogram)
             )
             counts += np.bincount(cells, minlength=len(counts))
+        for (name,), counts in self._long_lists.items():
+            counts += np.bincount(by_name[name], minlength=len(counts))
         for name, extremes in self._extremes.items():
             extremes.add(by_name[name])
         for content, own in zip(self.contents, (*earlier, codes), strict=True):
@@ -70,10 +77,11 @@ class Encoded:
         self._flush(at_least=1)
 
     def summaries(self) -> dict[str, ColumnSummary]:
+        counts = self._counts | self._long_lists
         return {
             name: self._extremes[name].summary()
-            if isinstance(column, WideColumn)
-            else slotted_summary(column, self._counts[name,])
+            if isinstance(column, DigitsColumn)
+            else slotted_summary(column, counts[name,])
             for name, column in self._schema.columns.items()
         }
 

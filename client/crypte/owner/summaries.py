@@ -1,13 +1,23 @@
 """What an upload holds, column by column. It is exact, and so for the owner's eyes only."""
 
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from crypte.owner.cells.codes import known_bit
 from crypte_common.accounting.budget import plain
-from crypte_common.schema.columns import BinnedColumn, RangeColumn, SlottedColumn, Value, WideColumn
+from crypte_common.schema.columns import (
+    BinnedColumn,
+    DigitsColumn,
+    Edge,
+    RangeColumn,
+    SlottedColumn,
+    Value,
+    WideColumn,
+)
 
 _COMMONEST = 5
 
@@ -15,8 +25,8 @@ _COMMONEST = 5
 @dataclass(frozen=True)
 class ColumnSummary:
     nulls: int
-    range: tuple[Value | Decimal, Value | Decimal] | None = None  # of numbers and bins
-    commonest: tuple[tuple[Value, int], ...] = ()  # each with its count; none for a wide number
+    range: tuple[Value | Edge, Value | Edge] | None = None  # of numbers, dates and bins
+    commonest: tuple[tuple[Value, int], ...] = ()  # with counts; none for a wide number or a date
 
     def __str__(self) -> str:
         if self.range:
@@ -36,21 +46,25 @@ def slotted_summary(column: SlottedColumn, counts: NDArray[np.int64]) -> ColumnS
     )
 
 
-class Extremes:
-    """Of a wide number, which has no histogram."""
+def value_at(column: DigitsColumn, steps: int) -> Decimal | date:
+    return steps * column.step if isinstance(column, WideColumn) else date.fromordinal(steps)
 
-    def __init__(self, column: WideColumn) -> None:
+
+class Extremes:
+    """Of a wide number or a date, which has no histogram."""
+
+    def __init__(self, column: DigitsColumn) -> None:
         self._column, self._nulls = column, 0
         self._ends: list[int] = []
 
     def add(self, codes: NDArray[np.int64]) -> None:
-        known_bit = self._column.nullable << self._column.digits
-        steps = codes[codes >= known_bit] - known_bit
+        known = known_bit(self._column)
+        steps = codes[codes >= known] - known
         self._nulls += len(codes) - len(steps)
         if len(steps):
             ends = [*self._ends, int(steps.min()), int(steps.max())]
             self._ends = [min(ends), max(ends)]
 
     def summary(self) -> ColumnSummary:
-        ends = [(self._column.span[0] + steps) * self._column.step for steps in self._ends]
+        ends = [value_at(self._column, self._column.span[0] + steps) for steps in self._ends]
         return ColumnSummary(self._nulls, (ends[0], ends[1]) if ends else None)

@@ -11,13 +11,14 @@ import numpy as np
 
 from crypte.connection.modes import Blocking
 from crypte.dataset import Dataset
+from crypte.owner.summaries import value_at
 from crypte.query.operators import Rows
 from crypte_common.accounting.budget import added
 from crypte_common.errors import BudgetExceeded, InvalidInput
 from crypte_common.model import UNNAMED
 from crypte_common.query.conditions import ALWAYS, In
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import PERIOD, BinnedColumn, Column, WideColumn
+from crypte_common.schema.columns import PERIOD, BinnedColumn, Column, DigitsColumn
 from crypte_common.wire.datasets import DatasetInfo
 
 _MOST_ROWS = 1_000_000  # unless more are asked for
@@ -120,9 +121,9 @@ def made_up_table(schema: Schema, rows: int) -> Any:
 
 
 def _made_up(column: Column, rows: int, random: np.random.Generator) -> list[object]:
-    if isinstance(column, WideColumn):
+    if isinstance(column, DigitsColumn):
         steps = random.integers(*column.span, size=rows, endpoint=True).tolist()
-        return [each * column.step for each in steps]
+        return [value_at(column, each) for each in steps]
     values: list[object] = list(column.labels)
     if isinstance(column, BinnedColumn):
         values[: len(column.declared)] = [_inside(*edges) for edges in pairwise(column.edges)]

@@ -1,5 +1,7 @@
 """Reads a table with no server, and decodes its planes back into rows."""
 
+from datetime import timedelta
+
 import numpy as np
 
 import crypte
@@ -7,7 +9,7 @@ from crypte.files import load_schema
 from crypte.owner.encoding import encode
 from crypte.owner.options import ReadOptions
 from crypte.owner.readers.sources import TableReader
-from crypte_common.schema.columns import WideColumn
+from crypte_common.schema.columns import DateColumn, DigitsColumn
 
 
 def read(source, columns, **options):
@@ -24,13 +26,18 @@ def read(source, columns, **options):
 
 
 def _value(column, bits):
-    if not isinstance(column, WideColumn):
+    if column.is_one_hot:
         assert sum(bits) == 1
         return column.labels[bits.index(1)]
+    steps = sum(bit << place for place, bit in enumerate(bits[: getattr(column, "digits", None)]))
+    if not isinstance(column, DigitsColumn):
+        return column.labels[steps]
     if column.nullable and not bits.pop():
         assert not any(bits)
         return None
-    return column.bounds[0] + column.step * sum(bit << place for place, bit in enumerate(bits))
+    if isinstance(column, DateColumn):
+        return column.dates[0] + timedelta(steps)
+    return column.bounds[0] + column.step * steps
 
 
 def values(cells, column, **options):

@@ -1,9 +1,9 @@
-"""A cell's code is its slot, or a wide number's planes. Higher bits are notes for the owner."""
+"""A cell's code is its slot, or a number's or date's planes. Higher bits are the owner's notes."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte_common.schema.columns import Column, WideColumn
+from crypte_common.schema.columns import Column, DigitsColumn
 
 Codes = NDArray[np.int64]
 
@@ -13,4 +13,8 @@ CODE_BITS = BAD - 1
 
 
 def null_code(column: Column) -> int:
-    return 0 if isinstance(column, WideColumn) else column.size - 1
+    return 0 if isinstance(column, DigitsColumn) else column.size - 1
+
+
+def known_bit(column: DigitsColumn) -> int:
+    return column.nullable << column.digits

@@ -17,7 +17,9 @@ from crypte.owner.report import quoted
 from crypte_common.schema.columns import (
     BinnedColumn,
     BooleanColumn,
+    CodesColumn,
     Column,
+    DateColumn,
     PeriodColumn,
     RangeColumn,
     ValuesColumn,
@@ -64,7 +66,7 @@ def century_problem(text: str, dates: Sequence[date]) -> str:
 
 
 def _lacks_unit(column: Column, folded: str) -> bool:
-    if isinstance(column, ValuesColumn | BooleanColumn | PeriodColumn) or column.unit:
+    if isinstance(column, ValuesColumn | BooleanColumn | DateColumn | PeriodColumn) or column.unit:
         return False
     holds_dates = isinstance(column, BinnedColumn) and column.holds_dates
     return not holds_dates and bool(number_readings(without_percent(folded) or ""))
@@ -72,6 +74,8 @@ def _lacks_unit(column: Column, folded: str) -> bool:
 
 def _expected(column: Column, folded: str) -> str:
     match column:
+        case CodesColumn():  # among so many, one that looks alike means something else
+            return f"one of the {len(column.declared):,} declared values"
         case ValuesColumn():
             values = list(map(str, column.declared))
             if not is_no_value(folded) and (near := nearest(folded, values, cutoff=0.4)):
@@ -90,10 +94,12 @@ def _expected(column: Column, folded: str) -> str:
             return f"a whole number from {low} to {high}{advice}"
         case BinnedColumn() if not column.holds_dates:
             return f"a number from {column.bins[0]} to below {column.bins[-1]}"
-        case BinnedColumn() if _SERIAL_DATE.fullmatch(folded):
+        case BinnedColumn() | DateColumn() if _SERIAL_DATE.fullmatch(folded):
             return "a date; if it is a spreadsheet's day number, format the column as dates"
         case BinnedColumn():
             return f"a date from {column.bins[0]} to before {column.bins[-1]}, such as 2024-01-31"
+        case DateColumn():
+            return f"a date from {column.dates[0]} to {column.dates[1]}"
         case WideColumn():
             return "a finite number"
         case PeriodColumn():

@@ -16,6 +16,7 @@ from crypte.owner.cells.codes import (
     OTHER,
     PERCENT,
     ROUNDED,
+    known_bit,
     null_code,
 )
 from crypte.owner.cells.percentages import largest_fraction
@@ -38,6 +39,7 @@ from crypte_common.schema.columns import (
     BinnedColumn,
     BooleanColumn,
     Column,
+    DateColumn,
     PeriodColumn,
     RangeColumn,
     ValuesColumn,
@@ -58,7 +60,7 @@ class CellReader:
         self._centuries = _centuries(column, options.century)
         self._largest_fraction = largest_fraction(column)
         self.reads_percent = self._largest_fraction is not None
-        self.reads_dates = isinstance(column, BinnedColumn) and column.holds_dates
+        self.reads_dates = bool(self._centuries)
         self.conventions: tuple[str, ...] = DATE_ORDERS if self.reads_dates else DECIMAL_MARKS
         self._outlines = set(map(_outline, self._words))
         self._other = BAD
@@ -108,7 +110,7 @@ class CellReader:
         return number_readings((self.reads_percent and without_percent(folded)) or folded)
 
     def in_any_century(self, folded: str) -> dict[str, list[date]]:
-        """For each order, the dates within the bins that a two-digit year can mean."""
+        """For each order, the dates within the column's limits that a two-digit year can mean."""
         found: dict[str, list[date]] = {}
         before = None
         for years in self._centuries:
@@ -148,6 +150,10 @@ class CellReader:
             case BinnedColumn():
                 above = bisect_right(column.edges, value)
                 return above - 1 if 0 < above < len(column.edges) else BAD
+            case DateColumn() if column.dates[0] <= value <= column.dates[1]:
+                return int((value - column.dates[0]).days) | known_bit(column)
+            case DateColumn():
+                return BAD
             case WideColumn():
                 return _wide_code(column, value)
             case ValuesColumn() | BooleanColumn() | RangeColumn() | PeriodColumn():
@@ -181,9 +187,13 @@ def _texts(column: Column, words: Mapping[str, int]) -> set[str]:
 
 def _centuries(column: Column, stated: int | None) -> list[range]:
     """The spans of 100 years in which a two-digit year may lie."""
-    if not (isinstance(column, BinnedColumn) and column.holds_dates):
+    if isinstance(column, DateColumn):
+        years = [day.year for day in column.dates]
+    elif isinstance(column, BinnedColumn) and column.holds_dates:
+        years = [int(column.bins[end][:4]) for end in (0, -1)]
+    else:
         return []
-    first, last = (stated or int(column.bins[end][:4]) for end in (0, -1))
+    first, last = (stated or year for year in years)
     return [range(start, start + 100) for start in range(first, last + 1, 100)]
 
 
@@ -197,4 +207,4 @@ def _wide_code(column: WideColumn, value: Decimal) -> int:
     within = min(max(value, low), high)
     whole = round(_EXACT.divide(within, column.step))  # half to even, which leaves sums unbiased
     notes = CLAMPED * (within != value) | ROUNDED * (_EXACT.multiply(whole, column.step) != within)
-    return (whole - column.span[0]) | column.nullable << column.digits | notes
+    return (whole - column.span[0]) | known_bit(column) | notes

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from crypte_common.accounting.budget import plain
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import Column, RangeColumn, WideColumn
+from crypte_common.schema.columns import Column, DateColumn, DigitsColumn, RangeColumn, WideColumn
 
 _SHOWN = 12
 
@@ -19,9 +19,11 @@ def additions(old: Schema, new: Schema) -> Iterator[str]:
 
 
 def _to_column(old: Column, new: Column) -> Iterator[str]:
-    if isinstance(old, WideColumn) or isinstance(new, WideColumn):
+    if isinstance(old, DigitsColumn) or isinstance(new, DigitsColumn):
         if isinstance(new, WideColumn) and getattr(old, "bounds", None) != new.bounds:
             yield f"the wider bounds {plain(new.bounds[0])} to {plain(new.bounds[1])}"
+        if isinstance(new, DateColumn) and getattr(old, "dates", None) != new.dates:
+            yield f"the wider dates {new.dates[0]} to {new.dates[1]}"
     elif isinstance(new, RangeColumn):
         if old.declared != new.declared:
             yield f"the wider range {new.range[0]} to {new.range[1]}"
