@@ -34,6 +34,7 @@ SCAN_BYTES = 150 * 10**9  # between the servers, unless the operator sets anothe
 CLUSTER_SCAN_BYTES = 16 * SCAN_BYTES
 
 REQUEST_BYTES = 2**20
+SCHEMA_REQUEST_BYTES = 2**22  # creating a dataset, or revising its schema
 CIPHERTEXT_REQUEST_BYTES = 2**24  # an upload, a part of one, or a release from the totals
 
 REQUESTS_PER_SECOND = 500  # of one token, unless the operator sets another rate

@@ -5,6 +5,7 @@ from sqlalchemy import Connection, insert, select
 from crypte_common import limits
 from crypte_common.errors import Conflict, InvalidInput, LimitExceeded
 from crypte_common.model import UNNAMED
+from crypte_common.planner.revised_lists import require_translatable
 from crypte_common.schema import Schema
 from crypte_common.schema.revisions import require_usable
 from crypte_common.server.database import Database
@@ -62,6 +63,7 @@ class Changes:
             if schema.fingerprint == dataset.revisions[-1].fingerprint:
                 return
             require_usable([*dataset.revisions, schema], UNNAMED not in dataset.periods)
+            require_translatable([*dataset.revisions, schema])
             row = {"number": len(dataset.revisions), "schema": schema.canonical()}
             revisions = self._database.tables["revisions"]
             connection.execute(insert(revisions).values(dataset_id=dataset.id, **row))

@@ -40,7 +40,9 @@ def dataset_routes(
         shares.forget()
         await asyncio.to_thread(shares.store.erase_deleted)
 
-    @router.post("", status_code=201, dependencies=[caller("operator")])
+    large = limits.SCHEMA_REQUEST_BYTES
+
+    @router.post("", status_code=201, dependencies=[caller("operator")], max_body_size=large)
     def create_dataset(request: NewDataset) -> DatasetInfo:
         """Fix a dataset's schema and budget, and generate its keys."""
         return datasets.create(request)
@@ -89,7 +91,9 @@ def dataset_routes(
         """Pay the one-time price of Gaussian noise, for one period. A repeat is free."""
         changes.open_gaussian(dataset, period)
 
-    @router.put("/{dataset}/schema", status_code=204, dependencies=[caller("operator")])
+    @router.put(
+        "/{dataset}/schema", status_code=204, dependencies=[caller("operator")], max_body_size=large
+    )
     def revise_schema(dataset: DatasetName, schema: Schema) -> None:
         """Add columns, values, aliases, views or wider bounds. No upload or budget changes."""
         changes.revise(dataset, schema)

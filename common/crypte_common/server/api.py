@@ -33,6 +33,7 @@ Authenticate = Callable[[str], Awaitable[Principal]]
 
 _TOO_LARGE = LimitExceeded(
     f"The request body is too large: the limit is {limits.REQUEST_BYTES:,} bytes, "
+    f"{limits.SCHEMA_REQUEST_BYTES:,} for a schema, "
     f"or {limits.CIPHERTEXT_REQUEST_BYTES:,} for ciphertexts."
 )
 

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing, contextmanager
+from datetime import date, timedelta
 from pathlib import Path
 
 import httpx
@@ -67,6 +68,12 @@ ONE = ranges(1, 2)
 SCHEMAS = {
     "COLUMNS": {"columns": ranges(limits.COLUMNS + 1, 2)},
     "VALUES_PER_COLUMN": {"columns": ranges(1, limits.VALUES_PER_COLUMN + 1)},
+    "CODES": {"columns": {"code": {"values": list(range(limits.CODES + 1))}}},
+    "DAYS": {
+        "columns": {
+            "day": {"dates": ["1900-01-01", str(date(1900, 1, 1) + timedelta(limits.DAYS))]}
+        }
+    },
     "PLANES": {"columns": ranges(4, limits.PLANES // 4) | {"bit": {"bounds": [0, 1]}}},
     "TOTALS_SLOTS": {"columns": ranges(2, 362), "views": [["c0", "c1"]]},
     "STEPS": {"columns": {"pay": {"bounds": [0, limits.STEPS + 1]}}},
@@ -124,7 +131,7 @@ QUESTIONS = {
 }
 TESTED_APART = {
     "ROWS", "SCAN_BYTES", "CLUSTER_SCAN_BYTES", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES",
-    "SEARCHED_VALUES", "PERIODS", "REVISIONS", "EXPRESSION_WORK",
+    "SEARCHED_VALUES", "PERIODS", "REVISIONS", "SCHEMA_REQUEST_BYTES", "EXPRESSION_WORK",
     "REQUESTS_PER_SECOND", "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
     "AT_WORK_PER_TOKEN", "AT_WORK", "SHORT_TRAFFIC",
 }  # fmt: skip
@@ -260,6 +267,12 @@ def test_too_large_a_body_is_refused(servers, name, route, streamed):
     body, analytics = b" " * (STATED[name] + 1), servers.analytics
     content = iter([body]) if streamed else body
     assert_refused(analytics.request(*route.split(), token=analytics.token, content=content), name)
+
+
+def test_too_large_a_schema_is_refused(servers):
+    body, csp = b" " * (limits.SCHEMA_REQUEST_BYTES + 1), servers.csp
+    response = csp.request("POST", "/v1/datasets", token=csp.token, content=body)
+    assert_refused(response, "SCHEMA_REQUEST_BYTES")
 
 
 @pytest.mark.slow
