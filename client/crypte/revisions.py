@@ -7,7 +7,7 @@ from typing import Any
 from crypte_common.schema import Schema
 
 _SHOWN = 12
-_PAIRS = "range", "bounds"
+_PAIRS = "range", "bounds", "dates"
 
 
 def additions(old: Schema, new: Schema) -> Iterator[str]:
@@ -37,7 +37,8 @@ def _change(key: str, before: Any, after: Any) -> str:
         before, after = ([a for each in d.values() for a in each] for d in (before, after))
     if not isinstance(after, list):
         return f"`{key}` is {_listed([after])}"
-    added = [each for each in after if each not in (before or ())]
+    known = set(before or ())
+    added = [each for each in after if each not in known]
     return f"`{key}` gains {_listed(added)}" if added else f"`{key}` has another order"
 
 

@@ -84,3 +84,25 @@ def test_owners_are_told_of_wider_dates():
     wider = {"dates": ["2010-01-01", "2035-12-31"]}
     old, new = (load_schema({"columns": {"day": each}}) for each in (DAYS, wider))
     assert list(additions(old, new)) == ["the wider dates 2010-01-01 to 2035-12-31 for 'day'"]
+
+
+def test_values_come_from_a_file_beside_the_schema(saved):
+    saved("042\r\n\r\n B01.9 \r\n", "icd.txt", "utf-8-sig")
+    schema = load_schema(saved('[columns.x]\nvalues_file = "icd.txt"', "s.toml"))
+    assert schema == load_schema({"columns": {"x": {"values": ["042", "B01.9"]}}})
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ('values_file = "absent.txt"', "Cannot use .*absent.txt"),
+        ('values_file = "../icd.txt"', "beside"),
+        ("values_file = 1", "beside"),
+        ('values_file = "wide.txt"', "UTF-8"),
+        ('values_file = "wide.txt"\nvalues = ["a"]', "both"),
+    ],
+)
+def test_a_bad_file_of_values_is_refused(saved, keys, cause):
+    saved("A00", "wide.txt", "utf-16")
+    with pytest.raises(crypte.InvalidInput, match=cause):
+        load_schema(saved(f"[columns.x]\n{keys}", "s.toml"))
