@@ -7,7 +7,6 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte.owner.cells.codes import known_bit
 from crypte_common.accounting.budget import plain
 from crypte_common.schema.columns import (
     BinnedColumn,
@@ -58,7 +57,7 @@ class Extremes:
         self._ends: list[int] = []
 
     def add(self, codes: NDArray[np.int64]) -> None:
-        known = known_bit(self._column)
+        known = self._column.known_bit
         steps = codes[codes >= known] - known
         self._nulls += len(codes) - len(steps)
         if len(steps):

@@ -404,6 +404,11 @@ class DigitsColumn(_Column):
     def planes(self) -> int:
         return self.digits + self.nullable
 
+    @property
+    def known_bit(self) -> int:
+        """What a code holds besides its steps, unless it is NULL."""
+        return self.nullable << self.digits
+
     def number(self, name: str) -> Number:
         known = Digit(name, self.digits, True) if self.nullable else TRUE
         return Number(Form.of(_digits_of(name, self.digits), self.span[0]), *self.span, known=known)

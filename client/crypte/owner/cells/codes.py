@@ -14,7 +14,3 @@ CODE_BITS = BAD - 1
 
 def null_code(column: Column) -> int:
     return 0 if isinstance(column, DigitsColumn) else column.size - 1
-
-
-def known_bit(column: DigitsColumn) -> int:
-    return column.nullable << column.digits

@@ -16,7 +16,6 @@ from crypte.owner.cells.codes import (
     OTHER,
     PERCENT,
     ROUNDED,
-    known_bit,
     null_code,
 )
 from crypte.owner.cells.percentages import largest_fraction
@@ -151,7 +150,7 @@ class CellReader:
                 above = bisect_right(column.edges, value)
                 return above - 1 if 0 < above < len(column.edges) else BAD
             case DateColumn() if column.dates[0] <= value <= column.dates[1]:
-                return int((value - column.dates[0]).days) | known_bit(column)
+                return int((value - column.dates[0]).days) | column.known_bit
             case DateColumn():
                 return BAD
             case WideColumn():
@@ -207,4 +206,4 @@ def _wide_code(column: WideColumn, value: Decimal) -> int:
     within = min(max(value, low), high)
     whole = round(_EXACT.divide(within, column.step))  # half to even, which leaves sums unbiased
     notes = CLAMPED * (within != value) | ROUNDED * (_EXACT.multiply(whole, column.step) != within)
-    return (whole - column.span[0]) | known_bit(column) | notes
+    return (whole - column.span[0]) | column.known_bit | notes
