@@ -103,6 +103,14 @@ def test_the_longest_list_is_created_revised_and_asked(client, new_dataset):
         )
 
 
+@pytest.mark.slow
+def test_older_rows_are_read_after_many_insertions(client, new_dataset):
+    dataset = new_dataset(schema_of(CODES), rows := rows_of(CODES))
+    dataset.revise(schema_of([*CODES, *(f"{x}1" for x in random.Random(1).sample(CODES, 1500))]))
+    assert_agrees(client, dataset, rows, "SELECT COUNT(*) FROM {} WHERE code LIKE 'B%'")
+    assert_agrees(client, dataset, rows, "SELECT code, COUNT(*) FROM {} GROUP BY code")
+
+
 def test_a_revision_that_puts_older_rows_out_of_reach_is_refused(client, new_dataset):
     dataset = new_dataset(schema_of(CODES), rows := rows_of(CODES))
     with pytest.raises(crypte.LimitExceeded, match="'code' would have 2,500 more values"):
