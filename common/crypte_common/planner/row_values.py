@@ -108,7 +108,7 @@ class RowValues:
         self._operations.spend(len(value.values))
         marked = verdicts(value, test, truth)
         is_choice = isinstance(test, In | Like) or test.op in ("=", "<>")
-        if value.kind == "text" and is_choice and not scope:
+        if value.kind == "text" and is_choice and not scope and value.distinct != [None]:
             labels_where(test, list(map(label_of, value.distinct)), truth)  # refuses a slip
         return value.cells.where(marked, value.matter)
 

@@ -221,7 +221,7 @@ class Listed:
             (gate(True, known, x), self.distinct[numbers[at]])
             for x, at in zip(bands, starts, strict=True)
         ]
-        return found + [(opposite(known), self.distinct[numbers[-1]])] * bool(matter[-1])
+        return [*found, (opposite(known), self.distinct[numbers[-1]])] if matter[-1] else found
 
     def number(self) -> Number:
         """Exact, unless its values have no step in common that is coarse enough."""
