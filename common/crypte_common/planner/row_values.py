@@ -110,7 +110,9 @@ class RowValues:
         is_choice = isinstance(test, In | Like) or test.op in ("=", "<>")
         if value.kind == "text" and is_choice and not scope and value.distinct != [None]:
             labels_where(test, list(map(label_of, value.distinct)), truth)  # refuses a slip
-        return value.cells.where(marked, value.matter)
+        predicate = value.cells.where(marked, value.matter)
+        self._operations.spend_on_circuit([predicate])
+        return predicate
 
     def _subject(self, test: Test, scope: Scope) -> RowValue:
         if (sides := _sides(test)) is None:

@@ -1,6 +1,6 @@
 """Functions on the values of rows: by a table where the values can be listed, or else by digits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from fractions import Fraction
@@ -24,13 +24,14 @@ from crypte_common.query.functions import (
 )
 from crypte_common.query.listed import EVERY_ROW, Listed, mapped
 from crypte_common.query.numbers import NULL, Number, chosen
-from crypte_common.query.predicates import TRUE, Predicate, gate, opposite
+from crypte_common.query.predicates import TRUE, Predicate, gate, gates_of, opposite
 
 RowValue = Listed | Number
 
 _EXACT_TABLE = 512  # values of a number, up to which a table beats straight pieces
 _FEW_VALUES = 128
 _GATE_WORK = 16
+_CALL_WORK = 4  # of a function on one value
 _READ_TEXT_AS_DATE = "compare", "least", "greatest", "coalesce", "nullif", "-"
 # The least number of steps that each takes, if it has a least.
 _CURVES: dict[Function, int | None] = {
@@ -71,13 +72,19 @@ class Operations:
         digits = sum(max(each.width, each.form.cost) for each in numbers)
         self.spend(_GATE_WORK * digits * (1 + digits // 4))
 
+    def spend_on_circuit(self, outputs: Iterable[Predicate]) -> None:
+        """For one whose size shows only once it is built. Each gate comes with a few parities."""
+        self.spend(4 * _GATE_WORK * gates_of(outputs))
+
     def number(self, value: RowValue, name: str) -> Number:
         if isinstance(value, Number):
             return value
-        self.spend(len(value.values))
+        self.spend(_CALL_WORK * len(value.values))
         if error := value.rounding:
             self.roundings.add(Rounding(name, error))
-        return value.number()
+        number = value.number()
+        self.spend_on_circuit(number.form.facts())
+        return number
 
     def listed(self, value: RowValue, name: str, most: int = limits.DAYS) -> Listed:
         if isinstance(value, Listed):
@@ -102,6 +109,8 @@ class Operations:
         if gives in ("number", "date") and "text" not in map(kind, values):
             found = self._by_digits(function, values, compute, name)
             if found is not None:
+                if function in (*_CURVES, "power", "/", "%", "div"):
+                    self.spend_on_circuit(found.form.facts())
                 return _as_kind(found, gives)
         lists = [self.listed(each, name) for each in values]
         return self._mapped(compute, _on_the_same_cells(lists) or self._crossed(lists), gives)
@@ -141,7 +150,7 @@ class Operations:
     def _mapped(
         self, compute: Callable[..., Scalar], lists: Sequence[Listed], gives: Kind | None
     ) -> Listed:
-        self.spend(max(len(each.values) for each in lists))
+        self.spend(_CALL_WORK * max(len(each.values) for each in lists))
         return mapped(compute, lists, gives)
 
     def _crossed(self, lists: Sequence[Listed]) -> list[Listed]:
@@ -218,7 +227,7 @@ class Operations:
             number = replace(number.within(least, number.high), known=known)
 
         def function(x: Fraction) -> float:
-            self.spend(1)
+            self.spend(_CALL_WORK)
             if not isinstance(value := compute(x), Fraction | float):
                 raise too_large()
             return float(value)
