@@ -33,7 +33,7 @@ from crypte_common.query.functions import Scalar, as_date, kind_of, label_of, re
 
 Part = Expression | Condition
 
-_MIRRORED: dict[Comparator, Comparator] = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+MIRRORED: dict[Comparator, Comparator] = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _INFIX = {"+": "+", "-": "-", "*": "*", "/": "/", "%": "%", "div": "//", "concat": "||"}
 
 
@@ -78,7 +78,7 @@ def about(expression: Expression) -> dict[str, Any]:
 
 def compared(left: Expression, op: Comparator, right: Expression) -> Condition:
     if constant_of(left) and not constant_of(right):
-        left, op, right = right, _MIRRORED.get(op, op), left
+        left, op, right = right, MIRRORED.get(op, op), left
     if (found := constant_of(right)) and (value := label_of(found[0])) is not None:
         return Compare(**about(left), op=op, value=value)
     return Compare(**about(Call(function="compare", arguments=(left, right))), op=op, value=0)
