@@ -2,12 +2,15 @@
 
 from sqlglot import exp
 
-from crypte_analytics.sql.conditions import CONDITIONS, Namer, branches, condition, required
+from crypte_analytics.sql.conditions import CONDITIONS, required, results
+from crypte_analytics.sql.expressions import Expressions
 from crypte_analytics.sql.syntax import bare, constant, refuse
-from crypte_common.query.conditions import ALWAYS, Condition, IsNull, all_of, any_of
+from crypte_common.query.conditions import ALWAYS, Condition, Expression, IsNull, all_of, any_of
+from crypte_common.query.expressions import about
 from crypte_common.query.matching import is_number
 from crypte_common.query.terms import (
     Aggregate,
+    ByValue,
     Count,
     CountGroups,
     Moment,
@@ -25,6 +28,7 @@ _STATISTICS: dict[type[exp.Expr], Statistic] = {
     exp.StddevSamp: "stddev_samp",
     exp.StddevPop: "stddev_pop",
 }
+_HALF = exp.Literal.number(0.5)
 _QUANTILES = {
     "quantile_cont": True,
     "percentile_cont": True,
@@ -33,26 +37,22 @@ _QUANTILES = {
 }
 
 
-def aggregate(node: exp.Expr, column: Namer) -> Aggregate:
+def aggregate(node: exp.Expr, rows: Expressions) -> Aggregate:
     match node := bare(node):
         case exp.Filter():
-            return aggregate(node.this, column).where(condition(node.expression.this, column))
+            return aggregate(node.this, rows).where(rows.conditions.read(node.expression.this))
         case exp.Count() if node.this is not None:
-            return _count(bare(node.this), column)
+            return _count(bare(node.this), rows)
         case exp.CountIf():
-            return Count(only=condition(node.this, column))
+            return Count(only=rows.conditions.read(node.this))
         case _ if type(node) in _STATISTICS:
-            return _moment(_STATISTICS[type(node)], bare(node.this), column)
+            return _moment(_STATISTICS[type(node)], node.this, rows)
         case exp.Median():
-            return _quantile(node.this, exp.Literal.number(0.5), True, column)
-        case exp.Anonymous() if node.name.lower() in _QUANTILES and len(node.expressions) == 2:
-            return _quantile(
-                node.expressions[0], node.expressions[1], _QUANTILES[node.name.lower()], column
-            )
+            return _quantile(node.this, _HALF, True, rows)
+        case exp.Anonymous() if found := _by_name(node, rows):
+            return found
         case exp.PercentileCont() | exp.PercentileDisc() if node.expression:
-            return _quantile(
-                node.this, node.expression, isinstance(node, exp.PercentileCont), column
-            )
+            return _quantile(node.this, node.expression, isinstance(node, exp.PercentileCont), rows)
         case exp.WithinGroup(
             this=exp.PercentileCont() | exp.PercentileDisc() as function, expression=exp.Order()
         ):
@@ -60,62 +60,100 @@ def aggregate(node: exp.Expr, column: Namer) -> Aggregate:
             if not (more or ordered.args.get("desc")):
                 ordered.args.get("nulls_first")  # a quantile leaves NULL out, wherever it sorts
                 return _quantile(
-                    ordered.this, function.this, isinstance(function, exp.PercentileCont), column
+                    ordered.this, function.this, isinstance(function, exp.PercentileCont), rows
                 )
-    refuse(node, "the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN and QUANTILE_CONT")
-
-
-def _count(argument: exp.Expr, column: Namer) -> Count | CountGroups:
-    if isinstance(argument, exp.Star):
-        return Count()
-    if isinstance(argument, exp.Distinct):
-        names = tuple(map(column, argument.expressions))
-        return CountGroups(of=names, only=all_of(*(~IsNull(column=name) for name in names)))
-    only, value = _guarded(argument, column)
-    return Count(
-        only=only if constant(value) is not None else all_of(only, ~IsNull(column=column(value)))
+        case exp.Min() | exp.Max():
+            near = f"QUANTILE_CONT({node.this.sql()[:40]}, {0.01 if node.key == 'min' else 0.99})"
+            refuse(node, f"one row decides it, so ask for a quantile such as {near}")
+    refuse(
+        node,
+        "the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN, QUANTILE_CONT, "
+        "WEIGHTED_AVG(x, w), WEIGHTED_MEDIAN(x, w) and WEIGHTED_QUANTILE(x, w, p)",
     )
 
 
-def _moment(statistic: Statistic, argument: exp.Expr, column: Namer) -> Aggregate:
-    if isinstance(argument, CONDITIONS) and statistic in ("sum", "avg"):
-        test = condition(argument, column)
-        return (
-            Count(only=test) if statistic == "sum" else Share(test=test, only=any_of(test, ~test))
+def _by_name(node: exp.Anonymous, rows: Expressions) -> Aggregate | None:
+    """Those that sqlglot has no node for."""
+    match node.name.lower(), node.expressions:
+        case name, [value, fraction] if name in _QUANTILES:
+            return _quantile(value, fraction, _QUANTILES[name], rows)
+        case "var", [value]:
+            return _moment("var_samp", value, rows)
+        case "std", [value]:
+            return _moment("stddev_samp", value, rows)
+        case "weighted_avg", [value, weight]:
+            return _moment("avg", value, rows, rows.read(weight))
+        case "weighted_median", [value, weight]:
+            return _quantile(value, _HALF, False, rows, rows.read(weight))
+        case "weighted_quantile", [value, weight, fraction]:
+            return _quantile(value, fraction, False, rows, rows.read(weight))
+    return None
+
+
+def _count(argument: exp.Expr, rows: Expressions) -> Count | CountGroups:
+    if isinstance(argument, exp.Star):
+        return Count()
+    if isinstance(argument, exp.Distinct):
+        nulls = [IsNull(**about(rows.read(each))) for each in argument.expressions]
+        return CountGroups(
+            of=tuple(null.column for null in nulls),
+            computed=tuple(ByValue(name=null.column, of=null.of) for null in nulls if null.of),
+            only=all_of(*(~null for null in nulls)),
         )
+    only, value = _guarded(argument, rows)
+    if constant(value) is None:
+        only = all_of(only, ~IsNull(**about(rows.read(value))))
+    return Count(only=only)
+
+
+def _moment(
+    statistic: Statistic, argument: exp.Expr, rows: Expressions, weight: Expression | None = None
+) -> Aggregate:
+    if isinstance(argument := bare(argument), CONDITIONS) and statistic in ("sum", "avg"):
+        test = rows.conditions.read(argument)
+        if statistic == "sum":
+            return Count(only=test)
+        return Share(test=test, only=any_of(test, ~test), weight=weight)
     if statistic == "avg" and isinstance(argument, exp.Case | exp.If):
-        [(test, then), *more], otherwise = branches(argument, column)
+        then, *more, otherwise = results(argument)
         if not more and _is(then, 1) and _is(otherwise, 0):
-            return Share(test=test)
-    only, value = _guarded(argument, column, zero_is_nothing=statistic == "sum")
+            return Share(test=rows.conditions.whens(argument)[0], weight=weight)
+    only, value = _guarded(argument, rows, zero_is_nothing=statistic == "sum")
     if statistic == "sum" and _is(value, 1):
         return Count(only=only)
-    return Moment(statistic=statistic, column=column(value), only=only)
+    return Moment(statistic=statistic, **about(rows.read(value)), only=only, weight=weight)
 
 
 def _quantile(
-    argument: exp.Expr, fraction: exp.Expr, interpolated: bool, column: Namer
+    argument: exp.Expr,
+    fraction: exp.Expr,
+    interpolated: bool,
+    rows: Expressions,
+    weight: Expression | None = None,
 ) -> Quantile:
     if not is_number(place := required(fraction)):
         refuse(fraction, "a quantile is a number from 0 to 1")
-    only, value = _guarded(bare(argument), column)
+    only, value = _guarded(bare(argument), rows)
     return Quantile(
-        column=column(value), fraction=float(place), interpolated=interpolated, only=only
+        **about(rows.read(value)),
+        fraction=float(place),
+        interpolated=interpolated,
+        only=only,
+        weight=weight,
     )
 
 
 def _guarded(
-    argument: exp.Expr, column: Namer, zero_is_nothing: bool = False
+    argument: exp.Expr, rows: Expressions, zero_is_nothing: bool = False
 ) -> tuple[Condition, exp.Expr]:
     """`CASE WHEN c THEN x END` as c and x."""
-    if not isinstance(argument, exp.Case | exp.If):
-        return ALWAYS, argument
-    [(test, then), *more], otherwise = branches(argument, column)
-    if more or not (
-        isinstance(bare(otherwise), exp.Null) or (zero_is_nothing and _is(otherwise, 0))
-    ):
-        refuse(argument, "inside an aggregate, write CASE WHEN ... THEN 1 or a column END")
-    return test, then
+    if isinstance(argument, exp.Case | exp.If):
+        then, *more, otherwise = results(argument)
+        if not more and (
+            isinstance(bare(otherwise), exp.Null) or (zero_is_nothing and _is(otherwise, 0))
+        ):
+            return rows.conditions.whens(argument)[0], then
+    return ALWAYS, argument
 
 
 def _is(node: exp.Expr, number: int) -> bool:

@@ -1,6 +1,7 @@
 """The conditions of WHERE, HAVING, FILTER and CASE."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from sqlglot import exp
 
@@ -8,10 +9,12 @@ from crypte_analytics.sql.syntax import bare, constant, refuse
 from crypte_common.checkpoints import checkpoint
 from crypte_common.query.conditions import (
     ALWAYS,
+    ColumnValue,
     Comparator,
     Compare,
     Condition,
     Constant,
+    Expression,
     In,
     IsNull,
     Like,
@@ -19,18 +22,17 @@ from crypte_common.query.conditions import (
     all_of,
     any_of,
 )
+from crypte_common.query.expressions import MIRRORED, about, call, compared, constant_of
+from crypte_common.query.functions import label_of
 from crypte_common.query.matching import COMPARATORS, is_number
 
-Namer = Callable[[exp.Expr], str]
-"""Gives the column or output that the subject of a comparison stands for."""
-
-_COMPARATORS: dict[type[exp.Expr], tuple[Comparator, Comparator]] = {  # as written, and mirrored
-    exp.EQ: ("=", "="),
-    exp.NEQ: ("<>", "<>"),
-    exp.LT: ("<", ">"),
-    exp.LTE: ("<=", ">="),
-    exp.GT: (">", "<"),
-    exp.GTE: (">=", "<="),
+_COMPARATORS: dict[type[exp.Expr], Comparator] = {
+    exp.EQ: "=",
+    exp.NEQ: "<>",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
 }
 CONDITIONS: tuple[type, ...] = (
     exp.Connector,
@@ -44,56 +46,98 @@ CONDITIONS: tuple[type, ...] = (
 )
 
 
-def condition(node: exp.Expr, name: Namer, on_results: bool = False) -> Condition:
-    """Only `on_results`, in HAVING, can two subjects be compared with each other."""
+@dataclass(frozen=True)
+class Conditions:
+    subject: Callable[[exp.Expr], Expression]
+    is_flag: Callable[[Expression], bool] = lambda _: False  # whether 0 and 1 stand for booleans
+    on_results: bool = False  # in HAVING, where each subject is an output
 
-    def inner(term: exp.Expr) -> Condition:
-        return condition(term, name, on_results)
+    def read(self, node: exp.Expr) -> Condition:
+        checkpoint()
+        match node := bare(node):
+            case exp.And():
+                return all_of(*map(self.read, _operands(node)))
+            case exp.Or():
+                return any_of(*map(self.read, _operands(node)))
+            case exp.Not():
+                return ~self.read(node.this)
+            case exp.Boolean():
+                return _fixed(node.this)
+            case exp.Is() if isinstance(node.expression, exp.Null | exp.Boolean):
+                null = IsNull(**about(self.subject(node.this)))
+                if isinstance(node.expression, exp.Null):
+                    return null
+                return ~null & self._is(node.this, node.expression.this)
+            case exp.In():
+                values = tuple(map(self._listed, node.expressions))
+                return In(**about(self.subject(node.this)), values=values)
+            case exp.Like() | exp.ILike():
+                pattern = str(required(node.expression))
+                like = Like(**about(self.subject(node.this)), pattern=pattern)
+                return ~like if node.args.get("negate") else like
+            case exp.Between():
+                return all_of(
+                    self._comparison(node.this, ">=", node.args["low"]),
+                    self._comparison(node.this, "<=", node.args["high"]),
+                )
+            case _ if type(node) in _COMPARATORS:
+                return self._comparison(node.this, _COMPARATORS[type(node)], node.expression)
+            case exp.Column():
+                return self._is(node, True)
+            case exp.Func() if not (self.on_results or isinstance(node, CONDITIONS)):
+                return self._is(node, True)
+        refuse(
+            node, "a condition is a comparison, IN, BETWEEN, LIKE or IS NULL, with AND, OR and NOT"
+        )
 
-    checkpoint()
-    match node := bare(node):
-        case exp.And():
-            return all_of(*map(inner, _operands(node)))
-        case exp.Or():
-            return any_of(*map(inner, _operands(node)))
-        case exp.Not():
-            return ~inner(node.this)
-        case exp.Boolean():
-            return _fixed(node.this)
-        case exp.Column():
-            return Compare(column=name(node), op="=", value=True)
-        case exp.Is() if isinstance(node.expression, exp.Null | exp.Boolean):
-            null = IsNull(column=name(node.this))
-            if isinstance(node.expression, exp.Null):
-                return null
-            return ~null & Compare(column=null.column, op="=", value=node.expression.this)
-        case exp.In():
-            return In(column=name(node.this), values=tuple(map(required, node.expressions)))
-        case exp.Like() | exp.ILike():
-            like = Like(column=name(node.this), pattern=str(required(node.expression)))
-            return ~like if node.args.get("negate") else like
-        case exp.Between():
-            subject, low, high = name(node.this), node.args["low"], node.args["high"]
-            return all_of(
-                Compare(column=subject, op=">=", value=required(low)),
-                Compare(column=subject, op="<=", value=required(high)),
-            )
-        case _ if type(node) in _COMPARATORS:
-            return _comparison(node, name, on_results)
-    refuse(node, "a condition is a comparison, IN, BETWEEN, LIKE or IS NULL, with AND, OR and NOT")
+    def whens(self, node: exp.Expr) -> list[Condition]:
+        """Of a CASE or an IF."""
+        if isinstance(node, exp.If):
+            return [self.read(node.this)]
+        return [
+            self._comparison(node.this, "=", branch.this) if node.this else self.read(branch.this)
+            for branch in node.args["ifs"]
+        ]
+
+    def _comparison(self, left: exp.Expr, op: Comparator, right: exp.Expr) -> Condition:
+        first, second = constant(left), constant(right)
+        if is_number(first) and is_number(second):
+            return _fixed(COMPARATORS[op](first, second))
+        if second is not None:
+            return self._against(left, op, second)
+        if first is not None:
+            return self._against(right, MIRRORED.get(op, op), first)
+        if self.on_results:
+            return self._against(exp.Sub(this=left, expression=right), op, 0)
+        return compared(self.subject(left), op, self.subject(right))
+
+    def _against(self, node: exp.Expr, op: Comparator, value: Constant) -> Condition:
+        subject = self.subject(node)
+        if isinstance(value, bool) and self.is_flag(subject):
+            value = int(value)
+        return Compare(**about(subject), op=op, value=value)
+
+    def _is(self, node: exp.Expr, truth: bool) -> Condition:
+        """A computed number is true unless it is 0."""
+        if isinstance(subject := self.subject(node), ColumnValue):
+            return self._against(node, "=", truth)
+        return Compare(**about(call("boolean", subject)), op="=", value=truth)
+
+    def _listed(self, node: exp.Expr) -> Constant:
+        """Such as a date, or arithmetic on constants."""
+        if constant(node) is None and not self.on_results:
+            found = constant_of(self.subject(node))
+            if found and (label := label_of(found[0])) is not None:
+                return label
+        return required(node)
 
 
-def branches(node: exp.Expr, name: Namer) -> tuple[list[tuple[Condition, exp.Expr]], exp.Expr]:
-    """A CASE's conditions with their results, and its ELSE."""
+def results(node: exp.Expr) -> list[exp.Expr]:
+    """Of a CASE or an IF: one for each condition, and last the ELSE."""
     if isinstance(node, exp.If):
-        return [(condition(node.this, name), node.args["true"])], node.args.get(
-            "false"
-        ) or exp.null()
-    found = []
-    for branch in node.args["ifs"]:
-        test = exp.EQ(this=node.this, expression=branch.this) if node.this else branch.this
-        found.append((condition(test, name), branch.args["true"]))
-    return found, node.args.get("default") or exp.null()
+        return [node.args["true"], node.args.get("false") or exp.null()]
+    thens = (branch.args["true"] for branch in node.args["ifs"])
+    return [*thens, node.args.get("default") or exp.null()]
 
 
 def required(node: exp.Expr) -> Constant:
@@ -110,21 +154,6 @@ def _operands(chain: exp.Expr) -> Iterator[exp.Expr]:
             waiting += node.expression, node.this
         else:
             yield node
-
-
-def _comparison(node: exp.Expr, name: Namer, on_results: bool) -> Condition:
-    written, mirrored = _COMPARATORS[type(node)]
-    left, right = constant(node.this), constant(node.expression)
-    if left is None and right is not None:
-        return Compare(column=name(node.this), op=written, value=right)
-    if left is not None and right is None:
-        return Compare(column=name(node.expression), op=mirrored, value=left)
-    if is_number(left) and is_number(right):
-        return _fixed(COMPARATORS[written](left, right))
-    if on_results:
-        difference = exp.Sub(this=node.this, expression=node.expression)
-        return Compare(column=name(difference), op=written, value=0)
-    refuse(node, "compare a column with a constant, and put text in single quotes")
 
 
 def _fixed(truth: bool) -> Condition:

@@ -16,7 +16,12 @@ from crypte_common.errors import InvalidInput
 
 _WORDS_SHOWN = 5
 # sqlglot's notes on how a node was spelled.
-_NO_MEANING = {(exp.Count, "big_int"), (exp.Identifier, "quoted"), (exp.TryCast, "safe")}
+_NO_MEANING = {
+    (exp.Count, "big_int"),
+    (exp.DPipe, "safe"),
+    (exp.Identifier, "quoted"),
+    (exp.TryCast, "safe"),
+}
 _CALL = "function"
 _NO_NAME = ("COMMA", "R_PAREN", "SEMICOLON", "")
 _CLAUSES = {"WHERE": 1, "GROUP_BY": 2, "HAVING": 3, "ORDER_BY": 4, "LIMIT": 5, "OFFSET": 5}
@@ -81,6 +86,9 @@ class _Echo(Generator):
     def if_sql(self, expression: exp.If) -> str:
         return self.func("IF", *expression.iter_expressions())
 
+    def limit_sql(self, expression: exp.Limit, top: bool = False) -> str:
+        return super().limit_sql(expression, top="top" in expression.meta)
+
     def mod_sql(self, expression: exp.Mod) -> str:
         if "start" not in expression.meta:  # where the name of a function stands
             return super().mod_sql(expression)
@@ -112,6 +120,10 @@ def _words(sql: str) -> Iterator[tuple[str, str]]:
                 words = ("OFFSET",)
             case [_, _, "DCOLON", _, _]:
                 words = (_CALL, "L_PAREN", "R_PAREN")
+            case [_, _, "DATE", "STRING", _]:
+                words = (_CALL, "L_PAREN", "DATE", "R_PAREN")
+            case [_, "INTERVAL", "STRING" | "NUMBER", _, _]:
+                words = tuple(token.text.lower().split())
             case [_, _, "ISNULL", _, _]:
                 words = ("IS", "NULL")
             case [_, _, "NOTNULL", _, _]:

@@ -3,14 +3,15 @@
 from sqlglot import exp
 
 from crypte_analytics.sql.aggregates import aggregate
-from crypte_analytics.sql.conditions import condition
+from crypte_analytics.sql.conditions import Conditions
+from crypte_analytics.sql.expressions import Expressions
 from crypte_analytics.sql.groupings import grouping
 from crypte_analytics.sql.leftovers import mark_read
 from crypte_analytics.sql.syntax import bare, constant, quote, refuse, whole_number
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
-from crypte_common.query.conditions import ALWAYS, Condition
+from crypte_common.query.conditions import ALWAYS, ColumnValue, Condition
 from crypte_common.query.plan import Grouping, Ordering, Output, name_of
 from crypte_common.query.terms import (
     Arithmetic,
@@ -50,7 +51,8 @@ class Select:
         self, select: exp.Select, table: str, columns: dict[str, str], schema: Schema
     ) -> None:
         """`columns` maps each name that the block may use to the schema's column."""
-        self._select, self._table, self._schema = select, fold(table), schema
+        self._select, self._table = select, fold(table)
+        self._rows = Expressions(self.column, schema)
         self._columns = {fold(name): column for name, column in columns.items()}
         self._written = {fold(name): name for name in columns}
         self._keys: dict[str, Grouping] = {}  # by the spelling of its expression
@@ -67,7 +69,7 @@ class Select:
         self._aliased.pop("", None)
         self.where: Condition = ALWAYS
         if where := select.args.get("where"):
-            self.where = condition(where.this, self.column)
+            self.where = self._rows.conditions.read(where.this)
         if group := select.args.get("group"):
             self._read_groupings(group)
         self.by = tuple(self._keys.values())
@@ -77,17 +79,17 @@ class Select:
             self._add(term, item.alias or self._unused_name(term, written), hidden=False)
         self.having: Condition = ALWAYS
         if having := select.args.get("having"):
-            self.having = condition(having.this, self._output, on_results=True)
+            outputs = Conditions(lambda node: ColumnValue(name=self._output(node)), on_results=True)
+            self.having = outputs.read(having.this)
         self.order_by = tuple(map(self._ordering, orderings)) or self._as_summed()
 
-    def column(self, node: exp.Expr) -> str:
-        if not isinstance(node := bare(node), exp.Column):
-            refuse(node, "only a column's name can stand here")
+    def column(self, node: exp.Column) -> str:
         if node.table and fold(node.table) != self._table:
             raise InvalidInput(f"{quote(node)} names a table that is not in FROM.")
         if fold(node.name) not in self._columns:
             known = ", ".join(self._columns.values())
-            raise InvalidInput(f"No column {node.name!r}. The columns are: {known}.")
+            hint = " Put text in single quotes." if node.this.args.get("quoted") else ""
+            raise InvalidInput(f"No column {node.name!r}. The columns are: {known}.{hint}")
         return self._columns[fold(node.name)]
 
     def _read_groupings(self, group: exp.Group) -> None:
@@ -115,7 +117,7 @@ class Select:
             if len(self._keys) == limits.GROUPINGS:
                 raise too_many
             name = f"group {len(self._keys) + 1}"
-            self._keys[spelling] = grouping(node, name, self.column, self._schema)
+            self._keys[spelling] = grouping(node, name, self._rows)
             self._key_nodes[spelling] = bare(node)
             self._key_sizes.add(_size(bare(node)))
 
@@ -139,8 +141,11 @@ class Select:
 
         def normal(part: exp.Expr) -> exp.Expr:
             checkpoint()
-            known = isinstance(part, exp.Column) and fold(part.table or self._table) == self._table
-            if known and fold(part.name) in self._columns:
+            if (
+                isinstance(part, exp.Column)
+                and fold(part.table or self._table) == self._table
+                and fold(part.name) in self._columns
+            ):
                 part.set("this", exp.to_identifier(self.column(part), quoted=True))
                 part.set("table", None)
             return part
@@ -193,7 +198,7 @@ class Select:
                 return self._window(node)
             case _ if type(node) in _OPERATORS:
                 return self._arithmetic(node)
-        return aggregate(node, self.column)
+        return aggregate(node, self._rows)
 
     def _bounded(self, node: exp.Expr) -> Rising:
         node.args.get("ignore_nulls")  # as it does

@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import NoReturn, cast
+from typing import ClassVar, NoReturn, cast
 
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError, TokenError
@@ -10,7 +10,7 @@ from sqlglot.parsers.base import BaseParser
 
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
-from crypte_common.query.conditions import Constant
+from crypte_common.query.conditions import Constant, Function
 from crypte_common.query.matching import is_number
 
 _QUOTE_LENGTH = 80
@@ -30,6 +30,17 @@ _CLAUSES = {
     "spec": "A window frame",
     "db": "A qualified table name",
 }
+FUNCTIONS: dict[str, Function] = {
+    "SIGN": "sign", "TRUNC": "trunc", "SQRT": "sqrt", "CBRT": "cbrt", "EXP": "exp",
+    "LN": "ln", "LOG": "log10", "LOG10": "log10", "LOG2": "log2", "POWER": "power", "POW": "power",
+    "LEAST": "least", "GREATEST": "greatest", "COALESCE": "coalesce", "IFNULL": "coalesce",
+    "LOWER": "lower", "UPPER": "upper", "LENGTH": "length", "LEFT": "left", "RIGHT": "right",
+    "REPLACE": "replace", "SPLIT_PART": "split_part",
+    "YEAR": "year", "QUARTER": "quarter", "MONTH": "month", "WEEK": "week", "DAY": "day",
+    "DAYOFWEEK": "weekday", "DAYOFYEAR": "day_of_year",
+}  # fmt: skip
+# These stay a name and its arguments. sqlglot would add, reorder or respell some arguments.
+_AS_WRITTEN = {*FUNCTIONS, "CONCAT", "DATE_TRUNC", "DATE_DIFF", "DATEDIFF"}
 
 
 class _Parser(BaseParser):
@@ -37,6 +48,9 @@ class _Parser(BaseParser):
 
     ALIAS_TOKENS = BaseParser.ALIAS_TOKENS - _MODIFIERS
     TABLE_ALIAS_TOKENS = BaseParser.TABLE_ALIAS_TOKENS - _MODIFIERS
+    FUNCTIONS: ClassVar = {
+        name: build for name, build in BaseParser.FUNCTIONS.items() if name not in _AS_WRITTEN
+    }
     steps_left = 0
 
     def _advance(self, times: int = 1) -> None:
@@ -50,10 +64,14 @@ class _Parser(BaseParser):
 def parse(sql: str) -> exp.Select:
     try:
         parser, tokens = _Parser(), Dialect().tokenize(sql)
-        for token in tokens:
+        for index, token in enumerate(tokens):
             # sqlglot would read 0x10 as 0 AS x10.
             if token.token_type is TokenType.NUMBER:
                 _require_end_of_number(sql, token.start, token.end + 1)
+                # Anywhere else, TOP can be a column's name.
+                words = [sql[x.start : x.end + 1] for x in tokens[max(index - 2, 0) : index]]
+                if list(map(str.upper, words)) == ["SELECT", "TOP"]:
+                    tokens[index - 1].token_type = TokenType.TOP
         parser.steps_left = _SPARE_STEPS + _STEPS_PER_TOKEN * len(tokens)
         parsed = [
             each for each in parser.parse(tokens, sql) if not isinstance(each, exp.Semicolon | None)
