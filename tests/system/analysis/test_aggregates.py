@@ -93,7 +93,9 @@ def test_explain_forecasts_the_error_and_finds_the_epsilon_for_one(client, staff
     assert forecast["n"] == row["n_high"] - row["n"] == 60  # 20 ln 20
     assert forecast["age"] == pytest.approx((row["age_high"] - row["age_low"]) / 2, rel=0.35)
 
-    rare = client.explain(query.replace("GROUP", "WHERE age < 23 GROUP"), epsilon=0.2).errors[1]
+    rare = client.explain(query.replace("GROUP", "WHERE salary < 8000 GROUP"), epsilon=0.2).errors[
+        1
+    ]
     assert rare.error > 5 * forecast["age"]
 
     counts = staff.group_by_count("sex")
