@@ -96,3 +96,11 @@ def test_a_refusal_names_its_cause_and_is_free(staff, term, cause):
     with pytest.raises(crypte.CrypteError, match=cause):
         staff.agg(x=term).laplace(1)
     assert staff.budget().spent == spent
+
+
+def test_blank_rows_add_nothing_to_an_expression(new_dataset):
+    schema = {"columns": COLUMNS, "person": {"id": "id", "max_rows": 3}}
+    rows = [{"id": n, "pay": None, "hours": n, "w": 1, "site": "North"} for n in (1, 2)]
+    total = (pay.fill_null(100) + 5 - hours).sum()
+    query = new_dataset(schema, rows).group_by("site").agg(x=total)
+    assert query.laplace(EXACT).rows == (("North", 207), ("South", 0))

@@ -60,6 +60,8 @@ OTHERS = {
     "1 - AVG(pay) FILTER (WHERE sex = 'F') / AVG(pay) FILTER (WHERE sex = 'M') AS x": gap(np.mean),
     "ABS(AVG(age) - AVG(age) FILTER (WHERE pay >= 1)) AS x": lambda t: 0,
     "(COUNT(*) - COUNT(*) FILTER (WHERE pay >= 1)) * (COUNT(*) - SUM(pay >= 1)) AS x": lambda t: 0,
+    "WEIGHTED_AVG(pay, age) AS x": lambda t: np.average(t["pay"], weights=t["age"]),
+    "AVG(LEAST(pay, 60000) * age) AS x": lambda t: (t["pay"].clip(max=60000) * t["age"]).mean(),
     "SUM(pay) / SUM(age) AS x": lambda t: t["pay"].sum() / t["age"].sum(),
 }
 

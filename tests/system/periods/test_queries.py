@@ -56,6 +56,10 @@ def spent(dataset):
         ("", "COUNT(*)", "NOT (cost = 100 OR ward = 'A')"),
         ("site", "COUNT(DISTINCT ward), COUNT(DISTINCT period)", "days IS NOT NULL"),
         ("period", "MEDIAN(cost), QUANTILE_DISC(days, 0.9)", "TRUE"),
+        ("period", "SUM(cost * days), AVG(LEAST(cost, 500) - dose), VAR_POP(days + 1)", "TRUE"),
+        ("FLOOR(cost / 5000)", "SUM(COALESCE(dose, days)), MEDIAN(cost - days)", "cost > days"),
+        ("", "SUM(cost), AVG(cost % 7), SUM(LENGTH(site) * days)", "cost BETWEEN 0 AND 400"),
+        ("LOWER(site)", "SUM(CASE WHEN period = 'Q1' THEN cost ELSE dose END)", "TRUE"),
         ("icu, period", "QUANTILE_CONT(dose, 0.25)", "dose IS NOT NULL"),
         (
             "CASE WHEN cost < 0 THEN 0 WHEN cost < 300 THEN 1 WHEN cost < 5000 THEN 2 END",
