@@ -182,6 +182,19 @@ def test_what_duckdb_spells_otherwise(both, outputs, theirs):
     both.check(f"SELECT {outputs} FROM {{}}", f"SELECT {theirs} FROM {{}}", within=1e-3)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT FLOOR(w / 50) k, SUM(COUNT(*)) OVER (ORDER BY FLOOR(w / 50)) FROM {} GROUP BY k",
+        "SELECT m % 3 AS k, COUNT(*) FROM {} GROUP BY k HAVING k > 0",
+        "SELECT LOWER(job) AS k, COUNT(*) FROM {} GROUP BY k HAVING k = 'head cook'",
+        "SELECT m * 2, a, COUNT(*) FROM {} GROUP BY ROLLUP(m * 2, a)",
+    ],
+)
+def test_an_expression_is_a_key_like_any_other(both, query):
+    both.check(query)
+
+
 def test_weighted_quantiles_repeat_each_row(both):
     both.check(
         "SELECT WEIGHTED_MEDIAN(n, m), WEIGHTED_QUANTILE(w, m, 0.9) FROM {}",
