@@ -227,8 +227,6 @@ LIMITS = {
         ),
     ),
     "groupings": (limits.GROUPINGS, lambda n: explain(select(by=[*FLAGS, "one"][:n]))),
-    "bands": (128, lambda n: explain(select(by=[f"FLOOR(money / {100_000 / n:.3f})"]))),
-    "parts of arithmetic": (40, lambda n: explain(select(by=["-" * (n % 2) + "s" + " + 1" * 19]))),
     "IN on a wide number": (16, lambda n: explain(select(where=f"wide IN ({listed('{i}', n)})"))),
     "candidates": (limits.CANDIDATES, lambda n: explain(best_of(n))),
     "tables": (limits.TABLES, lambda n: explain(*[select(where="b0")] * n)),

@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 from spu import api, libspu
 from spu.utils import frontend
-from workload import SIZES, best, report, table
+from workload import SIZES, best, lineitem, q6, report, table
 
 AGES, AGE, MALE, COUNTRY = SIZES["age"], 30, 1, 7
 SECRET = libspu.Visibility.VIS_SECRET
@@ -129,6 +129,10 @@ def main(log):
     jax.config.update("jax_platforms", "cpu")
     parties, rows = Parties(given.field, log), table(given.rows)
     truth, functions = expected(rows), programs(rows)
+    if "Q6" in given.queries:
+        jax.config.update("jax_enable_x64", True)
+        columns = list(lineitem(given.rows).values())
+        truth["Q6"], functions["Q6"] = q6(*columns), (q6, columns)
     for name in given.queries.split(","):
         run = partial(parties.run, parties.prepare(*functions[name]))
         run()

@@ -14,6 +14,24 @@ def table(rows):
     return {name: random.integers(0, size, rows) for name, size in SIZES.items()}
 
 
+def lineitem(rows):
+    """The columns of TPC-H's Q6, uniform: cents, percent, units, and days from 1992-01-01."""
+    random = np.random.default_rng(6)
+    ranges = {
+        "price": (90_000, 10_500_001),
+        "discount": (0, 11),
+        "quantity": (1, 51),
+        "day": (0, 2557),
+    }
+    return {name: random.integers(*ends, rows) for name, ends in ranges.items()}
+
+
+def q6(price, discount, quantity, day):
+    """On numpy's arrays, or on JAX's."""
+    kept = (day >= 731) & (day < 1096) & (discount >= 5) & (discount <= 7) & (quantity < 24)
+    return (price * discount * kept).sum()
+
+
 def best(work, runs=3):
     """The last result, and the least seconds."""
     times = []

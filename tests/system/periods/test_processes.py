@@ -13,7 +13,12 @@ from tests.system.periods.network import EXACT, SCAN, TOTALS, Network
 pytestmark = pytest.mark.slow
 
 FOR_THE_CLUSTER = 2**16 + 1000  # rows; a smaller segment is scanned by the AS itself
-LATER = Question(("period", "ward"), ("SUM(cost)",), "icu OR dose < 500", ("icu", "dose"))
+LATER = Question(
+    ("period", "ward"),
+    ("SUM(cost)", "SUM(LEAST(cost, 500) * days)"),
+    "icu OR dose < 500",
+    ("icu", "dose"),
+)
 
 
 @pytest.fixture(scope="module")
