@@ -151,6 +151,26 @@ class Expressions:
         )
 
 
+class OnKeys(Expressions):
+    """In the select list, where the groupings take the place of columns."""
+
+    def __init__(
+        self,
+        key: Callable[[exp.Expr], str | None],
+        column: Callable[[exp.Column], str],
+        schema: Schema,
+    ) -> None:
+        super().__init__(column, schema)
+        self._key = key
+
+    def _read(self, node: exp.Expr, as_key: bool, truncates: bool) -> Expression:
+        name = self._key(node)
+        return ColumnValue(name=name) if name else super()._read(node, as_key, truncates)
+
+    def _is_flag(self, subject: Expression) -> bool:
+        return False  # on keys, 0 and 1 equal false and true as they are
+
+
 def _cast(node: exp.Cast, value: Expression) -> Expression:
     target = node.to.this
     if target in _INTEGERS and not node.to.expressions:

@@ -3,22 +3,25 @@
 from sqlglot import exp
 
 from crypte_analytics.sql.aggregates import aggregate
-from crypte_analytics.sql.conditions import Conditions
-from crypte_analytics.sql.expressions import Expressions
+from crypte_analytics.sql.conditions import Conditions, results
+from crypte_analytics.sql.expressions import Expressions, OnKeys
 from crypte_analytics.sql.groupings import grouping
 from crypte_analytics.sql.leftovers import mark_read
-from crypte_analytics.sql.syntax import bare, constant, quote, refuse, whole_number
+from crypte_analytics.sql.syntax import ROW_FUNCTIONS, bare, constant, quote, refuse, whole_number
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
-from crypte_common.query.conditions import ALWAYS, ColumnValue, Condition
+from crypte_common.query.conditions import ALWAYS, ColumnValue, Condition, IsNull
 from crypte_common.query.plan import Grouping, Ordering, Output, name_of
 from crypte_common.query.terms import (
     Arithmetic,
+    Chosen,
     Count,
     Key,
     Number,
+    OfKeys,
     Operator,
+    Option,
     Rising,
     RisingFunction,
     RolledUp,
@@ -31,19 +34,18 @@ from crypte_common.query.terms import (
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import fold
 
-_RISING: dict[type[exp.Expr], RisingFunction] = {
-    exp.Sqrt: "sqrt",
-    exp.Ln: "ln",
-    exp.Exp: "exp",
-    exp.Floor: "floor",
-    exp.Ceil: "ceil",
-}
+_RISING: dict[type[exp.Expr], RisingFunction] = {exp.Floor: "floor", exp.Ceil: "ceil"}
+_BOUNDING: tuple[RisingFunction, ...] = "least", "greatest"
+_RISING_NAMES: dict[str, RisingFunction] = {
+    "SQRT": "sqrt", "LN": "ln", "EXP": "exp", "LEAST": "least", "GREATEST": "greatest"
+}  # fmt: skip
 _OPERATORS: dict[type[exp.Expr], Operator] = {
     exp.Add: "+",
     exp.Sub: "-",
     exp.Mul: "*",
     exp.Div: "/",
 }
+_ARITHMETIC: tuple[type, ...] = (*_OPERATORS, exp.Literal, exp.Neg, exp.Star)
 
 
 class Select:
@@ -52,7 +54,7 @@ class Select:
     ) -> None:
         """`columns` maps each name that the block may use to the schema's column."""
         self._select, self._table = select, fold(table)
-        self._rows = Expressions(self.column, schema)
+        self._schema, self._rows = schema, Expressions(self.column, schema)
         self._columns = {fold(name): column for name, column in columns.items()}
         self._written = {fold(name): name for name in columns}
         self._keys: dict[str, Grouping] = {}  # by the spelling of its expression
@@ -162,9 +164,10 @@ class Select:
         return term
 
     def _read_term(self, node: exp.Expr) -> Term:
-        may_be_key = self._keys and not node.find(exp.AggFunc) and _size(node) in self._key_sizes
-        if may_be_key and (spelling := self._spelling(node)) in self._keys:
+        if spelling := self._spelt_as_key(node):
             return self._repeated(spelling, node)
+        if not isinstance(node, _ARITHMETIC) and self._is_of_keys(node):
+            return OfKeys(of=OnKeys(self._key_in, self.column, self._schema).read(node))
         match node:
             case exp.Star() | exp.Column(this=exp.Star()):
                 refuse(node, "rows never leave the servers, so select aggregates such as COUNT(*)")
@@ -192,20 +195,58 @@ class Select:
                 return RolledUp(name=self._key(node.expressions[0]))
             case _ if type(node) in _RISING:
                 return Rising(function=_RISING[type(node)], term=self._term(node.this))
-            case exp.Least() | exp.Greatest() if len(node.expressions) == 1:
-                return self._bounded(node)
+            case exp.Anonymous() if node.name.upper() in _RISING_NAMES:
+                return self._rising(node)
+            case exp.Anonymous() if node.name.upper() in ("COALESCE", "IFNULL"):
+                terms = {str(n): self._term(each) for n, each in enumerate(node.expressions)}
+                known = (Option(when=~IsNull(column=name), then=x) for name, x in terms.items())
+                return Chosen(tested=terms, options=tuple(known))
+            case exp.Case() | exp.If():
+                return self._chosen(node)
             case exp.Window():
                 return self._window(node)
             case _ if type(node) in _OPERATORS:
                 return self._arithmetic(node)
         return aggregate(node, self._rows)
 
-    def _bounded(self, node: exp.Expr) -> Rising:
-        node.args.get("ignore_nulls")  # as it does
-        if not isinstance(bound := constant(node.expressions[0]), int | float):
-            refuse(node, "on a result, its second argument must be a number")
-        function: RisingFunction = "least" if isinstance(node, exp.Least) else "greatest"
-        return Rising(function=function, term=self._term(node.this), bound=bound)
+    def _spelt_as_key(self, node: exp.Expr) -> str | None:
+        may_be_key = self._keys and not node.find(exp.AggFunc) and _size(node) in self._key_sizes
+        return spelling if may_be_key and (spelling := self._spelling(node)) in self._keys else None
+
+    def _is_of_keys(self, node: exp.Expr) -> bool:
+        """Whether it is made of groupings, constants and functions on rows alone."""
+        checkpoint()
+        if self._spelt_as_key(node):
+            return True
+        if isinstance(node, exp.Anonymous) and node.name.upper() not in ROW_FUNCTIONS:
+            return False
+        is_other = isinstance(node, exp.Column | exp.AggFunc | exp.Window | exp.Grouping)
+        return not is_other and all(map(self._is_of_keys, node.iter_expressions()))
+
+    def _key_in(self, node: exp.Expr) -> str | None:
+        spelling = self._spelt_as_key(node := bare(node))
+        return spelling and self._repeated(spelling, node).name
+
+    def _rising(self, node: exp.Anonymous) -> Rising:
+        function, arguments = _RISING_NAMES[node.name.upper()], list(node.expressions)
+        bound = constant(arguments.pop()) if arguments[1:] and function in _BOUNDING else None
+        if len(arguments) != 1 or (function in _BOUNDING) != isinstance(bound, int | float):
+            refuse(node, "on a result, LEAST and GREATEST take it and a number, and others only it")
+        return Rising(function=function, term=self._term(arguments[0]), bound=bound or 0)
+
+    def _chosen(self, node: exp.Expr) -> Chosen:
+        tested: dict[str, Term] = {}
+
+        def named(subject: exp.Expr) -> ColumnValue:
+            tested[name := str(len(tested) + 1)] = self._term(subject)
+            return ColumnValue(name=name)
+
+        whens, options = Conditions(named, on_results=True).whens(node), []
+        for when, then in zip((*whens, ALWAYS), map(bare, results(node)), strict=True):
+            options.append(
+                Option(when=when, then=None if isinstance(then, exp.Null) else self._term(then))
+            )
+        return Chosen(tested=tested, options=tuple(options))
 
     def _arithmetic(self, node: exp.Expr) -> Term:
         op, right = _OPERATORS[type(node)], bare(node.expression)

@@ -41,6 +41,7 @@ FUNCTIONS: dict[str, Function] = {
 }  # fmt: skip
 # These stay a name and its arguments. sqlglot would add, reorder or respell some arguments.
 _AS_WRITTEN = {*FUNCTIONS, "CONCAT", "DATE_TRUNC", "DATE_DIFF", "DATEDIFF"}
+ROW_FUNCTIONS = {*_AS_WRITTEN, "DATE_PART"}
 
 
 class _Parser(BaseParser):

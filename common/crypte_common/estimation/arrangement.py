@@ -6,6 +6,7 @@ from itertools import groupby, takewhile
 import numpy as np
 
 from crypte_common.errors import InvalidInput
+from crypte_common.estimation.choices import by_row
 from crypte_common.estimation.formulas import Series, sorted_rows
 from crypte_common.planner.binding import Binding
 from crypte_common.query import narrowing
@@ -21,7 +22,7 @@ from crypte_common.query.matching import (
 )
 from crypte_common.query.plan import Ordering
 from crypte_common.query.predicates import TRUE, Mask, Predicate, among, may_hold
-from crypte_common.query.terms import ByValue, Key, is_noisy
+from crypte_common.query.terms import ByValue, Key, OfKeys, is_noisy
 from crypte_common.schema.columns import SlottedColumn
 
 Table = Mapping[str, Series]
@@ -96,6 +97,8 @@ def _rows_where(binding: Binding, test: Test, values: list[Label], truth: bool) 
     """A test on a key is checked against all that the key could be, and not just what is shown."""
     plan = binding.plan
     term = next(output.term for output in plan.outputs if output.name == test.column)
+    if isinstance(term, OfKeys):
+        return narrowing.verdicts(by_row(list(map(scalar_of, values))), test, truth)
     if not isinstance(term, Key):
         require_numbers(test)
         return values_where(test, values, truth)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
-from crypte_common.estimation import statistics
+from crypte_common.estimation import choices, statistics
 from crypte_common.estimation.aggregates import sole_measure, value_of
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.laws import Law
@@ -23,17 +23,21 @@ from crypte_common.planner.measures import Tally
 from crypte_common.planner.summands import Summand
 from crypte_common.planner.zoom import Zoom
 from crypte_common.query.conditions import Expression
-from crypte_common.query.expressions import columns_in
+from crypte_common.query.expressions import columns_in, name_for
+from crypte_common.query.functions import as_date, label_of, scalar_of
+from crypte_common.query.listed import Listed, Unseen
 from crypte_common.query.matching import Label, is_number
 from crypte_common.query.predicates import Indices
 from crypte_common.query.terms import (
     Absolute,
     Arithmetic,
+    Chosen,
     Count,
     CountGroups,
     Key,
     Moment,
     Number,
+    OfKeys,
     Operator,
     Quantile,
     Rising,
@@ -82,6 +86,9 @@ class Level:
         checkpoint()
         if isinstance(term, Key):
             return Series(*self._key(term.name), [])
+        if isinstance(term, OfKeys):
+            labels = _labels(self._certainly(term))
+            return Series(labels, labels, [])
         if (direct := self._as_measured(term, widening)) is not None:
             return direct
         with np.errstate(all="ignore"):
@@ -189,11 +196,23 @@ class Level:
                 return open_at_bounds(found, term.subject, number, self._binding.schema)
             case Count() | Share() | Moment() | Quantile() | CountGroups():
                 return value_of(term, self._binding, self._axes, self._estimates)
-            case Key():
-                labels = self._key(term.name)[0]
+            case Key() | OfKeys():
+                labels = self.series(term).values
                 if any(isinstance(label, str) for label in labels):
-                    raise InvalidInput(f"{term.name!r} holds no numbers to calculate with.")
+                    name = term.name if isinstance(term, Key) else name_for(term.of)
+                    raise InvalidInput(f"{name!r} holds no numbers to calculate with.")
                 return self._certain(labels)
+            case Chosen():
+                tested = {
+                    name: self._certainly(x)
+                    if isinstance(x, Key | OfKeys)
+                    else self._value(x, opened)
+                    for name, x in term.tested.items()
+                }
+                options = [
+                    (x.when, self._value(x.then, opened) if x.then else None) for x in term.options
+                ]
+                return choices.chosen(options, tested, like=self._certain([0]))
             case RolledUp():
                 return self._certain(
                     [self._binding.plan.key_names.index(term.name) >= len(self._axes)]
@@ -221,6 +240,14 @@ class Level:
                 raise AssertionError("a winner is not a number")
             case _:
                 assert_never(term)
+
+    def _certainly(self, term: Key | OfKeys) -> Listed:
+        if isinstance(term, OfKeys):
+            keys = {name: self._certainly(Key(name=name)) for name in columns_in(term.of)}
+            return choices.on_keys(term.of, keys, len(self._groups))
+        axis = self._binding.axes[self._binding.plan.key_names.index(term.name)]
+        labels = self._key(term.name)[0]
+        return choices.by_row([as_date(x) if x and axis.of_dates else scalar_of(x) for x in labels])
 
     def _certain(self, values: Sequence[Label]) -> Uncertain:
         versions = (1 + self._estimates.simulations, len(self._groups))
@@ -273,6 +300,10 @@ def open_at_bounds(found: Uncertain, of: Expression, number: Summand, schema: Sc
     if not any(isinstance(schema.column(name), WideColumn) for name in columns_in(of)):
         return found
     return found.clamped_to(*statistics.in_units(np.array(number.bounds, float), number))
+
+
+def _labels(listed: Listed) -> list[Label]:
+    return [None if each is Unseen.CELL else label_of(each) for each in listed.values]
 
 
 def series_of(found: Uncertain, confidence: float | None) -> Series:

@@ -8,6 +8,7 @@ from crypte_common.query.terms import (
     Absolute,
     Aggregate,
     Arithmetic,
+    Chosen,
     Count,
     CountGroups,
     Moment,
@@ -39,6 +40,9 @@ def sources_of(term: Term, *, own_group: bool = False) -> list[Aggregate | Runni
             return [
                 s for side in (term.left, term.right) for s in sources_of(side, own_group=own_group)
             ]
+        case Chosen():
+            parts = *term.results, *term.tested.values()
+            return [each for part in parts for each in sources_of(part, own_group=own_group)]
         case Total() if own_group:
             return []
         case Absolute() | Rounded() | Rising() | Total():
@@ -51,6 +55,8 @@ def unit_of(term: Term) -> Hashable:
     match term:
         case Rounded() | Absolute():
             return unit_of(term.term)
+        case Chosen():
+            return tuple(map(unit_of, term.results))
         case Rising():
             return term.function, unit_of(term.term)
         case Total() | Running():

@@ -1,6 +1,6 @@
 """The logical plan: the one form of a query, whether it began as SDK calls, SQL or JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
@@ -10,11 +10,13 @@ from crypte_common import limits
 from crypte_common.accounting.budget import Epsilon
 from crypte_common.model import DatasetName, Model, Name
 from crypte_common.query.conditions import ALWAYS, Condition, Constant
+from crypte_common.query.expressions import columns_in
 from crypte_common.query.picks import AboveThreshold, Pick
 from crypte_common.query.terms import (
     Aggregate,
     ByValue,
     Key,
+    OfKeys,
     PositiveSize,
     RolledUp,
     Running,
@@ -106,7 +108,10 @@ class Plan(Model):
             if ordering.output not in names:
                 raise ValueError(f"cannot order by {ordering.output!r}, which is not an output")
         for term in self.terms():
-            used = (term.name,) if isinstance(term, Key | RolledUp) else getattr(term, "within", ())
+            used: Iterable[str] = (
+                (term.name,) if isinstance(term, Key | RolledUp) else getattr(term, "within", ())
+            )
+            used = columns_in(term.of) if isinstance(term, OfKeys) else used
             if ungrouped := set(used) - set(self.key_names):
                 raise ValueError(f"{min(ungrouped)!r} is used as a key, but it is not grouped")
         return self

@@ -18,6 +18,7 @@ from crypte_common.query.conditions import (
     Condition,
     Expression,
     all_of,
+    each_test,
 )
 
 Size = Annotated[StrictInt, Field(ge=0, le=limits.ROWS)]
@@ -25,6 +26,8 @@ PositiveSize = Annotated[StrictInt, Field(ge=1, le=limits.ROWS)]
 Operator = Literal["+", "-", "*", "/"]
 RisingFunction = Literal["sqrt", "ln", "exp", "floor", "ceil", "least", "greatest"]
 Statistic = Literal["sum", "avg", "var_pop", "var_samp", "stddev_pop", "stddev_samp"]
+
+_MOST_OPTIONS = 64
 
 
 class ByValue(Model):
@@ -235,6 +238,39 @@ class Rising(_Term):
     bound: StrictInt | StrictFloat = 0  # what `least` and `greatest` compare it with
 
 
+class OfKeys(_Term):
+    """An expression whose columns are the plan's groupings."""
+
+    kind: Literal["of_keys"] = "of_keys"
+    of: Expression
+
+
+class Option(Model):
+    when: Condition
+    then: Term | None
+
+
+class Chosen(_Term):
+    """SQL's CASE on results. Its conditions name the terms in `tested`."""
+
+    kind: Literal["chosen"] = "chosen"
+    tested: dict[Name, Term]
+    options: tuple[Option, ...]  # if none holds, it is NULL
+
+    @property
+    def results(self) -> list[Term]:
+        return [option.then for option in self.options if option.then]
+
+    @model_validator(mode="after")
+    def _check_tests(self) -> Self:
+        tests = [test for option in self.options for test in each_test(option.when)]
+        if not 0 < len(self.options) + len(tests) <= _MOST_OPTIONS:
+            raise ValueError(f"a CASE on results has up to {_MOST_OPTIONS} branches and tests")
+        if any(test.of or test.column not in self.tested for test in tests):
+            raise ValueError("a CASE on results tests only what it names")
+        return self
+
+
 class Total(_Term):
     kind: Literal["total"] = "total"
     term: Term
@@ -265,6 +301,8 @@ class Running(_Term):
 Aggregate = Count | Share | Moment | Quantile | CountGroups
 AnyTerm = (
     Aggregate
+    | OfKeys
+    | Chosen
     | Key
     | RolledUp
     | Winner
@@ -294,6 +332,9 @@ def _parts(term: Term, depth: int) -> Iterator[Term]:
     if isinstance(term, Arithmetic):
         yield from _parts(term.left, depth + 1)
         yield from _parts(term.right, depth + 1)
+    elif isinstance(term, Chosen):
+        for each in (*term.tested.values(), *term.results):
+            yield from _parts(each, depth + 1)
     elif isinstance(term, Absolute | Rounded | Rising | Total | Running):
         yield from _parts(term.term, depth + 1)
 

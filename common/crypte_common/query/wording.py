@@ -106,6 +106,15 @@ def _term(term: terms.Term) -> str:
             return f"ABS({_term(term.term)})"
         case terms.Rounded():
             return f"ROUND({_term(term.term)}, {term.digits})"
+        case terms.OfKeys():
+            return text_of(term.of)
+        case terms.Chosen():
+            whens = (
+                f"{_term(x.then) if x.then else 'NULL'} if {condition_in_words(x.when)}"
+                for x in term.options
+            )
+            names = (f"{identifier(name)} is {_term(each)}" for name, each in term.tested.items())
+            return f"({', else '.join(whens)}; {', '.join(names)})"
         case terms.Rising():
             bound = f", {term.bound}" * (term.function in ("least", "greatest"))
             return f"{term.function.upper()}({_term(term.term)}{bound})"

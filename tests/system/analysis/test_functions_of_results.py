@@ -44,10 +44,17 @@ def dataset(new_dataset, t):
         "EXP(AVG(pay) / 500)",
         "FLOOR(AVG(pay)) - CEIL(COUNT(*) / 4)",
         "GREATEST(LEAST(COUNT(*), 40), 35)",
+        "UPPER(site) || '-' || CAST(age % 2 AS TEXT)",
+        "CASE WHEN site = 'North' AND age > 2 THEN 'a' WHEN age IN (1, 4) THEN site END",
+        "age > 2",
+        "COUNT(*) * LENGTH(REPLACE(site, 'N', ''))",
+        "CASE WHEN COUNT(*) < 36 THEN NULL WHEN site = 'North' THEN AVG(pay) ELSE -age END",
+        "CASE WHEN AVG(pay) BETWEEN 450 AND 520 OR COUNT(*) > SUM(age) / 2 THEN 1 ELSE 0 END",
+        "COALESCE(AVG(pay) FILTER (WHERE age = 2 AND pay > 0), -1)",
     ],
 )
 def test_it_agrees_with_duckdb(client, dataset, t, output):
-    sql = f"SELECT age, site, {output} FROM {{}} GROUP BY age, site ORDER BY age, site"
+    sql = f"SELECT age, site, {output}, SUM(age) FROM {{}} GROUP BY age, site ORDER BY age, site"
     truth = duckdb.query_df(t, "t", sql.format("t")).fetchall()
     found = client.sql(sql.format(dataset.name), epsilon=EXACT).rows
     assert [row[:2] for row in found] == [row[:2] for row in truth]
@@ -58,6 +65,21 @@ def test_an_interval_goes_through_a_function(client, dataset):
     sql = f"SELECT AVG(pay) AS a, SQRT(AVG(pay)) AS b FROM {dataset.name} WHERE age > 1"
     [row] = client.sql(sql, epsilon=1).to_pandas(confidence=0.95).to_dict("records")
     assert [row["b_low"] ** 2, row["b_high"] ** 2] == pytest.approx([row["a_low"], row["a_high"]])
+
+
+def test_a_choice_that_noise_may_turn_has_both_results_in_its_interval(client, dataset, t):
+    rows = (t.age > 1).sum()
+    sql = f"""SELECT CASE WHEN COUNT(*) > {rows} THEN 7 ELSE 3 END AS near,
+        CASE WHEN COUNT(*) > 5 THEN 7 ELSE 3 END AS far FROM {dataset.name} WHERE age > 1"""
+    [row] = client.sql(sql, epsilon=0.5).to_dicts(confidence=0.999)
+    assert [row[f"{x}_{end}"] for x in ("near", "far") for end in ("low", "high")] == [3, 7, 7, 7]
+
+
+def test_a_subtotal_can_be_named(client, dataset, t):
+    sql = f"SELECT COALESCE(site, 'All') AS s, COUNT(*) FROM {dataset.name} GROUP BY ROLLUP(site)"
+    answer = client.sql(sql + " ORDER BY s", epsilon=EXACT)
+    assert dict(answer.rows) == {"All": len(t), **t.site.value_counts()}
+    assert "North" in str(answer)
 
 
 def test_months_and_quarters_are_shown_as_such(dataset):
