@@ -34,11 +34,13 @@ def up(
 ) -> None:
     """Run both servers on loopback until Ctrl-C, and write a profile that reaches them."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    path = folder.resolve() / "profile.toml"
+    path, signals = folder.resolve() / "profile.toml", list[int]()
     with lasting_servers(path, analytics_port, csp_port) as profile, suppress(KeyboardInterrupt):
+        # A signal that comes just before a sleep does not cut it short.
+        signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
         note(f"Analytics Server: {profile.analytics_url}   CSP: {profile.csp_url}")
         note(f"The console is at the first address. Sign in with the `token` in {path}.")
         note("Ctrl-C stops both. In another terminal, run:")
         print(f"export CRYPTE_PROFILE={shlex.quote(str(path))}", flush=True)
-        while True:
-            time.sleep(3600)
+        while not signals:
+            time.sleep(0.2)
