@@ -34,7 +34,7 @@ QUERIES = {
 
 def table(items):
     x, y = np.random.default_rng(0).integers(0, LARGEST, (2, len(items["day"])))
-    days = np.datetime64("1992-01-01") + items["day"]
+    days = np.datetime64("1992-01-01") + items["day"].astype("timedelta64[D]")
     columns = x, y, items["price"] / 100, items["discount"] / 100, items["quantity"], days
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
 
