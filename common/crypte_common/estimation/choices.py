@@ -113,4 +113,4 @@ def _may_be(tested: Tested, or_null: bool, test: Test, truth: bool) -> Mask:
         return is_undefined | (not truth)
     compare, value = COMPARATORS[test.op], float(test.value)
     tried = subject.low, subject.high, np.clip(value, subject.low, subject.high)
-    return merged(False, [is_undefined, *(np.equal(compare(x, value), truth) for x in tried)])
+    return merged(False, [is_undefined, *(np.asarray(compare(x, value) == truth) for x in tried)])
