@@ -115,7 +115,8 @@ def verdicts(listed: Listed, test: Test, truth: bool) -> Mask:
 def _holds(listed: Listed, values: Sequence[Scalar], test: Test) -> Sequence[bool]:
     if isinstance(test, IsNull) or listed.kind is None:
         return [False] * len(values)
-    if listed.kind == "number" and not all(isinstance(x, bool) for x in constants_of(test)):
+    is_flag = all(isinstance(x, bool) for x in constants_of(test)) and {*values} <= {0, 1}
+    if listed.kind == "number" and not is_flag:
         require_numbers(test)
     constants = [as_date(x) if listed.kind == "date" else scalar_of(x) for x in constants_of(test)]
     if any(isinstance(each, str) != (listed.kind == "text") for each in constants):

@@ -200,7 +200,9 @@ class CodesColumn(ValuesColumn):
     """A long list. A row holds its slot in binary, and the slots are in order, so that a prefix
     or a range of codes is a range of slots. It has no totals."""
 
-    values: tuple[Text | WholeNumber, ...] = Field(max_length=limits.CODES)
+    values: tuple[Text | WholeNumber, ...] = Field(
+        min_length=limits.VALUES_PER_COLUMN + 1, max_length=limits.CODES
+    )
 
     @cached_property
     def declared(self) -> tuple[Value, ...]:

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import crypte
 from crypte import col
 
 COLUMNS = {
@@ -73,6 +74,12 @@ def test_a_choice_that_noise_may_turn_has_both_results_in_its_interval(client, d
         CASE WHEN COUNT(*) > 5 THEN 7 ELSE 3 END AS far FROM {dataset.name} WHERE age > 1"""
     [row] = client.sql(sql, epsilon=0.5).to_dicts(confidence=0.999)
     assert [row[f"{x}_{end}"] for x in ("near", "far") for end in ("low", "high")] == [3, 7, 7, 7]
+
+
+@pytest.mark.parametrize("output", ["age IS TRUE", "CASE WHEN age THEN COUNT(*) END"])
+def test_a_key_of_numbers_is_not_taken_for_a_truth(client, dataset, output):
+    with pytest.raises(crypte.InvalidInput, match="holds numbers"):
+        client.sql(f"SELECT {output}, SUM(pay) FROM {dataset.name} GROUP BY age", epsilon=1)
 
 
 def test_a_subtotal_can_be_named(client, dataset, t):
