@@ -6,13 +6,11 @@ from itertools import groupby, takewhile
 import numpy as np
 
 from crypte_common.errors import InvalidInput
-from crypte_common.estimation.choices import by_row
+from crypte_common.estimation.choices import of_labels
 from crypte_common.estimation.formulas import Series, sorted_rows
 from crypte_common.planner.binding import Binding
 from crypte_common.query import narrowing
 from crypte_common.query.conditions import Test, each_test
-from crypte_common.query.functions import as_date, kind_of, scalar_of
-from crypte_common.query.listed import EVERY_ROW, Listed
 from crypte_common.query.matching import (
     Label,
     labels_where,
@@ -98,7 +96,7 @@ def _rows_where(binding: Binding, test: Test, values: list[Label], truth: bool) 
     plan = binding.plan
     term = next(output.term for output in plan.outputs if output.name == test.column)
     if isinstance(term, OfKeys):
-        return narrowing.verdicts(by_row(list(map(scalar_of, values))), test, truth)
+        return narrowing.verdicts(of_labels(values), test, truth)
     if not isinstance(term, Key):
         require_numbers(test)
         return values_where(test, values, truth)
@@ -110,10 +108,9 @@ def _rows_where(binding: Binding, test: Test, values: list[Label], truth: bool) 
     ):
         verdicts = dict(zip(x.labels, x.slots_where(test, truth), strict=True))
     elif isinstance(grouping, str | ByValue):
-        labels, of_dates = binding.axes[index].labels, binding.axes[index].of_dates
-        keys = [as_date(each) if each and of_dates else scalar_of(each) for each in labels]
-        listed = Listed(EVERY_ROW, keys, kind_of(keys[0]))
-        verdicts = dict(zip(labels, narrowing.verdicts(listed, test, truth), strict=True))
+        labels = binding.axes[index].labels
+        keys = of_labels(labels, binding.axes[index].of_dates)
+        verdicts = dict(zip(labels, narrowing.verdicts(keys, test, truth), strict=True))
     else:
         labels = binding.axes[index].labels
         verdicts = dict(zip(labels, labels_where(test, labels, truth), strict=True))

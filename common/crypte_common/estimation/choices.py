@@ -22,9 +22,9 @@ from crypte_common.query.conditions import (
     Truth,
 )
 from crypte_common.query.expressions import name_for
-from crypte_common.query.functions import Scalar, common_kind, kind_of, scalar_of
+from crypte_common.query.functions import Scalar, as_date, common_kind, kind_of, scalar_of
 from crypte_common.query.listed import Listed, Slots
-from crypte_common.query.matching import COMPARATORS, require_numbers
+from crypte_common.query.matching import COMPARATORS, Label, require_numbers
 from crypte_common.query.narrowing import Given, merged, verdicts
 from crypte_common.query.operations import Operations, constant
 from crypte_common.query.predicates import Mask
@@ -35,6 +35,10 @@ Tested = Mapping[str, Listed | Uncertain]
 def by_row(values: Sequence[Scalar]) -> Listed:
     kind = next(filter(None, map(kind_of, values)), None)
     return Listed(Slots("row", len(values)), values, kind)
+
+
+def of_labels(labels: Sequence[Label], of_dates: bool = False) -> Listed:
+    return by_row([as_date(each) if each and of_dates else scalar_of(each) for each in labels])
 
 
 def on_keys(expression: Expression, keys: Mapping[str, Listed], rows: int) -> Listed:

@@ -24,7 +24,7 @@ from crypte_common.planner.summands import Summand
 from crypte_common.planner.zoom import Zoom
 from crypte_common.query.conditions import Expression
 from crypte_common.query.expressions import columns_in, name_for
-from crypte_common.query.functions import as_date, label_of, scalar_of
+from crypte_common.query.functions import label_of
 from crypte_common.query.listed import Listed, Unseen
 from crypte_common.query.matching import Label, is_number
 from crypte_common.query.predicates import Indices
@@ -246,8 +246,7 @@ class Level:
             keys = {name: self._certainly(Key(name=name)) for name in columns_in(term.of)}
             return choices.on_keys(term.of, keys, len(self._groups))
         axis = self._binding.axes[self._binding.plan.key_names.index(term.name)]
-        labels = self._key(term.name)[0]
-        return choices.by_row([as_date(x) if x and axis.of_dates else scalar_of(x) for x in labels])
+        return choices.of_labels(self._key(term.name)[0], axis.of_dates)
 
     def _certain(self, values: Sequence[Label]) -> Uncertain:
         versions = (1 + self._estimates.simulations, len(self._groups))

@@ -4,21 +4,19 @@ from datetime import date
 from itertools import pairwise
 
 from crypte_common.query.conditions import Call, Fixed
-from crypte_common.query.functions import as_date
+from crypte_common.query.functions import MONTHS_IN, as_date
 from crypte_common.query.matching import Label
 from crypte_common.query.plan import Grouping
 from crypte_common.query.terms import ByValue
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import BinnedColumn
 
-_MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
-
 
 def text_for(label: Label, grouping: Grouping) -> str:
     """Empty unless the grouping cuts dates to one of those."""
     match grouping:
         case ByValue(of=Call(function="date_trunc", arguments=(Fixed(value=str(unit)), _))):
-            return _name(as_date(label), _MONTHS_IN.get(unit, 0))
+            return _name(as_date(label), MONTHS_IN.get(unit, 0))
     return ""
 
 
@@ -36,7 +34,7 @@ def texts_of_bins(grouping: Grouping, schema: Schema) -> dict[Label, str]:
 
 def _name(first: date, months: int) -> str:
     """Empty if the calendar has no name for so many months from that day."""
-    if months not in _MONTHS_IN.values() or first.day > 1 or (first.month - 1) % months:
+    if months not in MONTHS_IN.values() or first.day > 1 or (first.month - 1) % months:
         return ""
     within = {1: f"-{first.month:02}", 3: f"-Q{(first.month + 2) // 3}", 12: ""}
     return f"{first.year:04}{within[months]}"

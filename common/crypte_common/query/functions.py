@@ -24,8 +24,8 @@ Kind = Literal["number", "text", "boolean", "date"]
 LARGEST = 2**80
 _LONGEST_TEXT = 200
 _EXACT_POWERS = 64
-_MONTHS_IN = {"year": 12, "quarter": 3, "month": 1}
-DATE_UNITS = (*_MONTHS_IN, "week", "day")
+MONTHS_IN = {"year": 12, "quarter": 3, "month": 1}
+DATE_UNITS = (*MONTHS_IN, "week", "day")
 
 
 def kind_of(value: Scalar) -> Kind | None:
@@ -115,8 +115,8 @@ def _add_months(day: date, months: Fraction) -> date:
 
 
 def _date_trunc(unit: str, day: date) -> date:
-    if unit in _MONTHS_IN:
-        return date(day.year, day.month - (day.month - 1) % _MONTHS_IN[unit], 1)
+    if unit in MONTHS_IN:
+        return date(day.year, day.month - (day.month - 1) % MONTHS_IN[unit], 1)
     if unit not in DATE_UNITS:
         raise InvalidInput(f"A date can be cut to a {', '.join(DATE_UNITS)}, but not a {unit!r}.")
     return day - timedelta(days=day.weekday() * (unit == "week"))
