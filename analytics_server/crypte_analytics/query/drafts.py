@@ -14,7 +14,7 @@ from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.estimation.tables import tabulate_all
 from crypte_common.model import UNNAMED
 from crypte_common.planner.physical import PhysicalPlan, plan_tables
-from crypte_common.query.contents import columns_read
+from crypte_common.query.contents import names_read
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import CodesColumn
 from crypte_common.wire.queries import Evidence, SetAnswer
@@ -81,7 +81,6 @@ def _schema_to_keep(physical: PhysicalPlan) -> Schema:
     schema = physical.schema
     unread = {name for name, column in schema.columns.items() if isinstance(column, CodesColumn)}
     for table in physical.plans.tables.values() if unread else ():
-        whole, tests = columns_read(table.plan)
-        unread -= whole.union(test.column for test in tests)
+        unread -= names_read(table.plan)
     kept = {name: column for name, column in schema.columns.items() if name not in unread}
     return schema.but(columns=kept) if unread and kept else schema

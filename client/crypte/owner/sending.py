@@ -239,7 +239,7 @@ class Sender[Mode: Blocking | Async]:
         try:
             for index, (planes, rows) in enumerate(encoded.parts()):
                 label = provenance.part_label(index, rows)
-                masked, sealed_seed = mask(planes, rows, label, segment.sealing_key)
+                masked, sealed_seed, _ = mask(planes, rows, label, segment.sealing_key)
                 part = Part(rows=rows, sealed_seed=sealed_seed, planes=masked)
                 if index == count - 1 and len(masked) <= room:
                     last_part = part

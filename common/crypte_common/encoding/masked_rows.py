@@ -6,6 +6,7 @@ every row of a part, the first row in the lowest bit of the first byte.
 
 import secrets
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from cryptography.hazmat.primitives import hashes, hpke
@@ -18,9 +19,14 @@ from crypte_common.query.predicates import Digit, Predicate, join
 from crypte_common.schema import Schema
 
 Planes = NDArray[np.uint8]
+Ids = NDArray[np.uint64]
+"""Hashes of people's ids. In an upload they rise, and person n has the nth run of `max_rows` rows,
+with the real ones first. A part brings the ids of the people whose first row it holds."""
+NO_IDS = np.zeros(0, np.uint64)
 
 SEALING = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 SEALED_SEED_BYTES = 80
+ID_BYTES = 8
 REAL_ROW = Digit(column="", plane=0, value=True)
 """The last plane under a cap on rows per person: it tells a real row from a blank one."""
 REQUEST_PAYLOAD = 720_000
@@ -39,9 +45,12 @@ class RowLayout:
         ends = list(accumulate(sizes.values(), initial=0))
         self.columns = dict(zip(sizes, map(slice, ends, ends[1:], strict=False), strict=False))
         self.planes = ends[-1]
+        if schema.person:  # linking can add planes after it
+            self.columns[REAL_ROW.column] = slice(self.planes - 1, None)
         # The servers read a block at a time, and take any part that fits one.
         self.block_rows = min(_PART_ROWS, _BLOCK_BITS // self.planes // 128 * 128)
-        parts = -(-self.planes * plane_bytes(self.block_rows) // REQUEST_PAYLOAD)
+        ids = ID_BYTES * schema.has_ids * (self.block_rows // schema.rows_per_person + 1)
+        parts = -(-(self.planes * plane_bytes(self.block_rows) + ids) // REQUEST_PAYLOAD)
         self.part_rows = self.block_rows // parts // 8 * 8
 
 
@@ -56,12 +65,23 @@ def pad(seed: bytes, label: bytes, planes: int, rows: int) -> Planes:
     return np.frombuffer(data, np.uint8).reshape(planes, -1)
 
 
-def mask(planes: Planes, rows: int, label: bytes, sealing_key: bytes) -> tuple[bytes, bytes]:
-    """The planes under a fresh pad, and the pad's seed sealed to the CSP."""
+def id_pad(seed: bytes, label: bytes, count: int) -> Ids:
+    return pad(seed, label + b" ids", 1, 8 * ID_BYTES * count).ravel().view("<u8")
+
+
+class Masked(NamedTuple):
+    planes: bytes
+    sealed_seed: bytes
+    ids: bytes
+
+
+def mask(planes: Planes, rows: int, label: bytes, sealing_key: bytes, ids: Ids = NO_IDS) -> Masked:
+    """The planes and ids under fresh pads, and the pads' seed sealed to the CSP."""
     seed = secrets.token_bytes(32)
     masked = planes ^ pad(seed, label, len(planes), rows)
     recipient = X25519PublicKey.from_public_bytes(sealing_key)
-    return masked.tobytes(), SEALING.encrypt(seed, recipient, info=label)
+    sealed_seed = SEALING.encrypt(seed, recipient, info=label)
+    return Masked(masked.tobytes(), sealed_seed, (ids ^ id_pad(seed, label, len(ids))).tobytes())
 
 
 def without_blanks(predicate: Predicate, schema: Schema) -> Predicate:

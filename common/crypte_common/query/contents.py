@@ -56,3 +56,8 @@ def columns_read(plan: Plan) -> tuple[set[str], list[Test]]:
         elif isinstance(each, Moment | Quantile) and not each.of:
             names.add(each.column)
     return names, [test for test in tests if not test.of]
+
+
+def names_read(plan: Plan) -> set[str]:
+    whole, tests = columns_read(plan)
+    return whole.union(test.column for test in tests)

@@ -8,9 +8,10 @@ from pydantic import Field, StrictInt, model_validator
 
 from crypte_common import limits
 from crypte_common.accounting.budget import Epsilon
-from crypte_common.model import DatasetName, Model, Name
+from crypte_common.model import OMITTED_IF_EMPTY, DatasetName, Model, Name
 from crypte_common.query.conditions import ALWAYS, Condition, Constant
 from crypte_common.query.expressions import columns_in
+from crypte_common.query.people import EachPerson, Join
 from crypte_common.query.picks import AboveThreshold, Pick
 from crypte_common.query.terms import (
     Aggregate,
@@ -86,6 +87,21 @@ class Plan(Model):
     order_by: tuple[Ordering, ...] = Field((), max_length=limits.COLUMNS)
     offset: Size = 0
     limit: Size | None = None
+    join: Annotated[Join | None, OMITTED_IF_EMPTY] = None
+    people: Annotated[EachPerson | None, OMITTED_IF_EMPTY] = None  # then the rest is about these
+
+    @property
+    def reads(self) -> tuple[Join | None, str | None]:
+        """The same for two plans that read the same rows of a dataset."""
+        return self.join, self.people and self.people.model_dump_json()
+
+    @property
+    def of_rows(self) -> Plan:
+        """Itself. Or, if it is about people, a plan that reads what their values do."""
+        if self.people is None:
+            return self
+        outputs = (Output(name=n, term=each.stand_in) for n, each in self.people.columns.items())
+        return Plan(dataset=self.dataset, where=self.people.where, outputs=tuple(outputs))
 
     @property
     def key_names(self) -> tuple[str, ...]:
@@ -128,6 +144,12 @@ class Plan(Model):
             ),
             "a selection shows only its keys and winners": self.pick
             and (aggregates or self.rollup or Total in kinds),
+            "a dataset cannot be joined with itself": (
+                self.join and self.join.dataset == self.dataset
+            ),
+            "a sparse vector reads one dataset's own rows, with no join or subquery": (
+                isinstance(self.pick, AboveThreshold) and (self.join or self.people)
+            ),
             "winners are shown as they are, by every selection but the top groups": (
                 shows_winners != (Winner in kinds)
                 or (shows_winners and (kinds - {Key, Winner} or self.having != ALWAYS))
@@ -168,6 +190,10 @@ class TableSet(Model):
     @property
     def dataset(self) -> str:
         return next(iter(self.tables.values())).plan.dataset
+
+    @property
+    def join(self) -> Join | None:
+        return next(iter(self.tables.values())).plan.join
 
     @property
     def sparse_vector(self) -> AboveThreshold | None:

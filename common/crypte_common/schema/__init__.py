@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import compress
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from crypte_common import limits
 from crypte_common.errors import InvalidInput
-from crypte_common.model import Model, Name, digest
+from crypte_common.model import UNNAMED, Model, Name, digest
+from crypte_common.query.predicates import Predicate, may_hold
 from crypte_common.schema.columns import (
     OMITTED_IF_NONE,
     PERIOD,
@@ -28,11 +31,20 @@ Histogram = tuple[str, ...]
 class Person(Model):
     """Every person in an upload is cut or padded with blank rows to exactly `max_rows`."""
 
-    id: Text = Field(min_length=1)  # a column of the owner's file, which is never uploaded
+    id: Text = Field(
+        min_length=1
+    )  # a column of the owner's file, which is uploaded as a masked hash
     max_rows: StrictInt = Field(ge=1, le=limits.ROWS_PER_PERSON)
     # Whether aB1 and Ab1, or 007 and 7, are two people. If it is not said, such a pair is refused.
     case_matters: Annotated[StrictBool | None, OMITTED_IF_NONE] = None
     zeros_matter: Annotated[StrictBool | None, OMITTED_IF_NONE] = None
+    # Who issues the ids. With it they are matched across owners, and otherwise within each.
+    register_name: Annotated[Name | None, OMITTED_IF_NONE] = Field(None, alias="register")
+
+    @property
+    def id_rules(self) -> tuple[str, bool, bool]:
+        """All that an id's hash depends on, besides the id."""
+        return fold(self.register_name or ""), bool(self.case_matters), bool(self.zeros_matter)
 
 
 class Schema(Model):
@@ -73,9 +85,21 @@ class Schema(Model):
         return self.person.max_rows if self.person else 1
 
     @property
+    def has_ids(self) -> bool:
+        """Whether an upload brings its people's ids, so that the cap can hold across uploads."""
+        return bool(self.person and self.rows)
+
+    @property
     def periods(self) -> PeriodColumn | None:
         """Set in the schema that queries see, if the dataset has periods."""
         return column if isinstance(column := self.columns.get(PERIOD), PeriodColumn) else None
+
+    def periods_allowed_by(self, where: Predicate) -> list[str]:
+        """Whether or not they have rows."""
+        if (column := self.periods) is None:
+            return [UNNAMED]
+        allowed = may_hold(where, {PERIOD: np.arange(column.size)})
+        return list(compress(column.periods, np.broadcast_to(allowed, column.size)))
 
     @property
     def public_columns(self) -> set[str]:
@@ -87,6 +111,11 @@ class Schema(Model):
         return self.rows and not self.person
 
     def column(self, name: str) -> Column:
+        if self.person and name == self.person.id:
+            raise InvalidInput(
+                f"{name!r} is the person's id, which no server can read. It can be counted with "
+                "COUNT(DISTINCT ...), joined on, or grouped by in a subquery."
+            )
         if name not in self.columns:
             raise InvalidInput(f"No column {name!r}. The columns are: {', '.join(self.columns)}.")
         return self.columns[name]
@@ -108,9 +137,11 @@ class Schema(Model):
         # JavaScript moves such keys to the front of an object, and order fixes the layout.
         if any(name.isdecimal() or not fold(name) for name in self.columns):
             raise ValueError("a column's name cannot be a number or blank; see `headers`")
+        if self.person and self.person.register_name and not self.rows:
+            raise ValueError("a `register` needs rows, since the ids travel with them")
         for name, column in self.columns.items():
             if self.person and fold(self.person.id) in map(fold, (name, *column.headers)):
-                raise ValueError("the person's id never leaves the owner, so it cannot be a column")
+                raise ValueError("no server may read the person's id, so it cannot be a column")
             if not (column.is_one_hot or self.rows):
                 raise ValueError(f"{name!r} has no totals, so it needs rows; use `bins` instead")
         return self

@@ -207,6 +207,7 @@ class Part(Model):
     rows: Annotated[StrictInt, Field(ge=1)]
     sealed_seed: bytes = of_bytes(SEALED_SEED_BYTES)
     planes: bytes = Field(repr=False)
+    ids: Annotated[bytes, OMITTED_IF_EMPTY] = Field(b"", repr=False)  # masked too, under `person`
 
 
 class Upload(Model):

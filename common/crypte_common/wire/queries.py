@@ -113,7 +113,7 @@ class Explanation(Model):
     epsilon: Amount
     delta: Amount
     opening: GaussianTerms | None  # set while the CSP's operator has yet to open Gaussian noise
-    remaining: Amount
+    remaining: Amount  # after a join, the lesser of the two datasets'
     affordable: bool
     periods: tuple[PeriodName, ...] = ()  # each would pay the epsilon
     payers: Annotated[Payers | None, OMITTED_IF_EMPTY] = None
@@ -121,6 +121,7 @@ class Explanation(Model):
     dataset_rows: RowCount
     indexes: tuple[Name, ...]  # the columns whose DP index it would use
     traffic: int  # bytes between the servers, roughly
+    linking: Annotated[int, OMITTED_IF_EMPTY] = 0  # of those, to link people, which is done once
     measures: tuple[MeasureCost, ...]
     errors: tuple[ExpectedError, ...]
     notes: tuple[str, ...] = ()
@@ -143,6 +144,9 @@ class Evidence(Model):
     renyi_order: int | None = None
     threshold_id: Identifier | None = None  # of a sparse vector
     ledger: Witness | None = None  # as the answer left it
+    joined: Annotated[Witness | None, OMITTED_IF_EMPTY] = None  # the other ledger that paid
+    # Whether the cap held over all of a person's uploads in a period, and not only within each.
+    across_uploads: Annotated[bool, OMITTED_IF_EMPTY] = False
     measured: bytes = Field(repr=False)
 
 
