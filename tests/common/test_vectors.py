@@ -155,7 +155,7 @@ def test_the_pad_by_hand(vector):
 def test_masking_under_the_fixed_seed(vector, monkeypatch):
     monkeypatch.setattr("secrets.token_bytes", lambda size: SEED[:size])
     planes, label = np.frombuffer(PLANES, np.uint8).reshape(25, -1), vector["label"].encode()
-    masked, sealed_seed = mask(planes, ROWS, label, from_base64(UPLOAD["sealing_key"]))
+    masked, sealed_seed, _ = mask(planes, ROWS, label, from_base64(UPLOAD["sealing_key"]))
     assert masked.hex() == vector["masked"]
     assert BY_HAND.unseal(sealed_seed, label) == SEED
 
