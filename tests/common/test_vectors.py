@@ -105,19 +105,27 @@ def test_the_order_of_the_planes():
         "member": slice(15, 18),
         "hours": slice(18, 20),
         "pay": slice(20, 24),
-        "": slice(24, 25),
+        "": slice(24, None),
     }
 
 
+def runs_of(planes):
+    bits = np.unpackbits(planes, axis=1, count=ROWS, bitorder="little")
+    return bits.T.reshape(-1, SCHEMA.rows_per_person, len(planes)).tolist()
+
+
 def test_a_table_becomes_its_totals_and_planes():
-    """The last person has one row, so a blank one follows."""
+    """The vector's planes are in file order, as 0.4.0 sent them. Its last row is blank."""
     table = [dict(zip(UPLOAD["header"], map(str, row), strict=True)) for row in UPLOAD["table"]]
     options = ReadOptions.given({})
     report, encoded = encode(TableReader(table, options), SCHEMA, options, lambda _: None)
     with encoded:
         assert report.ok
         assert encoded.totals(Layout(SCHEMA, SLOTS)).tolist() == UPLOAD["slots"]
-        assert [(planes.tobytes(), rows) for planes, rows in encoded.parts()] == [(PLANES, ROWS)]
+        [(planes, rows)] = encoded.parts()
+    pinned = np.frombuffer(PLANES, np.uint8).reshape(planes.shape)
+    assert rows == ROWS
+    assert sorted(runs_of(planes)) == sorted(runs_of(pinned))
 
 
 def test_the_totals_decrypt_to_their_slots():

@@ -1,4 +1,4 @@
-"""An owner who builds an upload as the SDK does, with its slots and planes open to change."""
+"""An owner who builds an upload as the SDK does, with its slots, planes and ids open to change."""
 
 import secrets
 
@@ -22,6 +22,7 @@ class Forger:
         with encode(TableReader(rows, options), schema, options, lambda _: None)[1] as encoded:
             self.slots, self.rows = encoded.totals(self.info.segment().layout), encoded.rows
             self.planes = next((planes for planes, _ in encoded.parts()), None)
+            self.ids = encoded.ids
         self.columns = RowLayout(schema).columns
 
     def cell(self, table, index):
@@ -34,8 +35,8 @@ class Forger:
         )
         if info.definition.rows:
             label = Provenance(info.id, sealed_for or self.id, sender).part_label(0, self.rows)
-            planes, seed = mask(self.planes, self.rows, label, info.sealing_key)
-            part = Part(rows=self.rows, sealed_seed=seed, planes=planes)
+            masked = mask(self.planes, self.rows, label, info.sealing_key, self.ids)
+            part = Part(rows=self.rows, **masked._asdict())
         return Upload(
             salt=self.salt,
             key_fingerprint=info.key_fingerprint,

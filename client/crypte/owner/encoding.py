@@ -18,6 +18,7 @@ from crypte.owner.placement import Placement
 from crypte.owner.readers.headers import Dispensable, Explained
 from crypte.owner.readers.sources import Source, TableReader
 from crypte.owner.report import KEPT_FAULTS, Report
+from crypte_common.encoding.masked_rows import NO_IDS
 from crypte_common.errors import InvalidInput
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import fold
@@ -118,9 +119,10 @@ class _Reading:
             absent = [name for name in absent if name not in batch.cells]
             batch.cells = dict.fromkeys(wanted, [None] * len(batch.numbers)) | dict(batch.cells)
             codes = np.stack([c.codes(batch) for _, c in self.coders][: len(schema.columns)])
-            kept = people.within_cap(batch, codes) if people else slice(None)
+            kept, ids = people.within_cap(batch, codes) if people else (slice(None), NO_IDS)
             if report.ok:
-                encoded.add(codes[:, kept], [c[:, kept] for c in self._earlier.of(batch, codes)])
+                earlier = [each[:, kept] for each in self._earlier.of(batch, codes)]
+                encoded.add(codes[:, kept], earlier, ids)
             progress(batch.done)
         if people:
             people.settle()
@@ -128,10 +130,9 @@ class _Reading:
             raise InvalidInput("The table has no rows.")
         report.absent_columns = absent
         if report.ok:
-            for codes in people.empty_rows() if people else ():
-                encoded.add(codes, self._earlier.of_empty_rows(codes.shape[1]))
-            encoded.add_blanks(people.blanks if people else 0)
-            encoded.finish()
+            for codes, ids in people.empty_rows() if people else ():
+                encoded.add(codes, self._earlier.of_empty_rows(codes.shape[1]), ids)
+            encoded.finish(report.people)
         elif table.is_grid and report.bad_count >= min(len(wanted) - len(absent), 3):
             first = report.bad_cells[0]
             if all(cell.row == first_row and cell.column for cell in report.bad_cells):

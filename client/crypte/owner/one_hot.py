@@ -9,14 +9,22 @@ import numpy as np
 
 from crypte.owner.cells.codes import Codes
 from crypte.owner.contents import Content
+from crypte.owner.runs import BLANK, Runs
 from crypte.owner.summaries import ColumnSummary, Extremes, slotted_summary
 from crypte_common.crypto.paillier import Slots
-from crypte_common.encoding.masked_rows import REAL_ROW, Planes, RowLayout, pad, plane_bytes
+from crypte_common.encoding.masked_rows import (
+    NO_IDS,
+    REAL_ROW,
+    Ids,
+    Planes,
+    RowLayout,
+    pad,
+    plane_bytes,
+)
 from crypte_common.encoding.totals import Layout
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import CodesColumn, DigitsColumn
 
-_BLANK = -1
 _IN_MEMORY_BYTES = 2**23
 
 
@@ -44,7 +52,8 @@ class Encoded:
         self._spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._seed = secrets.token_bytes(32)
         self.part_rows: list[int] = []
-        self.rows = 0
+        self._runs = Runs(len(schema.columns), schema.rows_per_person)
+        self.rows, self.ids = 0, NO_IDS
 
     def __enter__(self) -> Self:
         return self
@@ -52,9 +61,9 @@ class Encoded:
     def __exit__(self, *_: object) -> None:
         self._spool.close()
 
-    def add(self, codes: Codes, earlier: Iterable[Codes] = ()) -> None:
+    def add(self, codes: Codes, earlier: Iterable[Codes], ids: Ids) -> None:
         """`codes` has a row for each column of the schema, and a column for each record.
-        `earlier` has the same records under each earlier revision."""
+        `earlier` has the same records under each earlier revision. `ids` says whose they are."""
         by_name = dict(zip(self._schema.columns, codes, strict=True))
         for histogram, counts in self._counts.items():
             cells = np.ravel_multi_index(
@@ -67,13 +76,18 @@ class Encoded:
             extremes.add(by_name[name])
         for content, own in zip(self.contents, (*earlier, codes), strict=True):
             content.add(own)
-        self._queue(codes)
+        if self._schema.has_ids:
+            self._runs.add(codes, ids)
+        else:
+            self._queue(codes)
 
-    def add_blanks(self, count: int) -> None:
-        for start in range(0, count, step := self._layout.part_rows):
-            self._queue(np.full((len(self._schema.columns), min(step, count - start)), _BLANK))
-
-    def finish(self) -> None:
+    def finish(self, people: int | None) -> None:
+        if self._schema.has_ids:
+            self.ids, blocks = self._runs.laid_out(self._layout.part_rows)
+            for codes in blocks:
+                self._queue(codes)
+        elif people:  # blank rows add nothing to the totals
+            self.rows = people * self._schema.rows_per_person
         self._flush(at_least=1)
 
     def summaries(self) -> dict[str, ColumnSummary]:
@@ -98,6 +112,11 @@ class Encoded:
             cover = self._cover(index, rows)
             yield np.frombuffer(data, np.uint8).reshape(cover.shape) ^ cover, rows
 
+    def ids_of_part(self, index: int) -> Ids:
+        """Of the people whose first row it holds."""
+        step, cap = self._layout.part_rows, self._schema.rows_per_person
+        return self.ids[-(-index * step // cap) : -(-(index + 1) * step // cap)]
+
     def _queue(self, codes: Codes) -> None:
         self.rows += codes.shape[1]
         if self._schema.rows:
@@ -114,7 +133,7 @@ class Encoded:
 
     def _planes(self, codes: Codes) -> Planes:
         planes = np.empty((self._layout.planes, plane_bytes(codes.shape[1])), np.uint8)
-        real = codes[0] != _BLANK
+        real = codes[0] != BLANK
         for (name, column), own in zip(self._schema.columns.items(), codes, strict=True):
             bits = column.planes_of(own)
             planes[self._layout.columns[name]] = np.packbits(bits, axis=1, bitorder="little")

@@ -239,16 +239,16 @@ class Sender[Mode: Blocking | Async]:
         try:
             for index, (planes, rows) in enumerate(encoded.parts()):
                 label = provenance.part_label(index, rows)
-                masked, sealed_seed, _ = mask(planes, rows, label, segment.sealing_key)
-                part = Part(rows=rows, sealed_seed=sealed_seed, planes=masked)
-                if index == count - 1 and len(masked) <= room:
+                masked = mask(planes, rows, label, segment.sealing_key, encoded.ids_of_part(index))
+                part = Part(rows=rows, **masked._asdict())
+                if index == count - 1 and len(part.planes) + len(part.ids) <= room:
                     last_part = part
                 else:
                     has_staged = True
                     await self._call(
                         "PUT", f"{upload_id}/parts/{index}?{urlencode(made_for)}", part
                     )
-                    seeds.append(sealed_seed)
+                    seeds.append(part.sealed_seed)
                     self._progress(_READING_SHARE + (1 - _READING_SHARE) * len(seeds) / count)
             upload = Upload(
                 salt=salt,

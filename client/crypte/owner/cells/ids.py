@@ -1,10 +1,16 @@
 """Which ids are one person. A wrong split doubles a cap, and a wrong merge loses rows."""
 
+import hashlib
 import re
+from collections.abc import Iterable
+
+import numpy as np
 
 from crypte.owner.batches import Batch
 from crypte.owner.cells.spellings import is_no_value, is_total, plain_cell, text_of
 from crypte.owner.report import KEPT_FAULTS, BadCell, Report, quoted
+from crypte_common.encoding.masked_rows import ID_BYTES, Ids
+from crypte_common.model import digest
 from crypte_common.schema import Person
 from crypte_common.schema.columns import tidy
 
@@ -18,7 +24,16 @@ _LONG = min(_KEPT_DIGITS)
 _LOST_DIGITS = "has lost digits as a number: keep the ids as text"
 
 
-class Ids:
+def hashed(identities: Iterable[str], person: Person) -> Ids:
+    """Stored uploads are matched by these, so neither this nor an id's normal form may change."""
+    register, *matters = person.id_rules
+    domain = digest("crypte id 1", register, *(str(int(each)) for each in matters))
+    texts = ((domain + each).encode(errors="surrogatepass") for each in identities)
+    hashes = b"".join(hashlib.sha256(text).digest()[:ID_BYTES] for text in texts)
+    return np.frombuffer(hashes, ">u8").astype(np.uint64)
+
+
+class IdReader:
     def __init__(self, person: Person, report: Report) -> None:
         self._person, self._report = person, report
         self._spellings: dict[str, str] = {}  # each person's first
