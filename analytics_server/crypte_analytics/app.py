@@ -60,7 +60,7 @@ def create_app(settings: Settings) -> FastAPI:
             queries.jobs.keep_stopping_revoked(passes.tokens.revoked),
         ]
         if settings.precompute:
-            chores.append(services.work_when_idle())
+            chores += [services.work_when_idle(), services.linking.keep_linking()]
         if settings.watch_csp:
             chores.append(services.comparisons.keep_comparing())
         tasks = list(map(asyncio.create_task, chores))

@@ -34,7 +34,8 @@ class History:
     """What the earlier attempts at one piece of work have found."""
 
     restarts: Counter[Reason] = field(default_factory=Counter)
-    settled: int | None = None  # the generation whose uploads it has waited for
+    # For each dataset's id, the generation whose uploads it has waited for.
+    settled: dict[str, int] = field(default_factory=dict)
     at_the_end: ExitStack = field(default_factory=ExitStack)
 
 

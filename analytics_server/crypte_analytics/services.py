@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from crypte_analytics.comparisons import Comparisons
 from crypte_analytics.csp import Csp
+from crypte_analytics.linking import Linking
 from crypte_analytics.masking import Randomisers
 from crypte_analytics.restarts import History, Lulls, Reason, Restart
 from crypte_analytics.scheduler import Scheduler
@@ -22,13 +23,13 @@ from crypte_analytics.store.snapshots import Snapshot, Snapshots
 from crypte_analytics.store.totals import TotalsStore
 from crypte_analytics.store.uploads import UploadStore
 from crypte_analytics.upload_checks import Checks
-from crypte_common.accounting.chain import PAGE_ENTRIES
+from crypte_common import limits
+from crypte_common.accounting.chain import PAGE_ENTRIES, Entry
 from crypte_common.errors import CrypteError
 from crypte_common.mpc.protocols.traffic import check_size
 from crypte_common.server.database import Database
 from crypte_common.server.row_store import RowStore
 from crypte_common.wire.datasets import DatasetInfo
-from crypte_common.wire.orders import Release
 
 if TYPE_CHECKING:
     from crypte_analytics.cluster.scans import Cluster
@@ -56,6 +57,8 @@ class Services:
         totals, self.snapshots = TotalsStore(database), Snapshots(database, rows)
         self.uploads = UploadStore(database, rows, totals)
         self.checks = Checks(totals, self.snapshots, csp, self.randomisers)
+        self.link_bytes = scan_bytes or limits.SCAN_BYTES  # linking never runs on a cluster
+        self.linking = Linking(self.snapshots, csp, self.checks, self.scheduler, self.link_bytes)
         self.mirror = mirror = Mirror(database)
         self.cancellations = Cancellations(database)
         self.answers = AnswerStore(database, mirror, self.cancellations)
@@ -84,8 +87,12 @@ class Services:
             self._quiet_since = time.monotonic()
             self._worked.set()
 
-    async def note_withdrawal(self, info: DatasetInfo) -> None:
+    def note_upload(self, info: DatasetInfo) -> None:
         self.checks.note_upload(info)
+        self.linking.note_change(info)
+
+    async def note_withdrawal(self, info: DatasetInfo) -> None:
+        self.note_upload(info)
         await self.snapshots.forget_withdrawn(info.id)
 
     async def require_checked(
@@ -98,17 +105,16 @@ class Services:
             self.comparisons.doubt(info.id)
             raise Restart(Reason.STALE_FACTS)
         # Later uploads may wait, but a withdrawal sends earlier ones back to be checked.
-        if snapshot.unchecked and snapshot.generation != history.settled:
-            history.settled = snapshot.generation
+        if snapshot.unchecked and snapshot.generation != history.settled.get(info.id):
+            history.settled[info.id] = snapshot.generation
             await self.checks.settle(info)
             raise Restart(Reason.NEW_UPLOADS)
 
-    async def catch_up(self, info: DatasetInfo, release: Release) -> None:
+    async def catch_up(self, name: str, dataset_id: str, entries: Sequence[Entry]) -> None:
         """A mirror that is over a page behind, as after a restore, fetches the rest."""
-        entries = release.entries
         while len(entries) == PAGE_ENTRIES:
-            later = (await self.csp.ledger(info.name, entries[-1].number)).entries
-            await asyncio.to_thread(self.mirror.keep, info.id, (*entries, *later))
+            later = (await self.csp.ledger(name, entries[-1].number)).entries
+            await asyncio.to_thread(self.mirror.keep, dataset_id, (*entries, *later))
             entries = later
 
     async def work_when_idle(self) -> None:

@@ -12,12 +12,16 @@ import numpy as np
 from crypte_analytics.csp import Csp
 from crypte_analytics.masking import Randomisers, mask_every_slot
 from crypte_analytics.restarts import Restart
+from crypte_analytics.store.censuses import listed
+from crypte_analytics.store.link_shares import LinkShares
 from crypte_analytics.store.snapshots import Snapshots
 from crypte_analytics.store.stored_blocks import announced, restarting_if_withdrawn
 from crypte_analytics.store.totals import TotalsStore
 from crypte_common.crypto.proofs import ProvenTotals, all_proofs_hold
 from crypte_common.errors import NotFound, NotSealed
 from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.linking.census import Census, PeriodOf
+from crypte_common.mpc.linking.id_check import people_are_in_order
 from crypte_common.mpc.protocols.dialogue import AnalyticsSide
 from crypte_common.mpc.protocols.upload_check import check_uploads
 from crypte_common.wire.datasets import DatasetInfo
@@ -123,13 +127,11 @@ class Checks:
         if not await asyncio.to_thread(all_proofs_hold, key, claims):
             return "Its proof does not hold for these ciphertexts, dataset, id and sender."
         try:
-            if not segment.definition.rows or await self._agree_with_rows(segment, claims):
-                return None
+            return await self._fault_in_rows(segment, claims) if segment.definition.rows else None
         except NotSealed as refusal:
             return str(refusal)
-        return "Its totals disagree with its rows, or a row is malformed."
 
-    async def _agree_with_rows(self, segment: Segment, claims: Sequence[ProvenTotals]) -> bool:
+    async def _fault_in_rows(self, segment: Segment, claims: Sequence[ProvenTotals]) -> str | None:
         key, ids = segment.paillier_key, [claim.provenance.upload_id for claim in claims]
         plans = await asyncio.to_thread(self._snapshots.blocks_of_uploads, segment, ids)
         masked, masks = await asyncio.to_thread(
@@ -141,13 +143,21 @@ class Checks:
             segment=segment.name,
             seed=secrets.token_bytes(16),
         )
-        verdicts = []
+        faults = []
 
         async def compute(party: Party) -> None:
             await party.ot.channel.send(np.frombuffer(masked, np.uint8))
             stored = self._snapshots.blocks(plans)
             blocks = announced(party.ot.channel, stored, self._snapshots.rows.url)
-            verdicts.append(await check_uploads(party, segment.layout, order.seed, masks, blocks))
+            if not await check_uploads(party, segment.layout, order.seed, masks, blocks):
+                faults.append("Its totals disagree with its rows, or a row is malformed.")
+            if segment.definition.has_ids:
+                period = PeriodOf(segment.dataset_id, segment.period)
+                census = Census(period, [listed(segment, plan) for plan in plans])
+                shares = LinkShares(party.ot.channel, self._snapshots, {})
+                await shares.announce([census])
+                if not await people_are_in_order(party, census, shares):
+                    faults.append("Its ids do not rise, or a blank row comes before a real one.")
 
         await self._csp.carry_out(AnalyticsSide(order, compute))
-        return verdicts == [True]
+        return next(iter(faults), None)

@@ -1,22 +1,27 @@
 """The CSP's judgement of an order. It takes nothing in one on trust."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from crypte_common.accounting.renyi import OPENING_ID
 from crypte_common.errors import Conflict, InvalidInput
+from crypte_common.mpc.linking.census import PeriodOf
+from crypte_common.mpc.linking.linkage import Recipe
 from crypte_common.mpc.protocols.query import Program
 from crypte_common.mpc.protocols.segment_cells import Cells, SegmentProgram
 from crypte_common.mpc.protocols.traffic import check_size
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.gathers import ciphertexts_of
+from crypte_common.planner.linked_rows import View
 from crypte_common.planner.segments import SegmentPlan
 from crypte_common.query.picks import AboveThreshold
 from crypte_common.wire.orders import IndexOrder, Order, Release, TotalsOrder
 from crypte_common.wire.periods import SegmentName
 from crypte_csp.datasets import Dataset, Datasets, Unlocked, stale
+from crypte_csp.keys import Keys
 from crypte_csp.ledger import LedgerStore
+from crypte_csp.link_pads import AddedPlanes, LinkPad
 
 UNFIT = "The order's routes do not fit its plan."
 
@@ -26,6 +31,8 @@ class Admitted:
     dataset: Dataset
     program: Program
     unlocked: Sequence[Unlocked]  # for each segment of the program
+    joined: Dataset | None
+    recipe: Recipe
 
     def shares_from_totals(self, masked: bytes) -> list[Cells]:
         """Decrypt what the AS has masked, and add up the slots of each cell."""
@@ -73,24 +80,47 @@ class Admission:
         return self.datasets.unlock(dataset, names)
 
     def plan(self, order: Order, dataset: Dataset) -> Admitted:
-        if order.renyi_order not in (None, dataset.gaussian and dataset.gaussian.order):
-            raise InvalidInput("The order's Gaussian terms are not the dataset's.")
-        physical = order.planned(dataset.asked_schema(order.empty))
+        joined = self._joined(order)
+        for each in filter(None, (dataset, joined)):
+            if order.renyi_order not in (None, each.gaussian and each.gaussian.order):
+                raise InvalidInput("The order's Gaussian terms are not the dataset's.")
+        plans = [table.plan for table in order.plans.tables.values()]
+        view = View.of(plans, dataset.asked_schema(order.empty), joined and joined.asked_schema(()))
+        physical = order.planned(view.schema)
         if not physical.steps or (physical.epsilon, physical.delta) != (order.epsilon, order.delta):
             raise InvalidInput("The order's charge is not what its plan costs.")
         if question := order.plans.sparse_vector:
             self._require_session(order, question)
+        if physical.needs_linking and not physical.periods_read.issuperset(order.periods):
+            raise InvalidInput("The order links more periods than its plan allows for.")
         unlocked, segments = self.unlock(dataset, order, order.segments), []
-        for own, routes in zip(unlocked, order.segments, strict=True):
-            plan = SegmentPlan(physical, own.segment.definition, routes.period)
+        recipe = Recipe.of(view, physical)
+        sources = self.period_keys(order, dataset, joined) if recipe.stages else {}
+        for place, (own, routes) in enumerate(zip(unlocked, order.segments, strict=True)):
+            plan = SegmentPlan(physical, own.segment.definition, routes.period, bool(routes.link))
             passes = {route.scan for route in routes.routes} - {None}
             if len(routes.routes) != len(plan.scanned) or passes != set(range(len(routes.pieces))):
                 raise InvalidInput(UNFIT)
-            segments.append(SegmentProgram(plan, routes, own.segment))
+            if key := routes.link and recipe.key(routes.link):
+                pad = LinkPad.of(key, [sources[x] for x in sorted(sources)] or [own.keys])
+                added = AddedPlanes(pad, recipe.planes, recipe.makes_new_rows)
+                unlocked[place] = replace(own, added=added)
+            elif plan.is_linked:
+                raise InvalidInput(UNFIT)
+            segments.append(SegmentProgram(plan, routes, own.segment, key))
         check_size(
             program := Program(physical, segments), order.has_cluster, self._scan_bytes, "csp"
         )
-        return Admitted(dataset, program, unlocked)
+        return Admitted(dataset, program, unlocked, joined, recipe)
+
+    def period_keys(
+        self, order: Order, dataset: Dataset, joined: Dataset | None
+    ) -> dict[PeriodOf, Keys]:
+        """Of the periods that pay."""
+        keys = self.datasets.period_keys(dataset, order.periods)
+        if joined and order.joined:
+            keys |= self.datasets.period_keys(joined, order.joined.periods)
+        return keys
 
     def session_secret(self, order: Order, dataset: Dataset) -> bytes:
         """Of a sparse vector: the same for each question, as the periods that paid for it are."""
@@ -108,6 +138,20 @@ class Admission:
             raise InvalidInput("This plan needs the two-party engine.")
         shares = admitted.shares_from_totals(request.ciphertexts)
         return self.ledger.release(order, admitted.program.with_own_noise(shares, first=False))
+
+    def _joined(self, order: Order) -> Dataset | None:
+        """The dataset that its plan joins must be the one that pays with it."""
+        join, named = order.plans.join, order.joined
+        if not (join or named):
+            return None
+        if not (join and named and join.dataset == named.dataset != order.dataset):
+            raise InvalidInput("The order does not name the dataset that its plan joins.")
+        if join.period not in (None, *named.periods):
+            raise InvalidInput("The order does not name the period that its plan joins.")
+        joined = self.datasets.identified(named.dataset, named.dataset_id)
+        if named.edition != joined.edition:
+            raise stale(joined)
+        return joined
 
     def _require_session(self, order: Order, question: AboveThreshold) -> None:
         """Each question has one id, and a free one follows from a question that was paid for."""

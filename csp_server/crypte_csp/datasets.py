@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -15,6 +15,7 @@ from crypte_common.accounting.budget import plain
 from crypte_common.accounting.renyi import GaussianTerms, gaussian_terms
 from crypte_common.errors import Conflict, InvalidInput, NotFound
 from crypte_common.model import UNNAMED
+from crypte_common.mpc.linking.census import PeriodOf
 from crypte_common.schema import Schema
 from crypte_common.schema.revisions import asked_schema, require_usable
 from crypte_common.server.chain_table import ChainTable
@@ -32,6 +33,7 @@ from crypte_common.wire.periods import (
 from crypte_csp.accounts import AccountStore, gaussian_of
 from crypte_csp.keys import Keys
 from crypte_csp.ledger import LedgerStore
+from crypte_csp.link_pads import AddedPlanes
 from crypte_csp.passes import Passes
 from crypte_csp.period_rows import PeriodRows
 from crypte_csp.vault import Vault
@@ -64,6 +66,7 @@ class Unlocked:
 
     segment: Segment
     keys: Keys
+    added: AddedPlanes | None = None
 
 
 class Datasets:
@@ -128,6 +131,10 @@ class Datasets:
             schema = dataset.revisions[name.revision]
             found.append(Unlocked(Segment(*place, schema, own.public, own.sealing_key), own))
         return found
+
+    def period_keys(self, dataset: Dataset, periods: Iterable[str]) -> dict[PeriodOf, Keys]:
+        unlocked = self.unlock(dataset, [SegmentName(period=name) for name in periods])
+        return {PeriodOf(dataset.id, each.segment.period): each.keys for each in unlocked}
 
     def info(self, name: str) -> DatasetInfo:
         with self._database.reading() as connection:

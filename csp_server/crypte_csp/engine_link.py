@@ -16,6 +16,9 @@ from fastapi import WebSocket, WebSocketDisconnect
 from crypte_common.errors import CrypteError, InvalidInput
 from crypte_common.mpc.channel import Channel, parse_message
 from crypte_common.mpc.circuits.gmw import Party
+from crypte_common.mpc.linking.census import PeriodOf
+from crypte_common.mpc.linking.id_check import people_are_in_order
+from crypte_common.mpc.linking.linkage import CAP, Linkage, Recipe
 from crypte_common.mpc.ot.extension import OtExtension
 from crypte_common.mpc.protocols.cached_cells import Cached, CellCache, Parts
 from crypte_common.mpc.protocols.dialogue import CspSide, converse
@@ -34,6 +37,8 @@ from crypte_common.wire.orders import (
     AnyOrder,
     CheckOrder,
     IndexOrder,
+    LinkOrder,
+    Listing,
     Missing,
     Order,
     Precompute,
@@ -43,9 +48,10 @@ from crypte_common.wire.orders import (
     Scanned,
     TaskOrder,
 )
-from crypte_common.wire.periods import Segment
 from crypte_csp.admission import UNFIT, Admission, Admitted
-from crypte_csp.datasets import Unlocked
+from crypte_csp.datasets import Dataset, Unlocked
+from crypte_csp.keys import Keys
+from crypte_csp.link_shares import LinkShares
 from crypte_csp.row_shares import RowShares
 from crypte_csp.task_shares import TaskShares
 
@@ -87,6 +93,10 @@ class EngineLink:
                 await converse(ot, await self._check(order))
             case IndexOrder():
                 await self._index(order, ot)
+            case LinkOrder(order=Order() as query):
+                await converse(ot, await self._scan(query, partial(self._link_for, query)))
+            case LinkOrder():
+                await converse(ot, await self._cap(order))
             case TaskOrder():
                 await converse(ot, await self._scan(order.order, partial(self._task, order)))
             case Order():
@@ -105,6 +115,39 @@ class EngineLink:
             slots = await asyncio.to_thread(keys.decrypt_with_spare, masked, layout.ciphertexts)
             blocks = self._shares.blocks(party.ot.channel, unlocked)
             await check_uploads(party, layout, order.seed, slots, blocks)
+            if layout.schema.has_ids:
+                period = PeriodOf(dataset.id, order.segment.period)
+                shares = LinkShares(party.ot.channel, {period: keys})
+                censuses = await shares.censuses(lambda _: unlocked)
+                await people_are_in_order(party, censuses[period], shares)
+
+        return CspSide(Accepted(), compute)
+
+    async def _cap(self, order: LinkOrder) -> CspSide:
+        datasets = self._admission.datasets
+        dataset = await asyncio.to_thread(datasets.identified, order.dataset, order.dataset_id)
+        periods = [name for name, state in dataset.periods.items() if state == "open"]
+        keys = await asyncio.to_thread(datasets.period_keys, dataset, periods)
+        return self._link(CAP, keys, dataset, None)
+
+    async def _link_for(self, order: Order, admitted: Admitted) -> CspSide:
+        both = admitted.dataset, admitted.joined
+        keys = await asyncio.to_thread(self._admission.period_keys, order, *both)
+        return self._link(admitted.recipe, keys, *both)
+
+    def _link(
+        self, recipe: Recipe, keys: dict[PeriodOf, Keys], dataset: Dataset, joined: Dataset | None
+    ) -> CspSide:
+        def unlock(listing: Listing) -> Unlocked:
+            own = joined if joined and joined.id == listing.dataset_id else dataset
+            return self._admission.datasets.unlock(own, [listing])[0]
+
+        async def compute(party: Party) -> None:
+            shares = LinkShares(party.ot.channel, keys)
+            left = list((await shares.censuses(unlock)).values())
+            right = left.pop() if joined else None
+            linkage = await asyncio.to_thread(Linkage, recipe, left, right)
+            await linkage.run(party, shares, lambda _: None)
 
         return CspSide(Accepted(), compute)
 
@@ -135,9 +178,9 @@ class EngineLink:
                 yield block
 
         async def compute(party: Party) -> None:
-            segment = unlocked.segment
-            share = await scan(party, segment.definition, tallies, [blocks(party.ot.channel)])
-            keep = partial(self._tasks.keep, task, segment.id)
+            schema = segments[task.segment].plan.schema
+            share = await scan(party, schema, tallies, [blocks(party.ot.channel)])
+            keep = partial(self._tasks.keep, task, unlocked.segment.id)
             await asyncio.to_thread(keep, tallies, sum(sizes), seen, share)
 
         return CspSide(Accepted(), compute)
@@ -225,7 +268,7 @@ class _Passes:
             share = await asyncio.to_thread(add_up, tallies, await channel.hear(Runs))
         else:
             pieces = (self.shares.blocks(channel, self.unlocked, seen) for _ in range(count))
-            share = await scan(party, segment.definition, tallies, pieces)
+            share = await scan(party, self.program.plan.schema, tallies, pieces)
         return [()] * count, share
 
     async def hold(self, party: Party) -> HeldRows:
@@ -236,18 +279,18 @@ class _Passes:
 def _cached_for(program: SegmentProgram, cache: CellCache) -> dict[Tally, Cached]:
     found = {tally: cache[route.cached] for tally, route in program.routes.items() if route.cached}
     for tally, route in program.routes.items():
-        if not _fits(program.segment, route, program.scanned_for(tally), found.get(tally)):
+        if not _fits(program, route, program.scanned_for(tally), found.get(tally)):
             raise InvalidInput(UNFIT)
     return found
 
 
-def _fits(segment: Segment, route: Route, tally: Tally, start: Cached | None) -> bool:
+def _fits(program: SegmentProgram, route: Route, tally: Tally, start: Cached | None) -> bool:
     if start is None:
         return route.scan is not None
     kept = list(chain(*route.kept or ()))
     return (
-        start.segment_id == segment.id
-        and (start.tally == tally if route.halved else start.can_give(tally, segment.definition))
+        start.rows_id == program.rows_id
+        and (start.tally == tally if route.halved else start.can_give(tally, program.plan.schema))
         and len(kept) == len({each for each in kept if each < len(start.parts)})
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, insert, select
 
 from crypte_common.accounting.accounts import Charge
-from crypte_common.accounting.books import Books
+from crypte_common.accounting.books import Books, paid_by_joined
 from crypte_common.accounting.budget import plain
 from crypte_common.accounting.chain import PAGE_ENTRIES, Event, Head, Ledger, Spending, rolled_back
 from crypte_common.accounting.renyi import OPENING_ID
@@ -19,7 +19,7 @@ from crypte_common.mpc.shares import Numbers
 from crypte_common.server.chain_table import ChainTable
 from crypte_common.server.database import Database
 from crypte_common.wire.datasets import Allowance, DeltaGrant
-from crypte_common.wire.orders import Charged, IndexOrder, Release, stored_order
+from crypte_common.wire.orders import Charged, IndexOrder, Order, Release, stored_order
 from crypte_common.wire.periods import without_keys
 from crypte_csp.accounts import AccountStore, gaussian_of
 from crypte_csp.heads import Heads
@@ -45,23 +45,32 @@ class LedgerStore:
         """Charge for the CSP's share of a noisy answer, and only then hand it out.
 
         The charge and the share reach the disk in one transaction. So no answer is uncharged, no
-        charge lacks its answer, and every later attempt gets this share and not its own.
+        charge lacks its answer, and every later attempt gets this share and not its own. After a
+        join, that transaction charges both ledgers.
         """
         data = share.to_bytes()
         self._database.require_room()
         with self._database.writing() as connection:
             if (earlier := self._find(connection, order)) is not None:
                 return earlier
-            self._charge(connection, order, data)
+            text = order.model_dump_json()
+            self._charge(connection, order, text, data)
+            if joined := _joined_by(order):
+                with paid_by_joined(joined.dataset):
+                    self._require_unpaid(connection, joined)
+                    self._charge(connection, joined, text, data)
             return self._with_entries(connection, order, order.attempt, data)
 
     def admit(self, order: Charged) -> Release | None:
         """What a charged attempt was given. If there is none, the budget must allow the order."""
         with self._database.reading() as connection:
-            if (dataset := self._dataset(connection, order.dataset_id)).agreement != "agreed":
-                raise NotCompared("The servers have yet to agree on the dataset's uploads.")
+            dataset = self._compared(connection, order)
             if (earlier := self._find(connection, order)) is None:
                 self._after(connection, dataset, order)
+                if joined := _joined_by(order):
+                    with paid_by_joined(joined.dataset):
+                        self._require_unpaid(connection, joined)
+                        self._after(connection, self._compared(connection, joined), joined)
             return earlier
 
     def earlier(self, order: Charged) -> Release | None:
@@ -135,7 +144,21 @@ class LedgerStore:
         )
 
     def _dataset(self, connection: Connection, dataset_id: str) -> Row[Any]:
-        return connection.execute(select(self._datasets).filter_by(id=dataset_id)).one()
+        found = connection.execute(select(self._datasets).filter_by(id=dataset_id)).first()
+        if found is None:  # a restore has taken it away
+            raise NotFound("The dataset no longer exists.")
+        return found
+
+    def _compared(self, connection: Connection, order: Charged) -> Row[Any]:
+        if (dataset := self._dataset(connection, order.dataset_id)).agreement != "agreed":
+            raise NotCompared("The servers have yet to agree on the dataset's uploads.")
+        return dataset
+
+    def _require_unpaid(self, connection: Connection, order: Charged) -> None:
+        if not self._chain.holds(connection, order.dataset_id, order.head):
+            raise rolled_back(order.head)
+        if self._entry(connection, order.dataset_id, order.analyst, order.query_id):
+            raise Conflict(f"The id {order.query_id!r} belongs to another query.")
 
     def _append(
         self,
@@ -166,8 +189,8 @@ class LedgerStore:
             raise InvalidInput("An order must name each period that pays for it, once.")
         return books.after(charge)
 
-    def _charge(self, connection: Connection, order: Charged, share: bytes) -> None:
-        row, text = self._dataset(connection, order.dataset_id), order.model_dump_json()
+    def _charge(self, connection: Connection, order: Charged, text: str, share: bytes) -> None:
+        row = self._dataset(connection, order.dataset_id)
         if row.name is None:
             raise NotFound(f"The dataset {order.dataset!r} has been deleted.")
         if row.edition != order.edition and (gone := self._dropped(connection, order)):
@@ -213,8 +236,15 @@ class LedgerStore:
     def _with_entries(
         self, connection: Connection, order: Charged, attempt: str, share: bytes
     ) -> Release:
-        entries = self._chain.after(connection, order.dataset_id, order.head.number, PAGE_ENTRIES)
-        return Release(attempt=attempt, share=share, entries=entries)
+        entries, joined = (
+            self._chain.after(connection, x.dataset_id, x.head.number, PAGE_ENTRIES) if x else ()
+            for x in (order, _joined_by(order))
+        )
+        return Release(attempt=attempt, share=share, entries=entries, joined_entries=joined)
+
+
+def _joined_by(order: Charged) -> Order | None:
+    return order.as_joined if isinstance(order, Order) else None
 
 
 def _public(charge: Charge) -> dict[str, Any]:

@@ -27,7 +27,7 @@ MARK_BYTES = 16
 _NEXT_BLOCK = Seals | IndexedRows | EndOfRows
 
 
-def _open_seal(unlocked: Unlocked, seal: Seal) -> tuple[bytes, bytes]:
+def open_seal(unlocked: Unlocked, seal: Seal) -> tuple[bytes, bytes]:
     """A part's seed, and its label."""
     provenance = Provenance(unlocked.segment.id, seal.upload_id, seal.sender)
     label = provenance.part_label(seal.index, seal.rows)
@@ -44,10 +44,17 @@ def require_unseen(seen: set[bytes], marks: Iterable[bytes]) -> None:
 
 def _marks(named: Seals | IndexedRows) -> list[bytes]:
     if isinstance(named, IndexedRows):
-        places = [f"index {named.index} {named.block}"]
-    else:  # a seal opens in one place only
-        places = [f"part {seal.upload_id} {seal.index}" for seal in named.seals]
-    return [hashlib.sha256(place.encode()).digest()[:MARK_BYTES] for place in places]
+        return [_mark(f"index {named.index} {named.block}")]
+    return marks_of(named.seals) + ([_mark(f"linked {named.linked.block}")] if named.linked else [])
+
+
+def marks_of(seals: Iterable[Seal]) -> list[bytes]:
+    """A seal opens in one place only."""
+    return [_mark(f"part {seal.upload_id} {seal.index}") for seal in seals]
+
+
+def _mark(place: str) -> bytes:
+    return hashlib.sha256(place.encode()).digest()[:MARK_BYTES]
 
 
 class RowShares:
@@ -67,17 +74,20 @@ class RowShares:
             named: Seals | IndexedRows | EndOfRows = parse_message(_NEXT_BLOCK, message)
             if isinstance(named, EndOfRows):
                 return
-            key = digest(unlocked.segment.id, message)
             require_unseen(seen, _marks(named))
-            if (block := self._repacked.get(key)) is None:
-                if isinstance(named, IndexedRows):
-                    block = await asyncio.to_thread(self._from_index, unlocked, named)
-                elif len(named.seals) <= FEW_PARTS:
-                    block = _rebuild(unlocked, named.seals)
-                else:
-                    block = await asyncio.to_thread(_rebuild, unlocked, named.seals)
-                    self._repacked[key] = block
-            yield block
+            linked = named.linked if isinstance(named, Seals) else None
+            if bool(linked) != bool(added := unlocked.added):
+                raise InvalidInput("The order names rows that are not linked as it says.")
+            if isinstance(named, IndexedRows):
+                yield await asyncio.to_thread(self._from_index, unlocked, named)
+            elif linked and added:
+                planes = added.pad.of_block(
+                    linked, added.count, rows := _rows_in(unlocked, named.seals)
+                )
+                own = None if added.are_all else await self._own(unlocked, named, message)
+                yield own.linked(planes) if own else Block(planes, rows)
+            else:
+                yield await self._own(unlocked, named, message)
 
     def forget(self) -> None:
         self._repacked.clear()
@@ -113,6 +123,13 @@ class RowShares:
         with self._database.reading() as connection:
             return set(index_ids) - set(connection.scalars(known))
 
+    async def _own(self, unlocked: Unlocked, named: Seals, message: bytes) -> Block:
+        if len(named.seals) <= FEW_PARTS:
+            return rebuild(unlocked, named.seals)
+        if (block := self._repacked.get(key := digest(unlocked.segment.id, message))) is None:
+            block = self._repacked[key] = await asyncio.to_thread(rebuild, unlocked, named.seals)
+        return block
+
     def _from_index(self, unlocked: Unlocked, named: IndexedRows) -> Block:
         segment = unlocked.segment
         key = {"dataset_id": segment.dataset_id, "index_id": named.index, "number": named.block}
@@ -132,9 +149,15 @@ class RowShares:
         return selected_rows(share, chosen, RowLayout(unlocked.segment.definition).planes)
 
 
-def _rebuild(unlocked: Unlocked, seals: tuple[Seal, ...]) -> Block:
-    layout = RowLayout(unlocked.segment.definition)
-    if not 0 < sum(seal.rows for seal in seals) <= layout.block_rows:
-        raise InvalidInput(f"A block holds from 1 to {layout.block_rows:,} rows.")
-    pads = [pad(*_open_seal(unlocked, seal), layout.planes, seal.rows) for seal in seals]
+def _rows_in(unlocked: Unlocked, seals: tuple[Seal, ...]) -> int:
+    most = RowLayout(unlocked.segment.definition).block_rows
+    if not 0 < (rows := sum(seal.rows for seal in seals)) <= most:
+        raise InvalidInput(f"A block holds from 1 to {most:,} rows.")
+    return rows
+
+
+def rebuild(unlocked: Unlocked, seals: tuple[Seal, ...]) -> Block:
+    _rows_in(unlocked, seals)
+    planes = RowLayout(unlocked.segment.definition).planes
+    pads = [pad(*open_seal(unlocked, seal), planes, seal.rows) for seal in seals]
     return Block.repack([Block(each, seal.rows) for each, seal in zip(pads, seals, strict=True)])

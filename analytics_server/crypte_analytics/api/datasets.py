@@ -195,7 +195,7 @@ def upload_routes(services: Services) -> APIRouter:
             stored = await asyncio.to_thread(
                 uploads.commit, info, segment, owner, upload_id, upload
             )
-        services.checks.note_upload(info)
+        services.note_upload(info)
         if upload.replaces:
             await services.snapshots.forget_withdrawn(info.id)
         services.randomisers.take(segment.paillier_key, 0)

@@ -84,7 +84,7 @@ async def _run_once(task: Task, failures: int) -> Run:
     work, order = task.work, Order.model_validate_json(task.work.order)
     asked, schema = map(Schema.model_validate_json, (work.asked_schema, work.held_schema))
     routes = order.segments[work.segment]
-    plan = SegmentPlan(order.planned(asked), schema, routes.period)
+    plan = SegmentPlan(order.planned(asked), schema, routes.period, bool(routes.link))
     tallies = Routed(plan, routes).tallies_of_pass(work.scan)
     opening = TaskOrder(
         order=order,
@@ -100,7 +100,7 @@ async def _run_once(task: Task, failures: int) -> Run:
 
     async def compute(party: Party) -> None:
         announcing = announced(party.ot.channel, blocks(), task.rows_url)
-        shares.append((await scan(party, schema, tallies, [announcing]))[:, 0])
+        shares.append((await scan(party, plan.schema, tallies, [announcing]))[:, 0])
 
     shares: list[Numbers] = []
     side = AnalyticsSide(opening, compute)

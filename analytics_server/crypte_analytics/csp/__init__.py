@@ -22,6 +22,7 @@ from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.journal import Comparison, Records, Standing
 from crypte_common.wire.orders import (
     Charged,
+    LinkOrder,
     Order,
     Precompute,
     Reader,
@@ -136,9 +137,12 @@ class Csp:
         try:
             yield
         except NotCompared as refusal:
-            if not isinstance(order, Charged):  # a worker's task waits for the AS to compare
+            charged = order.order if isinstance(order, LinkOrder) else order
+            if not isinstance(charged, Charged):  # a worker's task waits for the AS to compare
                 raise Unavailable(str(refusal)) from None
-            self.on_doubt(order.dataset_id)
+            self.on_doubt(charged.dataset_id)
+            if isinstance(charged, Order) and charged.joined:
+                self.on_doubt(charged.joined.dataset_id)
             raise Restart(Reason.STALE_FACTS) from None
 
     @asynccontextmanager

@@ -10,8 +10,9 @@ from functools import partial
 from crypte_analytics.metrics import Metrics
 from crypte_analytics.query.drafts import completed, draft_of, draft_of_old_attempt
 from crypte_analytics.query.explaining import explain
-from crypte_analytics.query.jobs import Job, Jobs, Patience, Result, Work
-from crypte_analytics.query.preparation import Prepared, prepare
+from crypte_analytics.query.jobs import Job, Jobs, Patience, Result, Work, require_joined
+from crypte_analytics.query.preparation import prepare
+from crypte_analytics.query.prepared import Prepared
 from crypte_analytics.query.query_attempt import QueryAttempt
 from crypte_analytics.query.speedups import build_index, cache_cells
 from crypte_analytics.restarts import History, Reason, Restart
@@ -30,7 +31,7 @@ from crypte_common.errors import (
 from crypte_common.query.picks import AboveThreshold
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import CrossProduct, DatasetInfo, NewIndex
-from crypte_common.wire.orders import Order, Release
+from crypte_common.wire.orders import Joined, Order, Release
 from crypte_common.wire.queries import (
     Explanation,
     JobKind,
@@ -125,6 +126,7 @@ class Queries:
             if stored and not await self._is_superseded(stored):
                 caller.require_dataset(stored.dataset, stored.dataset_id)
                 if stored.answer:
+                    require_joined(caller, stored.answer)
                     return stored.answer
                 if job is None:
                     raise Unavailable("The query was interrupted. Send it again under the same id.")
@@ -179,10 +181,10 @@ class Queries:
             if not prepared.physical.steps:
                 return await self._answer_publicly(prepared, job, fresh)
             if job.is_free:  # otherwise the CSP may hold the answer, whatever is true now
-                self._services.check_size(prepared.program)
+                prepared.check_size(self._services)
                 charge = prepared.physical.charge_to(analyst.name, prepared.periods)
                 # This only spares useless work. Whether more delta was granted is the CSP's to say.
-                prepared.info.books.after(replace(charge, granted_delta=charge.delta))
+                prepared.require_budget(replace(charge, granted_delta=charge.delta))
             attempt = QueryAttempt(job, self._services, prepared, history)
             release = await attempt.run()
         except InvalidInput, NotCovered, NotFound, LimitExceeded, BudgetExceeded:
@@ -192,16 +194,20 @@ class Queries:
             raise Restart(Reason.STALE_FACTS) from None
         assert isinstance(release, Release)
         own = attempt.draft if release.attempt == attempt.id else None
-        return await self._finish(job, prepared.info, release, prepared, own)
+        return await self._finish(job, prepared.info, release, attempt.order.joined, prepared, own)
 
     async def _paid_for(self, order: Order, analyst: Principal, job: Job) -> SetAnswer | None:
         """The answer of an earlier attempt that was charged. It may no longer be one to ask for."""
         info = await self._services.csp.dataset(order.dataset, analyst)
-        head = await asyncio.to_thread(self._services.mirror.head, order.dataset_id)
-        again = order.model_copy(update={"attempt": secrets.token_hex(16), "head": head})
+        head = await asyncio.to_thread((mirror := self._services.mirror).head, order.dataset_id)
+        if joined := order.joined:
+            joined = joined.but(head=await asyncio.to_thread(mirror.head, joined.dataset_id))
+        again = order.model_copy(
+            update={"attempt": secrets.token_hex(16), "head": head, "joined": joined}
+        )
         release = await self._services.csp.earlier_release(again)
         job.dataset, job.dataset_id = info.name, info.id
-        return await self._finish(job, info, release) if release else None
+        return await self._finish(job, info, release, joined) if release else None
 
     async def _answer_publicly(self, prepared: Prepared, job: Job, fresh: bool) -> SetAnswer:
         """From public facts alone, so the CSP has nothing to charge or release."""
@@ -261,33 +267,35 @@ class Queries:
         job: Job,
         info: DatasetInfo,
         release: Release,
+        joined: Joined | None,
         prepared: Prepared | None = None,
         own_draft: SetAnswer | None = None,
     ) -> SetAnswer:
         """With `own_draft`, the attempt that was charged is the one that `prepared` led to."""
-        answers, head = (
-            self._services.answers,
-            release.entries[-1].head if release.entries else None,
-        )
+        services, answers = self._services, self._services.answers
 
         def finish() -> SetAnswer:
             if isinstance(opened := answers.open(job.key, release), SetAnswer):
                 return opened
             if own_draft and prepared:
-                answer = completed(own_draft, opened.measured, head, prepared.physical)
+                answer = completed(own_draft, opened.measured, release, prepared.physical)
             elif opened.draft:
                 answer = completed(
-                    SetAnswer.model_validate_json(opened.draft), opened.measured, head
+                    SetAnswer.model_validate_json(opened.draft), opened.measured, release
                 )
             else:
                 assert prepared
                 draft = draft_of_old_attempt(prepared, job.key.id, opened)
-                answer = completed(draft, opened.measured, head)
+                answer = completed(draft, opened.measured, release)
             return answers.keep_answer(job.key, answer, info.id, release)
 
         job.commits()
-        await self._services.catch_up(info, release)
+        await services.catch_up(info.name, info.id, release.entries)
+        if joined:
+            await asyncio.to_thread(services.mirror.keep, joined.dataset_id, release.joined_entries)
+            await services.catch_up(joined.dataset, joined.dataset_id, release.joined_entries)
         answer = await self._services.scheduler.compute(finish)
-        if answer.evidence and answer.evidence.ledger:
-            self._services.comparisons.note_issued(answer.evidence.ledger)
+        if evidence := answer.evidence:
+            for witness in filter(None, (evidence.ledger, evidence.joined)):
+                services.comparisons.note_issued(witness)
         return answer

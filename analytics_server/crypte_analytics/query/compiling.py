@@ -14,6 +14,7 @@ from crypte_common.model import validating
 from crypte_common.planner.binding import Binding
 from crypte_common.planner.constants import check_constants
 from crypte_common.planner.demand import ComparisonCount, check_answer_size
+from crypte_common.planner.linked_rows import View
 from crypte_common.planner.physical import PhysicalPlan, plan_tables
 from crypte_common.query.plan import PLANNER, Plan, Planner, TableSet, Weighted
 from crypte_common.schema import Schema
@@ -24,17 +25,27 @@ Forms = dict[str, Plan | Statement]
 
 
 def physical_plan(
-    question: Query, forms: Forms, info: DatasetInfo, schema: Schema, is_old: bool
-) -> PhysicalPlan:
+    question: Query,
+    forms: Forms,
+    info: DatasetInfo,
+    schema: Schema,
+    joined: DatasetInfo | None,
+    is_old: bool,
+) -> tuple[PhysicalPlan, View]:
     """If `is_old`, an earlier release made an attempt at it, which the CSP may have charged."""
-    physical = _priced(question, *_compile(question, forms, schema, is_old), info)
+    tables, view = _compile(question, forms, schema, joined and joined.asked_schema(), is_old)
+    physical = _priced(question, tables, _bound(question, tables, view, is_old), info, joined)
     check_answer_size(physical)
     # A dry run: whatever post-processing could stumble on is refused before the charge.
     estimates = Estimates(physical, typical_results(physical), None)
     for name, binding in physical.bindings.items():
         with _in_table(question, name):
             tabulate(binding, estimates)
-    return physical
+    return physical, view
+
+
+def joined_by(form: Plan | Statement) -> str | None:
+    return form.joined if isinstance(form, Statement) else form.join and form.join.dataset
 
 
 def parse(question: Question) -> Forms:
@@ -46,22 +57,34 @@ def parse(question: Question) -> Forms:
 
 
 def _compile(
-    question: Question, forms: Forms, schema: Schema, is_old: bool
-) -> tuple[TableSet, dict[str, Binding]]:
-    tables, bound, comparisons = {}, {}, ComparisonCount(schema)
+    question: Question, forms: Forms, schema: Schema, right: Schema | None, is_old: bool
+) -> tuple[TableSet, View]:
+    tables, comparisons = {}, ComparisonCount(schema)
     planner: Planner = 1 if is_old else PLANNER
     for name, table in question.each_table.items():
         with _in_table(question, name):
             form = forms[name]
-            plan = form if isinstance(form, Plan) else form.compile(schema)
+            plan = form if isinstance(form, Plan) else form.compile(schema, right)
             comparisons.add(plan)
-            if not is_old:  # it may have been charged for what is now refused
-                check_constants(plan, schema)
-            # Here, so that its faults name the table.
-            bound[name] = Binding(plan, schema, planner, len(forms) == 1)
+            if plan.people:
+                comparisons.add(plan.of_rows)
         tables[name] = Weighted(plan=plan, weight=table.weight)
     with validating("query"):
-        return TableSet(tables=tables, nonnegative=question.nonnegative, planner=planner), bound
+        plans = TableSet(tables=tables, nonnegative=question.nonnegative, planner=planner)
+    return plans, View.of([table.plan for table in tables.values()], schema, right)
+
+
+def _bound(question: Question, plans: TableSet, view: View, is_old: bool) -> dict[str, Binding]:
+    """Here, so that each fault names its table."""
+    bound = {}
+    for name, table in plans.tables.items():
+        with _in_table(question, name):
+            if not is_old:  # it may have been charged for what is now refused
+                check_constants(table.plan, view.schema)
+            if view.table:
+                check_constants(table.plan.of_rows, view.rows)
+            bound[name] = Binding(table.plan, view.schema, plans.planner, len(plans.tables) == 1)
+    return bound
 
 
 @contextmanager
@@ -75,7 +98,11 @@ def _in_table(question: Question, name: str) -> Iterator[None]:
 
 
 def _priced(
-    query: Query, plans: TableSet, bound: dict[str, Binding], info: DatasetInfo
+    query: Query,
+    plans: TableSet,
+    bound: dict[str, Binding],
+    info: DatasetInfo,
+    joined: DatasetInfo | None,
 ) -> PhysicalPlan:
     """Once Gaussian noise is opened, a table set takes it if that gives less error."""
     terms, schema = info.gaussian, next(iter(bound.values())).schema
@@ -83,13 +110,18 @@ def _priced(
     if query.rho:
         if terms is None:
             raise InvalidInput("Gaussian noise needs a dataset with a delta, and enough epsilon.")
+        if joined and (joined.gaussian and joined.gaussian.order) != terms.order:
+            raise InvalidInput(
+                "A join takes rho only if both datasets have the same Gaussian terms, as they do "
+                "with the same budget and delta. Give epsilon instead."
+            )
         return plan(terms.epsilon_for(query.rho), query.noise, terms.order)
     epsilon = query.epsilon or Decimal(1)  # a preview of an error starts from any
     if plans.sparse_vector and plans.sparse_vector.epsilon != query.epsilon:
         raise InvalidInput("Every question of a sparse vector states its session's epsilon.")
     laplace = plan(epsilon, query.noise)
     selects = any(table.plan.pick for table in plans.tables.values())
-    if not (query.tables and query.epsilon and terms and laplace.steps) or selects:
+    if not (query.tables and query.epsilon and terms and laplace.steps) or selects or joined:
         return laplace
     read = laplace.named_periods.difference(schema.periods.empty if schema.periods else ())
     if not all(info.by_period[period].gaussian_open for period in read):

@@ -1,14 +1,15 @@
 """An answer without its numbers. Each attempt stores one, so that whichever the CSP has charged
 can be completed, whatever has been uploaded, revised or dropped since."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 
-from crypte_analytics.query.preparation import Prepared
+from crypte_analytics.query.prepared import Prepared
 from crypte_analytics.store.answers import Opened
-from crypte_common.accounting.chain import Head, Witness
+from crypte_common.accounting.chain import Entry, Witness
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.estimation.tables import tabulate_all
@@ -17,6 +18,7 @@ from crypte_common.planner.physical import PhysicalPlan, plan_tables
 from crypte_common.query.contents import names_read
 from crypte_common.schema import Schema
 from crypte_common.schema.columns import CodesColumn
+from crypte_common.wire.orders import Release
 from crypte_common.wire.queries import Evidence, SetAnswer
 
 
@@ -44,6 +46,8 @@ def draft_of(prepared: Prepared, query_id: str, threshold_id: str | None = None)
             renyi_order=physical.renyi_order,
             threshold_id=threshold_id,
             ledger=Witness(dataset=info.name, dataset_id=info.id, head=prepared.snapshot.head),
+            joined=prepared.right and prepared.right.witness,
+            across_uploads=prepared.cap_holds_across_uploads,
             measured=b"",
         ),
     )
@@ -63,17 +67,24 @@ def draft_of_old_attempt(prepared: Prepared, query_id: str, opened: Opened) -> S
 
 
 def completed(
-    draft: SetAnswer, measured: bytes, head: Head | None, physical: PhysicalPlan | None = None
+    draft: SetAnswer, measured: bytes, release: Release | None, physical: PhysicalPlan | None = None
 ) -> SetAnswer:
-    """`physical` spares planning the draft again. `head` is as the answer left the ledger."""
+    """`physical` spares planning the draft again."""
     evidence = evidence_of(draft)
-    assert evidence.ledger
-    ledger = evidence.ledger.model_copy(update={"head": head or evidence.ledger.head})
-    evidence = evidence.model_copy(update={"measured": measured, "ledger": ledger})
+    ledger = _after(evidence.ledger, release.entries if release else ())
+    joined = _after(evidence.joined, release.joined_entries if release else ())
+    evidence = evidence.model_copy(
+        update={"measured": measured, "ledger": ledger, "joined": joined}
+    )
     answer = draft.model_copy(update={"evidence": evidence, "answered": datetime.now(UTC)})
     values = np.frombuffer(measured, "<i8")
     estimates = Estimates(physical, values, None) if physical else estimates_of(answer, None)
     return answer.model_copy(update={"tables": tabulate_all(estimates)})
+
+
+def _after(ledger: Witness | None, entries: Sequence[Entry]) -> Witness | None:
+    """As the answer left it."""
+    return ledger.model_copy(update={"head": entries[-1].head}) if ledger and entries else ledger
 
 
 def _schema_to_keep(physical: PhysicalPlan) -> Schema:

@@ -3,11 +3,11 @@
 import math
 from functools import partial
 
-from crypte_analytics.query.preparation import Prepared, prepare
+from crypte_analytics.query.preparation import prepare
+from crypte_analytics.query.prepared import Prepared
 from crypte_analytics.restarts import History
 from crypte_analytics.services import Services
 from crypte_common.accounting.accounts import Charge
-from crypte_common.accounting.books import Books
 from crypte_common.errors import BudgetExceeded
 from crypte_common.estimation.evidence import cost_of
 from crypte_common.estimation.forecast import epsilon_for, expected_errors
@@ -22,7 +22,7 @@ async def explain(
     preview: Preview, analyst: Principal, services: Services, history: History
 ) -> Explanation:
     prepared = await prepare(preview, analyst, services, history)
-    services.check_size(prepared.program)
+    prepared.check_size(services)
     work = partial(_explanation, prepared, preview.error, analyst.name)
     return await services.scheduler.compute(work)
 
@@ -34,7 +34,10 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         physical.check_rows()
     is_unopened = physical.rho and not all(info.by_period[each].gaussian_open for each in periods)
     charge = physical.charge_to(analyst, periods)
-    refusal = _refusal(info.books, charge)
+    refusal = _refusal(prepared, charge)
+    remaining = info.books.remaining_for(analyst, periods or info.open_periods)
+    if right := prepared.right:
+        remaining = min(remaining, right.info.books.remaining_for(analyst, [right.period]))
     return Explanation(
         source=prepared.source,
         noise=physical.noise,
@@ -42,14 +45,15 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
         epsilon=physical.epsilon,
         delta=physical.delta,
         opening=info.unopened if is_unopened else None,
-        remaining=info.books.remaining_for(analyst, periods or info.open_periods),
+        remaining=remaining,
         affordable=refusal is None,
         refusal=refusal,
         payers=_payers(info, charge) if info.periods and periods and charge.epsilon else None,
         periods=tuple(period for period in periods if period != UNNAMED),
         dataset_rows=physical.rows,
         indexes=tuple(dict.fromkeys(index.column for index in prepared.indexes)),
-        traffic=prepared.traffic,
+        traffic=prepared.traffic + prepared.link_cost.traffic,
+        linking=prepared.link_cost.traffic,
         measures=tuple(
             cost_of(step, physical.schema, prepared.source_of([step])) for step in physical.steps
         ),
@@ -62,9 +66,9 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
     )
 
 
-def _refusal(books: Books, charge: Charge) -> str | None:
+def _refusal(prepared: Prepared, charge: Charge) -> str | None:
     try:
-        books.after(charge)
+        prepared.require_budget(charge)
     except BudgetExceeded as refusal:
         return str(refusal)
     return None

@@ -91,7 +91,7 @@ class Job:
         each = (0.99 - self.done) / max(rows, 1)
 
         def advance(read: int) -> None:
-            self.done += read * each
+            self.done = min(0.99, self.done + read * each)
 
         return advance
 
@@ -113,6 +113,8 @@ class Job:
             raise self.if_cancelled
         if isinstance(outcome := self.task.result(), SetAnswer | Ready):
             caller.require_dataset(outcome.dataset, self.dataset_id)
+        if isinstance(outcome, SetAnswer):
+            require_joined(caller, outcome)
         return outcome
 
     def summary(self) -> RunningJob:
@@ -141,6 +143,11 @@ class Job:
         finally:
             self.waiting -= 1
             hang_up.cancel()
+
+
+def require_joined(caller: Principal, answer: SetAnswer) -> None:
+    if joined := answer.evidence and answer.evidence.joined:
+        caller.require_dataset(joined.dataset, joined.dataset_id)
 
 
 Work = Callable[[Job, History], Awaitable[Result]]

@@ -74,7 +74,7 @@ class Passes:
             work = Work(
                 order.model_dump_json(),
                 asked.canonical(),
-                routing.plan.schema.canonical(),
+                routing.snapshot.segment.definition.canonical(),
                 place,
                 number,
             )

@@ -5,101 +5,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from crypte_analytics.query.compiling import Forms, parse, physical_plan
+from crypte_analytics.query.compiling import Forms, joined_by, parse, physical_plan
+from crypte_analytics.query.joins import RightSide, period_joined
+from crypte_analytics.query.prepared import Prepared
 from crypte_analytics.query.routing import Routing
 from crypte_analytics.restarts import History, Reason
 from crypte_analytics.services import Services
+from crypte_analytics.store.censuses import as_linked
 from crypte_analytics.store.indexes import Index
-from crypte_analytics.store.snapshots import Snapshot
+from crypte_analytics.store.snapshots import SegmentSnapshot, Snapshot
 from crypte_common.errors import Conflict, InvalidInput
-from crypte_common.estimation.history import listed, notes_on_history
-from crypte_common.estimation.notes import notes_of
+from crypte_common.estimation.history import listed
 from crypte_common.model import UNNAMED
+from crypte_common.mpc.linking.census import Census, PeriodOf
+from crypte_common.mpc.linking.linkage import CAP, Linkage, Recipe
 from crypte_common.mpc.protocols.cached_cells import Cached
 from crypte_common.mpc.protocols.query import Program
-from crypte_common.mpc.protocols.traffic import traffic
-from crypte_common.planner.physical import PhysicalPlan, Source, Step
+from crypte_common.mpc.protocols.segment_cells import rows_id
+from crypte_common.planner.linked_rows import View
+from crypte_common.planner.physical import PhysicalPlan
 from crypte_common.planner.segments import SegmentPlan
-from crypte_common.schema import Schema
 from crypte_common.server.access import Principal
 from crypte_common.wire.datasets import DatasetInfo
 from crypte_common.wire.periods import Segment
 from crypte_common.wire.queries import Query, SetAnswer
-
-_PAILLIER_WEIGHT = 256
-
-
-@dataclass(frozen=True)
-class Prepared:
-    question: Query
-    info: DatasetInfo
-    snapshot: Snapshot
-    program: Program
-    routings: Sequence[Routing]  # for each segment of the program
-    session: SetAnswer | None  # the last answer of the sparse vector that it goes on with
-
-    @property
-    def physical(self) -> PhysicalPlan:
-        return self.program.physical
-
-    @property
-    def periods(self) -> tuple[str, ...]:
-        """Those that pay. Later questions of a sparse vector may read more than its first does."""
-        if self.session:
-            return self.session.periods or (UNNAMED,)
-        if self.physical.plans.sparse_vector:
-            return tuple(self.physical.period_rows) or (UNNAMED,)
-        return tuple(dict.fromkeys(each.segment.period for each in self.program.segments))
-
-    @property
-    def source(self) -> Source:
-        return self.source_of(self.physical.steps)
-
-    def source_of(self, steps: Sequence[Step]) -> Source:
-        found = {routing.source_of(step) for routing in self.routings for step in steps}
-        costliest: tuple[Source, ...] = "scan", "cache"
-        return next((each for each in costliest if each in found), "totals") if steps else "public"
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        older: dict[Schema, list[str]] = defaultdict(list)
-        for segment in (each.segment for each in self.snapshot.segments):
-            if segment.revision < len(self.info.earlier_schemas):
-                older[segment.definition].append(segment.period)
-        notes = [*notes_of(self.physical), *notes_on_history(self.physical, older)]
-        if self.session and (unpaid := self._unpaid_periods):
-            notes.append(f"These periods did not pay for the session, and are left out: {unpaid}.")
-        return tuple(notes)
-
-    @property
-    def _unpaid_periods(self) -> str:
-        with_rows = self.physical.named_periods.difference(self.snapshot.empty)
-        return listed(sorted(with_rows.difference(self.periods)))
-
-    @property
-    def indexes(self) -> list[Index]:
-        return [index for routing in self.routings for index in routing.indexes.values()]
-
-    @property
-    def uses_cluster(self) -> bool:
-        return any(routing.on_cluster for routing in self.routings)
-
-    @property
-    def rows_to_read(self) -> int:
-        return sum(routing.rows_to_read for routing in self.routings)
-
-    @property
-    def traffic(self) -> int:
-        scanning = sum(routing.traffic() for routing in self.routings)
-        return traffic(self.program, sum(self.program.ciphertext_sizes), scanning)
-
-    @property
-    def effort(self) -> int:
-        """What this process has to do, as the bytes of a scan that would take as long."""
-        scanning = sum(routing.traffic(at_home=True) for routing in self.routings)
-        return traffic(
-            self.program, _PAILLIER_WEIGHT * sum(self.program.ciphertext_sizes), scanning
-        )
 
 
 async def prepare(
@@ -116,9 +45,10 @@ async def prepare(
     If `is_old`, an earlier release made an attempt at it, which the CSP may have charged.
     """
     forms = await services.scheduler.compute(partial(parse, question))
-    dataset, *others = {form.dataset for form in forms.values()}
+    (dataset, right), *others = {(form.dataset, joined_by(form)) for form in forms.values()}
     if others:
-        raise InvalidInput("The tables of a set must all be of one dataset.")
+        raise InvalidInput("The tables of a set must all be of one dataset, with the same join.")
+    joined = await services.csp.dataset(right, analyst, fresh) if right else None
     info = await services.csp.dataset(dataset, analyst, fresh)
     if not fresh and question.tables and info.unopened:  # it may have been opened since
         info = await services.csp.dataset(dataset, analyst)
@@ -128,10 +58,13 @@ async def prepare(
     cached = (
         {} if history.restarts[Reason.LOST_CELLS] > 2 else services.snapshots.cells.entries(info.id)
     )
-    planning = _Planning(question, forms, info, services, is_old, session)
+    planning = _Planning(question, forms, info, services, is_old, session, joined)
     prepared = await services.scheduler.compute(partial(planning.prepare, cached))
-    await services.snapshots.note_generation(info.id, prepared.snapshot.generation)
+    for dataset_id, generation in prepared.generations.items():
+        await services.snapshots.note_generation(dataset_id, generation)
     await services.require_checked(info, prepared.snapshot, history)
+    if side := prepared.right:
+        await services.require_checked(side.info, side.snapshot, history)
     if not is_old:
         _require_rows(prepared)
     return prepared
@@ -145,61 +78,103 @@ class _Planning:
     services: Services
     is_old: bool
     session: SetAnswer | None
+    joined: DatasetInfo | None
 
     def prepare(self, cached: Mapping[str, Cached]) -> Prepared:
         """Groups follow from which periods have rows, so it starts from a guess at those."""
-        guesses = self.services.snapshots.empty
+        guesses, snapshots = self.services.snapshots.empty, self.services.snapshots
         while True:
             guess = guesses.get(self.info.id, ())
-            physical, snapshot, plans = self._plan(guess)
+            physical, view, snapshot, plans = self._plan(guess)
             if snapshot.empty == guess:
                 break
             guesses[self.info.id] = snapshot.empty
         if not plans and not self.is_old and not any(x.pick for x in physical.bindings.values()):
             physical = physical.of_no_rows()
         physical = replace(physical, rows=snapshot.rows, period_rows=snapshot.period_rows)
-        routings = self._route(snapshot, plans, cached)
+        right = None
+        if self.joined and view.join:
+            period = period_joined(self.joined, view.join)
+            right = RightSide(
+                self.joined, period, snapshots.take(self.joined, [period], lambda _: True)
+            )
+        read = [each for each in snapshot.segments if each.segment.id in plans]
+        linkage = self._linkage(Recipe.of(view, physical) if read else CAP, snapshot, read, right)
+        read = [as_linked(x, linkage) if plans[x.segment.id].is_linked else x for x in read]
+        routings = self._route(snapshot.generation, read, plans, cached)
         program = Program(physical, [routing.program for routing in routings])
         assert len(program.gathers) == len(routings)  # worked out here, where it can be stopped
-        return Prepared(self.question, self.info, snapshot, program, routings, self.session)
+        linking = view, right, linkage, linkage.cost(snapshots.links.stored)
+        return Prepared(
+            self.question, self.info, snapshot, program, routings, self.session, *linking
+        )
 
     def _plan(
         self, empty: tuple[str, ...]
-    ) -> tuple[PhysicalPlan, Snapshot, dict[str, SegmentPlan]]:
+    ) -> tuple[PhysicalPlan, View, Snapshot, dict[str, SegmentPlan]]:
         """With a plan for each segment that some measure can read."""
         info = self.info
         if self.session:
             paid = set(self.session.periods).difference(empty)
             empty = tuple(period.name for period in info.periods if period.name not in paid)
-        physical = physical_plan(
-            self.question, self.forms, info, info.asked_schema(empty), self.is_old
+        physical, view = physical_plan(
+            self.question, self.forms, info, info.asked_schema(empty), self.joined, self.is_old
         )
 
         @cache
-        def plan_for(segment: Segment) -> SegmentPlan:
-            return SegmentPlan(physical, segment.definition, segment.period)
+        def plan_for(segment: Segment, is_linked: bool) -> SegmentPlan:
+            return SegmentPlan(physical, segment.definition, segment.period, is_linked)
 
-        wanted = physical.named_periods.difference(empty)
-        snapshot = self.services.snapshots.take(info, wanted, lambda x: plan_for(x).reads_rows)
+        def needs_rows(segment: Segment) -> bool:
+            return segment.definition.has_ids or plan_for(segment, False).reads_rows
+
+        snapshot = self.services.snapshots.take(info, physical.periods_read, needs_rows)
         if not snapshot.segments:  # so that a query which no upload could answer is refused early
             SegmentPlan(physical, info.definition, max(physical.named_periods or info.by_period))
-        plans = {each.segment.id: plan_for(each.segment) for each in snapshot.segments}
-        return physical, snapshot, {key: plan for key, plan in plans.items() if plan.placed}
+        censuses = self.services.linking.censuses.of(snapshot)
+        linked = {period for period, census in censuses.items() if census.may_repeat_people}
+        segments = (each.segment for each in snapshot.segments)
+        plans = {each.id: plan_for(each, each.period in linked) for each in segments}
+        return physical, view, snapshot, {key: plan for key, plan in plans.items() if plan.placed}
+
+    def _linkage(
+        self,
+        recipe: Recipe,
+        snapshot: Snapshot,
+        read: Sequence[SegmentSnapshot],
+        right: RightSide | None,
+    ) -> Linkage:
+        """All uploads of a period use up the cap, even those of a revision that is not read."""
+        censuses, periods = self.services.linking.censuses, {x.segment.period for x in read}
+        left = [census for period, census in censuses.of(snapshot).items() if period in periods]
+        if not (right and recipe.stages):
+            return Linkage(recipe, left)
+        empty = Census(PeriodOf(right.info.id, right.period), [])
+        return Linkage(recipe, left, censuses.of(right.snapshot).get(right.period, empty))
 
     def _route(
-        self, snapshot: Snapshot, plans: Mapping[str, SegmentPlan], cached: Mapping[str, Cached]
+        self,
+        generation: int,
+        read: Sequence[SegmentSnapshot],
+        plans: Mapping[str, SegmentPlan],
+        cached: Mapping[str, Cached],
     ) -> list[Routing]:
         entries: dict[str, dict[str, Cached]] = defaultdict(dict)
         for key, entry in cached.items():
-            entries[entry.segment_id][key] = entry
+            entries[entry.rows_id][key] = entry
         indexes: dict[str, list[Index]] = defaultdict(list)
         if self.info.delta.total and any(plan.scanned for plan in plans.values()):
-            for index in self.services.indexes.usable(self.info.id, snapshot.generation):
+            for index in self.services.indexes.usable(self.info.id, generation):
                 indexes[index.segment_id].append(index)
         return [
-            Routing(plans[key], each, entries[key], indexes[key], bool(self.services.cluster))
-            for each in snapshot.segments
-            if (key := each.segment.id) in plans
+            Routing(
+                plans[key := each.segment.id],
+                each,
+                entries[rows_id(each.segment, each.linked)],
+                indexes[key],
+                bool(self.services.cluster),
+            )
+            for each in read
         ]
 
 

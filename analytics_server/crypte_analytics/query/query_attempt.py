@@ -14,7 +14,7 @@ from crypte_analytics.query.attempt import Attempt
 from crypte_analytics.query.drafts import draft_of
 from crypte_analytics.query.jobs import Job
 from crypte_analytics.query.passes import Passes
-from crypte_analytics.query.preparation import Prepared
+from crypte_analytics.query.prepared import Prepared
 from crypte_analytics.restarts import History, Reason, Restart
 from crypte_analytics.services import Services
 from crypte_common.errors import BudgetExceeded, NotFound
@@ -24,7 +24,7 @@ from crypte_common.mpc.protocols.dialogue import AnalyticsSide, Outcome
 from crypte_common.mpc.protocols.query import Sources
 from crypte_common.mpc.protocols.segment_cells import Cells
 from crypte_common.mpc.shares import Numbers
-from crypte_common.wire.orders import Done, Missing, Order, Release, Scanned, TotalsOrder
+from crypte_common.wire.orders import Done, LinkOrder, Missing, Order, Release, Scanned, TotalsOrder
 
 
 class _Accepted(Exception):
@@ -45,14 +45,15 @@ class QueryAttempt(Attempt):
         kind: Literal["query", "cache"] = "query",
     ) -> None:
         super().__init__(job, services, prepared.info, prepared.snapshot)
-        physical, advance = prepared.physical, job.expecting(prepared.rows_to_read)
+        physical, asked = prepared.physical, prepared.view.rows
+        self._advance = advance = job.expecting(prepared.rows_to_read + prepared.link_cost.pairs)
         self._prepared, self._were_whole = prepared, True
         self._passes = [Passes(services, routing, advance) for routing in prepared.routings]
         self._is_first = Reason.WITHDRAWAL not in history.restarts
         threshold_id = evidence_of(prepared.session).threshold_id if prepared.session else None
         if (question := physical.plans.sparse_vector) and not question.number:
             threshold_id = self.id
-        self._order = Order(
+        self.order = Order(
             **self._heading,
             kind=kind,
             plans=physical.plans,
@@ -61,11 +62,12 @@ class QueryAttempt(Attempt):
             periods=prepared.periods,
             renyi_order=physical.renyi_order,
             noise=prepared.question.noise,
-            empty=physical.schema.periods.empty if physical.schema.periods else (),
+            empty=asked.periods.empty if asked.periods else (),
             segments=tuple(each.order for each in prepared.program.segments),
             indexes=tuple(index.id for index in prepared.indexes),
             has_cluster=bool(services.cluster),
             threshold_id=threshold_id,
+            joined=prepared.right and prepared.right.named,
         )
         self.draft = draft_of(prepared, job.key.id, threshold_id)
 
@@ -74,15 +76,15 @@ class QueryAttempt(Attempt):
         try:
             if not self._prepared.program.needs_rounds:
                 return await self._in_one_request()
-            reply = await self._preflight() or await self._in_rounds()
+            reply = await self._link() or await self._preflight() or await self._in_rounds()
         except BudgetExceeded, NotFound:
-            await asyncio.to_thread(self._services.answers.drop_share, self._order)
+            await asyncio.to_thread(self._services.answers.drop_share, self.order)
             raise
         if isinstance(reply, Missing):
             # Unless another job has replaced them, it has most likely restarted, and lost all.
             if set(reply.missing) & self._services.snapshots.cells.keys():
                 self._services.snapshots.forget(self._info.id)
-            for index_id in set(reply.missing) & set(self._order.indexes):
+            for index_id in set(reply.missing) & set(self.order.indexes):
                 await asyncio.to_thread(self._services.indexes.drop, index_id)
             raise Restart(Reason.LOST_CELLS)
         if not self._were_whole:
@@ -95,8 +97,21 @@ class QueryAttempt(Attempt):
             masked, cells = await self._masked()
             with_noise = partial(self._prepared.program.with_own_noise, cells, first=True)
             await self._commit_to(await self._services.scheduler.compute(with_noise))
-            order = TotalsOrder(order=self._order, ciphertexts=masked)
+            order = TotalsOrder(order=self.order, ciphertexts=masked)
             return await self._services.csp.release(order)
+
+    async def _link(self) -> Outcome | None:
+        """Whatever is not stored yet. The CSP may have the answer already."""
+        prepared, services = self._prepared, self._services
+        if keys := [item.key for item in prepared.linkage.wanted]:
+            await asyncio.to_thread(services.snapshots.links.note_use, keys)
+        if not (cost := prepared.link_cost).traffic:
+            return None
+        order = LinkOrder(dataset=self._info.name, dataset_id=self._info.id, order=self.order)
+        outcome = await services.linking.run(
+            order, prepared.linkage, cost, prepared.generations, self._advance
+        )
+        return None if isinstance(outcome, Done) else outcome
 
     async def _preflight(self) -> Outcome | None:
         """Before a long scan: the CSP may have the answer already, or have lost cached cells."""
@@ -104,11 +119,11 @@ class QueryAttempt(Attempt):
         if self._prepared.uses_cluster and (has_cached or not self._job.is_free):
             with suppress(_Accepted):
                 async with self._services.scheduler.with_csp(0):
-                    return await self._services.csp.carry_out(AnalyticsSide(self._order, _stop))
+                    return await self._services.csp.carry_out(AnalyticsSide(self.order, _stop))
         return None
 
     async def _in_rounds(self) -> Outcome:
-        prepared, order, services = self._prepared, self._order, self._services
+        prepared, order, services = self._prepared, self.order, self._services
         if prepared.uses_cluster:  # first, so that the order needs no replica to outlive them
             async with services.scheduler.on_cluster():
                 with suppress(Declined):
@@ -137,8 +152,9 @@ class QueryAttempt(Attempt):
         one does not, or a stream of withdrawals could keep it from ever ending."""
         self._were_whole = all(passes.are_whole for passes in self._passes)
         if self._were_whole and self._is_first:
-            now = await asyncio.to_thread(self._services.snapshots.generation, self._info.id)
-            self._were_whole = now == self._snapshot.generation
+            for dataset_id, then in self._prepared.generations.items():
+                now = await asyncio.to_thread(self._services.snapshots.generation, dataset_id)
+                self._were_whole &= then in (now, 0)  # it has none before its first upload
         await party.ot.channel.tell(Scanned(is_whole=self._were_whole))
         return self._were_whole
 
@@ -166,7 +182,7 @@ class QueryAttempt(Attempt):
         self._job.commits()
         await asyncio.to_thread(
             self._services.answers.keep_share,
-            self._order,
+            self.order,
             self.draft,
             self._job.request,
             self._job.started,

@@ -96,8 +96,9 @@ class Routing:
             routes=self._routes,
             pieces=tuple(len(own) + bool(scan.index_id) for own, scan in pieces),
             on_cluster=self.on_cluster,
+            link=snapshot.link,
         )
-        return SegmentProgram(self.plan, order, snapshot.segment)
+        return SegmentProgram(self.plan, order, snapshot.segment, snapshot.linked)
 
     @cached_property
     def stretches(self) -> list[list[list[BlockPlan]]]:
@@ -151,7 +152,7 @@ class Routing:
         useful = (key for key, entry in self._cached.items() if entry.can_give(tally, self._schema))
         yield from self._completions(useful, tally)
         yield _Way(tally, everything)
-        halving = halving_of(tally, self._schema)
+        halving = None if self.plan.is_linked else halving_of(tally, self._schema)
         if halving and snapshot.rows >= _ROWS_FOR_A_CELL * self._schema.cells(halving.histogram):
             halves = (key for key, entry in self._cached.items() if entry.tally == halving.second)
             for way in (

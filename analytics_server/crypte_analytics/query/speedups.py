@@ -46,7 +46,7 @@ async def cache_cells(
         plan = Plan(dataset=dataset, by=product.columns, outputs=(count,))
     question = Query(plan=plan, epsilon=Decimal(1))  # nothing is released, so none is spent
     prepared = await prepare(question, caller, services, history)
-    services.check_size(prepared.program)
+    prepared.check_size(services)
     job.dataset_id = prepared.info.id
     routes = (route for each in prepared.program.segments for route in each.routes.values())
     if any(route.scan is not None or route.kept for route in routes):
@@ -82,7 +82,7 @@ async def build_index(
     attempt = IndexAttempt(job, services, info, replace(snapshot, segments=[largest]))
     release = await attempt.run(design_for(largest.segment.definition))
     job.commits()
-    await services.catch_up(info, release)
+    await services.catch_up(info.name, info.id, release.entries)
     rows = await asyncio.to_thread(
         services.indexes.open, release, lambda key: design_for(able[key].segment.definition).bins
     )

@@ -1,7 +1,7 @@
 """The checks of an upload's form, which are quick and need no store."""
 
 from crypte_common.crypto.proofs import check_proof_form
-from crypte_common.encoding.masked_rows import RowLayout, plane_bytes
+from crypte_common.encoding.masked_rows import ID_BYTES, RowLayout, plane_bytes
 from crypte_common.errors import Conflict, InvalidInput, LimitExceeded
 from crypte_common.wire.datasets import DatasetInfo, Part, Upload
 from crypte_common.wire.periods import Segment
@@ -30,6 +30,11 @@ def check_part(segment: Segment, part: Part) -> None:
         raise LimitExceeded(f"A part may hold at most {layout.block_rows:,} rows.")
     if len(part.planes) != (size := layout.planes * plane_bytes(part.rows)):
         raise InvalidInput(f"A part of {part.rows:,} rows must have {size:,} bytes of planes.")
+    if (
+        len(part.ids) % ID_BYTES
+        or len(part.ids) > ID_BYTES * part.rows * segment.definition.has_ids
+    ):
+        raise InvalidInput(f"Under `person`, a part has {ID_BYTES} bytes for each id, else none.")
 
 
 def check_upload(segment: Segment, upload: Upload) -> None:

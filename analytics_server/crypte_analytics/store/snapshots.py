@@ -6,15 +6,17 @@ from collections.abc import AsyncIterator, Callable, Container, Iterable, Iterat
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, compress
+from typing import Any, NamedTuple
 
 from gmpy2 import mpz
-from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, select
+from sqlalchemy import ColumnElement, Connection, Row, Text, bindparam, exists, func, select
 
 from crypte_analytics.restarts import Reason, Restart
-from crypte_analytics.store.stored_blocks import StoredParts
+from crypte_analytics.store.links import LinkStore
+from crypte_analytics.store.stored_blocks import StoredLinked, StoredParts
 from crypte_analytics.store.totals import is_unchecked
 from crypte_common.accounting.chain import Head
-from crypte_common.encoding.masked_rows import RowLayout
+from crypte_common.encoding.masked_rows import ID_BYTES, RowLayout
 from crypte_common.model import UNNAMED, digest
 from crypte_common.mpc.protocols.cached_cells import CellCache
 from crypte_common.mpc.protocols.row_blocks import FEW_PARTS, block_cache
@@ -23,10 +25,24 @@ from crypte_common.server.database import Database
 from crypte_common.server.objects import BlockRef
 from crypte_common.server.row_store import RowStore
 from crypte_common.wire.datasets import DatasetInfo
-from crypte_common.wire.orders import Seal, Seals
+from crypte_common.wire.orders import Seal, Seals, Stored
 from crypte_common.wire.periods import Segment
 
 _PARTS_PER_BLOCK = 256
+
+
+class Arrival(NamedTuple):
+    received: str
+    upload_id: str
+    owner: str
+
+
+class AddedPlanes(NamedTuple):
+    """Where the planes are stored that linking has given to a block."""
+
+    key: str
+    block: int
+    are_all: bool  # a table of people has no use for the rows' own planes
 
 
 @dataclass(frozen=True)
@@ -35,6 +51,8 @@ class BlockPlan:
 
     numbers: tuple[int, ...]
     seals: tuple[Seal, ...]
+    arrivals: tuple[Arrival, ...] = ()
+    added: AddedPlanes | None = None  # then it is only ever read whole
 
     @cached_property
     def rows(self) -> int:
@@ -49,6 +67,7 @@ class BlockPlan:
         if wanted.issuperset(self.numbers):
             return self
         chosen = [number in wanted for number in self.numbers]
+        assert not (self.added and any(chosen))
         return BlockPlan(tuple(compress(self.numbers, chosen)), tuple(compress(self.seals, chosen)))
 
 
@@ -59,6 +78,8 @@ class SegmentSnapshot:
     rows: int
     totals: list[mpz]
     blocks: list[BlockPlan]
+    link: str | None = None  # stands for the uploads that its rows are linked with
+    linked: str | None = None  # the key of the planes that this adds
 
     @cached_property
     def sizes(self) -> dict[int, int]:
@@ -141,6 +162,7 @@ class Snapshots:
         self._repacked = block_cache()
         self.cells = CellCache()
         self._generations: dict[str, int] = {}
+        self.links = LinkStore(database)
 
     def take(
         self, info: DatasetInfo, periods: Container[str], needs_rows: Callable[[Segment], bool]
@@ -185,16 +207,20 @@ class Snapshots:
 
     async def blocks(
         self, plans: Iterable[BlockPlan], for_workers: bool = False
-    ) -> AsyncIterator[StoredParts]:
-        """This process repacks small parts only once. Workers do it for themselves."""
+    ) -> AsyncIterator[StoredParts | StoredLinked]:
         for plan in plans:
-            if for_workers or len(plan.numbers) <= FEW_PARTS:
-                yield await asyncio.to_thread(self._find, plan)
+            if (added := plan.added) is None:
+                yield await self._own(plan, for_workers)
                 continue
-            if (block := self._repacked.get(plan.numbers)) is None:
-                found = await asyncio.to_thread(self._find, plan)
-                block = self._repacked[plan.numbers] = await found.read(self.rows.url)
-            yield StoredParts(plan.message, (BlockRef(block.planes.tobytes()),), (block.rows,))
+            if (found := await asyncio.to_thread(self.links.read, added.key, added.block)) is None:
+                raise Restart(Reason.WITHDRAWAL)
+            named = Seals(seals=plan.seals, linked=Stored(nonce=found[0], block=added.block))
+            own = None if added.are_all else await self._own(plan, for_workers)
+            yield StoredLinked(named.model_dump_json().encode(), own, found[1][0], plan.rows)
+
+    def ids(self, numbers: Sequence[int]) -> bytes:
+        """The masked ids of some parts."""
+        return b"".join(row.ids or b"" for row in self._read_parts(numbers, "ids"))
 
     def forget(self, dataset_id: str) -> None:
         self._repacked.clear()
@@ -204,6 +230,7 @@ class Snapshots:
     async def forget_withdrawn(self, dataset_id: str) -> None:
         """Let no copy of an upload linger in memory. The CSP's share alone is random."""
         self._repacked.clear()
+        self.cells.forget_linked()
         if entries := self.cells.entries(dataset_id):
             existing = await asyncio.to_thread(self._existing_parts, dataset_id)
             for key, entry in entries.items():
@@ -220,6 +247,15 @@ class Snapshots:
         with self._database.reading() as connection:
             current = select(self._datasets.c.generation).filter_by(id=dataset_id)
             return connection.scalar(current) or 0
+
+    async def _own(self, plan: BlockPlan, for_workers: bool) -> StoredParts:
+        """This process repacks small parts only once. Workers do it for themselves."""
+        if for_workers or len(plan.numbers) <= FEW_PARTS:
+            return await asyncio.to_thread(self._find, plan)
+        if (block := self._repacked.get(plan.numbers)) is None:
+            found = await asyncio.to_thread(self._find, plan)
+            block = self._repacked[plan.numbers] = await found.read(self.rows.url)
+        return StoredParts(plan.message, (BlockRef(block.planes.tobytes()),), (block.rows,))
 
     def _existing_parts(self, dataset_id: str) -> frozenset[int]:
         with self._database.reading() as connection:
@@ -246,17 +282,19 @@ class Snapshots:
                 parts.position,
                 parts.rows,
                 parts.sealed_seed,
-                self._uploads.c.sender,
+                func.length(parts.ids).label("id_bytes"),
+                *self._uploads.c["sender", "received", "owner"],
             )
             .join(self._uploads)
             .where(self._uploads.c.segment_id == segment.id, which)
             .order_by(self._uploads.c.batch, parts.upload_id, parts.position)
         )
-        blocks: list[dict[int, Seal]] = []
+        blocks: list[list[tuple[int, Seal, Arrival]]] = []
         room = 0
-        for number, upload_id, position, rows, sealed_seed, sender in connection.execute(stored):
+        for row in connection.execute(stored):
+            number, upload_id, position, rows, sealed_seed, id_bytes, sender, received, owner = row
             if rows > room or len(blocks[-1]) == _PARTS_PER_BLOCK:
-                blocks.append({})
+                blocks.append([])
                 room = capacity
             seal = Seal(
                 upload_id=upload_id,
@@ -264,17 +302,22 @@ class Snapshots:
                 index=position,
                 rows=rows,
                 sealed_seed=sealed_seed,
+                ids=(id_bytes or 0) // ID_BYTES,
             )
-            blocks[-1][number] = seal
+            blocks[-1].append((number, seal, Arrival(received, upload_id, owner)))
             room -= rows
-        return [BlockPlan(tuple(block), tuple(block.values())) for block in blocks]
+        return [BlockPlan(*zip(*block, strict=True)) for block in blocks]
 
     def _find(self, plan: BlockPlan) -> StoredParts:
-        parts = self._parts.c
-        wanted = select(*parts["number", "planes", "object"]).where(parts.number.in_(plan.numbers))
-        with self._database.reading() as connection:
-            found = {number: BlockRef(*stored) for number, *stored in connection.execute(wanted)}
-        if len(found) < len(plan.numbers):
-            raise Restart(Reason.WITHDRAWAL)
+        found = self._read_parts(plan.numbers, "planes", "object")
         sizes = tuple(seal.rows for seal in plan.seals)
-        return StoredParts(plan.message, tuple(found[number] for number in plan.numbers), sizes)
+        return StoredParts(plan.message, tuple(BlockRef(x.planes, x.object) for x in found), sizes)
+
+    def _read_parts(self, numbers: Sequence[int], *columns: str) -> list[Row[*tuple[Any, ...]]]:
+        parts = self._parts.c
+        wanted = select(*parts["number", *columns]).where(parts.number.in_(numbers))
+        with self._database.reading() as connection:
+            found = {row.number: row for row in connection.execute(wanted)}
+        if len(found) < len(numbers):
+            raise Restart(Reason.WITHDRAWAL)
+        return [found[number] for number in numbers]

@@ -60,7 +60,25 @@ class StoredBins:
         return selected_rows(table, self.chosen, self.planes)
 
 
-StoredBlock = StoredParts | StoredBins
+@dataclass(frozen=True, repr=False, eq=False)
+class StoredLinked:
+    """A block with the planes that linking has added, or those planes alone."""
+
+    message: bytes
+    own: StoredParts | None
+    added: bytes
+    rows: int
+
+    @property
+    def size(self) -> int:
+        return len(self.message) + len(self.added) + (self.own.size if self.own else 0)
+
+    async def read(self, rows_url: str | None) -> Block:
+        added = Block.from_bytes(self.added, self.rows)
+        return (await self.own.read(rows_url)).linked(added.planes) if self.own else added
+
+
+StoredBlock = StoredParts | StoredBins | StoredLinked
 
 
 async def announced(

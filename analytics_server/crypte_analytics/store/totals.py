@@ -21,6 +21,7 @@ from sqlalchemy import (
 
 from crypte_analytics.restarts import Reason, Restart
 from crypte_analytics.store.dataset_rows import DatasetRows
+from crypte_analytics.store.links import LinkStore
 from crypte_common.crypto.proofs import ProvenTotals
 from crypte_common.crypto.provenance import Provenance
 from crypte_common.model import digest
@@ -43,6 +44,7 @@ class TotalsStore:
         self._database = database
         self._segments, self._uploads = database.tables["segments"], database.tables["uploads"]
         self._indexes, self._datasets = database.tables["indexes"], DatasetRows(database)
+        self._links = LinkStore(database)
 
     def enter(self, writing: Connection, segment: Segment) -> None:
         """Give a segment its row, unless it has one."""
@@ -136,6 +138,7 @@ class TotalsStore:
         rows = self._segments.c.rows - sum(upload.rows for upload in taken)
         self._multiply(connection, segment, inverses, rows=rows)
         self._datasets.start_generation(connection, segment.dataset_id)
+        self._links.forget(connection, segment.dataset_id, [segment.period])
         # An index holds the first so many rows. It stays if those all come before the batch.
         earlier = select(func.coalesce(func.sum(uploads.c.rows), 0)).where(
             uploads.c.segment_id == segment.id,
@@ -153,6 +156,8 @@ class TotalsStore:
         writing.execute(update(self._segments).filter_by(id=segment_id).values(nothing))
         writing.execute(delete(self._indexes).filter_by(segment_id=segment_id))
         self._datasets.start_generation(writing, dataset_id)
+        period = select(self._segments.c.period).filter_by(id=segment_id)
+        self._links.forget(writing, dataset_id, period)
 
     def _grouped[T](self, segment: Segment, found: Select[T, Any, Any]) -> list[list[T]]:
         """`found` gives keys, each with its rows and uploads. A group is checked at once."""

@@ -13,11 +13,12 @@ from sqlalchemy import Connection, Row, Select, delete, func, insert, select, tr
 
 from crypte_analytics.store.dataset_rows import DatasetRows
 from crypte_analytics.store.intake import check_part, check_upload
+from crypte_analytics.store.links import LinkStore
 from crypte_analytics.store.owner_tags import UNKNOWN_OWNER, stand_in
 from crypte_analytics.store.totals import TotalsStore
 from crypte_common import limits
 from crypte_common.crypto.provenance import sender_tag
-from crypte_common.encoding.masked_rows import RowLayout, plane_bytes
+from crypte_common.encoding.masked_rows import ID_BYTES, RowLayout, plane_bytes
 from crypte_common.errors import Conflict, InvalidInput, LimitExceeded, NotFound
 from crypte_common.model import digest
 from crypte_common.server.access import Principal
@@ -48,7 +49,7 @@ class UploadStore:
         self._datasets, self._uploads = tables["datasets"], tables["uploads"]
         self._parts, self._queries = tables["parts"], tables["queries"]
         self._segments, self._dropped = tables["segments"], tables["dropped_periods"]
-        self._dataset_rows = DatasetRows(database)
+        self._dataset_rows, self._links = DatasetRows(database), LinkStore(database)
 
     def stage(
         self,
@@ -191,6 +192,7 @@ class UploadStore:
             )
             for segment_id in connection.scalars(segments.returning(self._segments.c.id)).all():
                 self._totals.take_all_out(connection, info.id, segment_id)
+            self._links.forget(connection, info.id, due)
             theirs = (uploads.dataset_id == info.id) & uploads.period.in_(due)
             parts = delete(self._parts).filter_by(**own)
             connection.execute(
@@ -247,6 +249,8 @@ class UploadStore:
 
     def delete_datasets(self, ids: Collection[str]) -> None:
         with self._database.writing() as connection:
+            for dataset_id in ids:
+                self._links.forget(connection, dataset_id)
             connection.execute(delete(self._datasets).where(self._datasets.c.id.in_(ids)))
             connection.execute(delete(self._queries).where(self._queries.c.dataset_id.in_(ids)))
         self._rows.erase_deleted()
@@ -345,14 +349,20 @@ class UploadStore:
         if upload.last_part:
             self._add_part(connection, info, upload_id, len(seeds), upload.last_part, last)
             seeds.append(upload.last_part.sealed_seed)
-        sizes = select(parts.c.sealed_seed, parts.c.rows)
+        sizes = select(parts.c.sealed_seed, parts.c.rows, func.length(parts.c.ids).label("ids"))
         stored = connection.execute(sizes.where(own).order_by(parts.c.position)).all()
         if [part.sealed_seed for part in stored] != seeds:
             raise Conflict("The parts that were staged are not the ones that the upload names.")
         if segment.definition.rows and (rows := sum(part.rows for part in stored)) != upload.rows:
             raise InvalidInput(f"The upload claims {upload.rows:,} rows; its parts hold {rows:,}.")
-        planes = RowLayout(segment.definition).planes
-        return sum(len(part.sealed_seed) + planes * plane_bytes(part.rows) for part in stored)
+        ids, schema = sum(part.ids or 0 for part in stored), segment.definition
+        if schema.has_ids and ids != ID_BYTES * upload.rows // schema.rows_per_person:
+            raise InvalidInput(
+                "The upload must bring one masked id for each person. A client before release "
+                "0.5.0 sends none, so upgrade it."
+            )
+        planes = RowLayout(schema).planes
+        return ids + sum(len(part.sealed_seed) + planes * plane_bytes(part.rows) for part in stored)
 
     def _counting_for(
         self, connection: Connection, info: DatasetInfo, row: Row[Any]

@@ -4,7 +4,8 @@ Periods hold different rows, so a query that reads several costs each its epsilo
 previews, the CSP's ledger and its recovery all go through `Books.after`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -45,6 +46,14 @@ class Books:
         if self.lifetime and periods:
             left.append(floored(self.lifetime.remaining, len(periods)))
         return min(left, default=Decimal())
+
+
+@contextmanager
+def paid_by_joined(dataset: str) -> Iterator[None]:
+    try:
+        yield
+    except BudgetExceeded as refusal:
+        raise BudgetExceeded(f"The joined dataset {dataset!r} must pay too. {refusal}") from None
 
 
 def _naming_periods(refusals: Mapping[str, BudgetExceeded], able: Sequence[str]) -> BudgetExceeded:

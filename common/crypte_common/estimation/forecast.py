@@ -18,7 +18,7 @@ from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.quantiles import results_if_uniform
 from crypte_common.estimation.tables import widest_errors
-from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
+from crypte_common.planner.measures import BoundCountGroups, BoundCountPeople, Measure, Tally
 from crypte_common.planner.physical import PhysicalPlan, Step
 from crypte_common.planner.zoom import Zoom
 from crypte_common.query.predicates import (
@@ -149,7 +149,10 @@ def _epsilon_at(rung: int) -> Decimal:
 def _typical(
     step: Step, physical: PhysicalPlan, shares: dict[Predicate, float]
 ) -> int | NDArray[np.int64]:
-    if isinstance(measure := step.measure, BoundCountGroups):
+    if isinstance(measure := step.measure, BoundCountPeople):
+        share = _share_passing(measure.tally.predicate, physical.schema, shares)
+        return round(physical.rows / physical.schema.rows_per_person * share / step.results)
+    if isinstance(measure, BoundCountGroups):
         return measure.tally.cells // step.results
     if isinstance(measure, Zoom):
         share = _share_passing(measure.tally.predicate, physical.schema, shares)
@@ -158,6 +161,7 @@ def _typical(
     if not isinstance(measure, Tally):  # a selection has no interval to forecast
         return 0
     share = _share_passing(measure.predicate, physical.schema, shares)
+    share /= physical.schema.rows_per_person if physical.plans.people else 1
     rows = round(physical.rows * share / measure.cells)
     if (summand := measure.summand) and summand.power == 2:
         weight = sum(summand.weight.bounds) if summand.weight else 2

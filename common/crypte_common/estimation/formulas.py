@@ -271,7 +271,7 @@ class Level:
         if not all(rank is None or is_number(rank) for rank in ranks):
             raise InvalidInput(f"A running total needs numbers, but {name!r} has no order.")
         [tally] = self._binding.tallies(running.term, self._axes)
-        counts_all = tally.counts_all(physical.schema) and physical.schema.rows_per_person == 1
+        counts_all = tally.counts_all(physical.schema) and not physical.schema.person
         rows = int(physical.rows_in(replace(tally, axes=()))) if counts_all else physical.rows
         counts = self._estimates.cells(tally).reshape(-1, len(ranks))
         lines = np.moveaxis(np.arange(len(ranks)).reshape(self._shape), keys.index(name), -1)

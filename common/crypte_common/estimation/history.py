@@ -1,6 +1,6 @@
 """Notes on what a dataset's past does to an answer: dropped periods, and earlier revisions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from crypte_common.accounting.budget import plain
@@ -22,20 +22,30 @@ from crypte_common.schema.columns import (
 _SHOWN = 4
 
 
-def notes_on_history(physical: PhysicalPlan, older: Mapping[Schema, Sequence[str]]) -> list[str]:
-    """`older` has each earlier revision under which some of its rows came, with their periods."""
-    notes, periods = [], physical.schema.periods
+def notes_on_drops(physical: PhysicalPlan) -> Iterator[str]:
+    periods = physical.schema.periods
     if periods and (dropped := sorted(physical.named_periods.intersection(periods.dropped))):
-        notes.append(f"The dropped periods are not counted: {listed(dropped)}.")
+        yield f"The dropped periods are not counted: {listed(dropped)}."
+
+
+def notes_on_revisions(
+    physical: PhysicalPlan,
+    asked: Schema,
+    older: Mapping[Schema, Sequence[str]],
+    name_of: Callable[[str], str] = str,
+) -> Iterator[str]:
+    """`older` has each earlier revision under which some of its rows came, with their periods.
+
+    `name_of` gives what the plans call a column of `asked`.
+    """
     affected: dict[str, list[str]] = {}
     for schema, names in older.items():
         for binding in physical.bindings.values():
-            for effect in _effects(binding.plan, physical.schema, schema):
+            for effect in _effects(binding.plan.of_rows, asked, schema, name_of):
                 affected.setdefault(effect, []).extend(names)
     for effect, names in affected.items():
-        where = f" to {listed(sorted(set(names)))}" if periods else ""
-        notes.append(f"Some rows were uploaded{where} {effect}")
-    return notes
+        where = f" to {listed(sorted(set(names)))}" if asked.periods else ""
+        yield f"Some rows were uploaded{where} {effect}"
 
 
 def listed(names: Sequence[object]) -> str:
@@ -44,14 +54,17 @@ def listed(names: Sequence[object]) -> str:
     return ", ".join(map(str, names))
 
 
-def _effects(plan: Plan, asked: Schema, held: Schema) -> Iterator[str]:
+def _effects(
+    plan: Plan, asked: Schema, held: Schema, name_of: Callable[[str], str]
+) -> Iterator[str]:
     whole, tests = columns_read(plan)
-    for name in sorted(whole.union(test.column for test in tests) - asked.public_columns):
+    columns = {name_of(each): each for each in asked.columns.keys() - asked.public_columns}
+    for name in sorted(whole.union(test.column for test in tests) & columns.keys()):
         own = None if name in whole else [test for test in tests if test.column == name]
-        if name not in held.columns:
+        if (column := columns[name]) not in held.columns:
             yield f"before the column {name} was added. It is NULL in those."
         else:
-            yield from _of_column(name, held.columns[name], asked.columns[name], own)
+            yield from _of_column(name, held.columns[column], asked.columns[column], own)
 
 
 def _of_column(name: str, old: Column, new: Column, tests: list[Test] | None) -> Iterator[str]:

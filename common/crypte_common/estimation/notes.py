@@ -7,6 +7,7 @@ from crypte_common.estimation.leads import lead_notes
 from crypte_common.planner.binding import Binding
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
+from crypte_common.planner.row_values import RowValues
 from crypte_common.query.functions import decimal_of
 from crypte_common.query.picks import NearQuantile
 from crypte_common.query.predicates import FALSE
@@ -16,7 +17,7 @@ from crypte_common.query.terms import Quantile
 def notes_of(physical: PhysicalPlan) -> tuple[str, ...]:
     notes = [*_on_what_is_public(physical), *lead_notes(physical)]
     for binding in physical.bindings.values():
-        notes += [*_on_histograms(binding), *_on_rounding(binding)]
+        notes += [*_on_histograms(binding), *notes_on_rounding(binding.row_values)]
     return tuple(dict.fromkeys(notes))
 
 
@@ -58,9 +59,9 @@ def _on_histograms(binding: Binding) -> Iterator[str]:
             )
 
 
-def _on_rounding(binding: Binding) -> Iterator[str]:
+def notes_on_rounding(values: RowValues) -> Iterator[str]:
     errors: dict[str, Fraction] = {}
-    for each in binding.row_values.roundings:
+    for each in values.roundings:
         errors[each.name] = max(each.error, errors.get(each.name, each.error))
     for name, error in sorted(errors.items()):
         yield f"In each row, {name} is worked out to within {float(error):.2g}."

@@ -1,7 +1,7 @@
 """One server's share of a secret array. It prints nothing and has no truth value."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
@@ -27,6 +27,9 @@ class _Share[Scalar: np.generic]:
 
     def __len__(self) -> int:
         return len(self.mine)
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: Any) -> Self:
         return type(self)(self.mine[index], self.first)

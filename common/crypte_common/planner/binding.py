@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput, LimitExceeded
-from crypte_common.model import UNNAMED
 from crypte_common.planner.axes import Axis, DigitAxis, axis_of, inner_axis
 from crypte_common.planner.certainty import decided
-from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
+from crypte_common.planner.linked_rows import person_of
+from crypte_common.planner.measures import BoundCountGroups, BoundCountPeople, Measure, Tally
 from crypte_common.planner.row_values import RowValues, Scope
 from crypte_common.planner.selections import Selection, bind
 from crypte_common.planner.spellings import as_count, as_share, quotients
@@ -35,7 +34,7 @@ from crypte_common.query.contents import conditions_of, expressions_of
 from crypte_common.query.expressions import each_part
 from crypte_common.query.narrowing import Given
 from crypte_common.query.plan import PLANNER, Case, Cases, Grouping, Output, Place, Plan, Planner
-from crypte_common.query.predicates import FALSE, TRUE, Predicate, among, implies, join, may_hold
+from crypte_common.query.predicates import FALSE, TRUE, Predicate, among, implies, join
 from crypte_common.query.terms import (
     Aggregate,
     Count,
@@ -102,10 +101,7 @@ class Binding:
     @cached_property
     def named_periods(self) -> list[str]:
         """Those that its filter allows, whether or not they have rows."""
-        if (column := self.schema.periods) is None:
-            return [UNNAMED]
-        allowed = may_hold(self._asked, {PERIOD: np.arange(column.size)})
-        return list(compress(column.periods, np.broadcast_to(allowed, column.size)))
+        return self.schema.periods_allowed_by(self._asked)
 
     def _groups_of_no_rows(self) -> Predicate:
         """All groups are shown as empty, of the periods that the filter allows."""
@@ -271,6 +267,12 @@ class Binding:
         return is_one_table and self.is_public(Tally(counted, self.axes))
 
     def groups_within(self, aggregate: CountGroups, axes: Axes) -> BoundCountGroups:
+        if (person := self.schema.person) and aggregate.of == (person.id,):
+            person_of(self.schema)
+            if self.plan.people:
+                raise InvalidInput("Each row is one person here, so count the rows.")
+            rows = Tally(self._predicate(aggregate.only), axes)
+            return BoundCountPeople(rows, aggregate.at_least, aggregate.at_most)
         computed = {each.name: each for each in aggregate.computed}
         inner = [computed.get(name, name) for name in dict.fromkeys(aggregate.of)]
         tally = self._with_inner(

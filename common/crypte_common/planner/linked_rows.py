@@ -11,6 +11,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Self
 
+from crypte_common import limits
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
 from crypte_common.planner.axes import inner_axis
@@ -19,13 +20,13 @@ from crypte_common.planner.summands import Summand
 from crypte_common.query.conditions import ALWAYS, Expression, IsNull, all_of
 from crypte_common.query.contents import names_read
 from crypte_common.query.expressions import about, name_for
-from crypte_common.query.forms import Digits, binary
+from crypte_common.query.forms import Digits, Form, binary, too_many_gates
 from crypte_common.query.narrowing import Given
 from crypte_common.query.numbers import Number
 from crypte_common.query.operations import kind
 from crypte_common.query.people import EachPerson, Join, PersonStatistic, PersonValue
 from crypte_common.query.plan import Plan
-from crypte_common.query.predicates import Predicate, join
+from crypte_common.query.predicates import Predicate, gates_of, join
 from crypte_common.query.terms import ByValue
 from crypte_common.schema import Person, Schema
 from crypte_common.schema.columns import (
@@ -70,13 +71,17 @@ class PersonTable:
             columns: dict[str, Column] = {PERIOD: periods} if periods else {}
             columns |= {name: each.column for name, each in self.values.items()}
             self.schema = Schema(columns=columns, person=person)
+        facts = (x for each in self.values.values() for x in (each.counted, *each.digits))
+        if gates_of(facts) > limits.GATES:
+            raise too_many_gates()
 
     def _bind(self, value: PersonValue) -> BoundValue:
         conditions = self.people.where, value.only
         counted = self.row_values.predicate(all_of(*conditions))
         scope = tuple(Given(each) for each in conditions if each != ALWAYS)
         if value.of is None:
-            return BoundValue("count", counted, (), self._count(self._most_rows, counted))
+            column = self._count(self._most_rows, counted)
+            return BoundValue("count", counted, binary(Form(1), column.digits), column)
         if value.statistic == "distinct":
             known = self.row_values.predicate(~IsNull(**about(value.of)))
             counted = join(True, [counted, known])
@@ -175,11 +180,11 @@ def person_of(schema: Schema) -> Person:
 def joined_schema(left: Schema, right: Schema, by: Join) -> Schema:
     """`left`, with the columns of `right` under the names that `by` gives them."""
     _require_joinable(person_of(left), person_of(right), by)
-    if clash := next((name for name in left.columns if name.startswith(by.name_of(""))), None):
+    if clash := next(filter(by.adds, left.columns), None):
         raise InvalidInput(f"The column {clash!r} has a name that the join needs for itself.")
     added = {by.name_of(name): each for name, each in joined_columns(right, by).items()}
     with validating("join"):
-        return left.but(columns=left.columns | added, views=())
+        return left.with_columns(added)
 
 
 def joined_columns(right: Schema, by: Join) -> dict[str, Column]:

@@ -6,7 +6,7 @@ fact: replacing a row takes it out of at most one cell of a tally, and puts it i
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from crypte_common.planner.axes import Axis
@@ -70,6 +70,7 @@ class Tally(Measure):
     predicate: Predicate
     axes: tuple[Axis, ...]
     summand: Summand | None = None
+    nth: int = 0  # if set, it counts only the nth row that each person has in each cell
 
     delta = Decimal()
     needs_joint_noise = needs_checked_rows = False
@@ -175,3 +176,27 @@ class BoundCountGroups(OfOneTally):
 
     def describe(self, schema: Schema) -> str:
         return f"groups in {self.tally.describe(schema)}"
+
+
+@dataclass(frozen=True)
+class BoundCountPeople(BoundCountGroups):
+    """For each cell, how many people have a number of rows in it that lies within bounds."""
+
+    needs_checked_rows = True
+
+    @property
+    def tallies(self) -> tuple[Tally, ...]:
+        """The people who reach the lower bound, and those who pass the upper one."""
+        ranks = [self.at_least, *([] if self.at_most is None else [self.at_most + 1])]
+        return tuple(replace(self.tally, nth=rank) for rank in ranks)
+
+    def sensitivity(self, checked: bool) -> int:
+        """A row bears on its own cell alone, before and after it is replaced."""
+        return 2 if self.tally.is_grouped else 1
+
+    def cells_within_reach(self, of_all_periods: bool) -> int:
+        """However many rows one person has, each of these changes by at most 1."""
+        return math.prod(x.size for x in self.tally.axes if of_all_periods or not x.public)
+
+    def describe(self, schema: Schema) -> str:
+        return f"people in {self.tally.describe(schema)}"

@@ -21,7 +21,7 @@ from crypte_common.accounting.budget import added, split
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.planner.allocation import allocate
 from crypte_common.planner.binding import Binding
-from crypte_common.planner.measures import Measure, Tally
+from crypte_common.planner.measures import BoundCountPeople, Measure, Tally
 from crypte_common.query.plan import Noise, TableSet
 from crypte_common.query.predicates import may_hold
 from crypte_common.schema import Schema
@@ -129,6 +129,20 @@ class PhysicalPlan:
         """Those that some table's filter allows."""
         return {period for binding in self.bindings.values() for period in binding.named_periods}
 
+    @property
+    def periods_read(self) -> set[str]:
+        return _periods_read(self.bindings, self.schema)
+
+    @cached_property
+    def marked(self) -> list[Tally]:
+        """Those that count people. Linking marks the rows that stand for them."""
+        return [tally for tally in self.tallies if tally.nth]
+
+    @property
+    def needs_linking(self) -> bool:
+        """Even if no person can be in two uploads."""
+        return bool(self.plans.join or self.plans.people or self.marked)
+
     def check_rows(self) -> None:
         """The limits that depend on how many rows the snapshot has."""
         for step in self.steps:
@@ -175,8 +189,12 @@ def plan_tables(
     if not (weights and epsilon):  # only an answer that read no rows is stored with no epsilon
         weights, cost, public = {}, Decimal(), [*public, *(measure for measure, _ in wanted)]
     shares = split(epsilon, list(weights.values())) if weights else []
+    # One person is one row of a table of people. A joined row is copied to all periods read.
+    cap = 1 if tables.people else schema.rows_per_person
+    if tables.join and not tables.people:
+        cap *= max(1, len(_periods_read(bindings, schema)))
     steps = tuple(
-        _step(measure, share, schema, noise, renyi_order)
+        _step(measure, share, schema, noise, renyi_order, cap, bool(tables.join))
         for measure, share in zip(weights, shares, strict=True)
     )
     noise = "independent" if renyi_order else noise
@@ -187,10 +205,24 @@ def plan_tables(
     return physical
 
 
+def _periods_read(bindings: Mapping[str, Binding], schema: Schema) -> set[str]:
+    named = {period for binding in bindings.values() for period in binding.named_periods}
+    return named.difference(schema.periods.empty if schema.periods else ())
+
+
 def _step(
-    measure: Measure, epsilon: Decimal, schema: Schema, noise: Noise, renyi_order: int | None
+    measure: Measure,
+    epsilon: Decimal,
+    schema: Schema,
+    noise: Noise,
+    renyi_order: int | None,
+    cap: int,
+    is_joined: bool,
 ) -> Step:
-    cap = schema.rows_per_person
+    """One person can change `cap` rows."""
+    if isinstance(measure, BoundCountPeople):  # cells change by 1, so this is L2 squared too
+        changed = min(measure.sensitivity(True) * cap, measure.cells_within_reach(is_joined))
+        return Step(measure, epsilon, changed, renyi_order)
     if renyi_order:
         return Step(
             measure, epsilon, measure.squared_l2_sensitivity(schema.rows) * cap**2, renyi_order

@@ -1,11 +1,11 @@
 """What a plan needs of one segment, and which of that the segment's totals cover."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
-from crypte_common.encoding.masked_rows import without_blanks
+from crypte_common.encoding.masked_rows import REAL_ROW, without_blanks
 from crypte_common.errors import NotCovered
 from crypte_common.planner.measures import Tally
 from crypte_common.planner.physical import PhysicalPlan
@@ -34,13 +34,25 @@ class ZoomedRows:
 
 
 class SegmentPlan:
-    def __init__(self, physical: PhysicalPlan, schema: Schema, period: str) -> None:
-        self.schema, translation = schema, Translation(physical.schema, schema, period)
+    def __init__(
+        self, physical: PhysicalPlan, schema: Schema, period: str, is_linked: bool = False
+    ) -> None:
+        """If `is_linked`, its rows are read with planes that linking adds, and have no totals."""
+        self.is_linked = is_linked or physical.needs_linking
+        self.schema = schema = _as_linked(schema, physical)
+        translation = Translation(physical.schema, schema, period)
         self.placed: dict[Tally, Placed] = {
             tally: found for tally in physical.tallies if (found := translation.tally(tally))
         }
+        for number, tally in enumerate(physical.marked, 1):
+            if own := self.placed.get(tally):
+                marked = replace(own.tally, predicate=replace(REAL_ROW, plane=number))
+                self.placed[tally] = replace(own, tally=marked)
         # For each of its own tallies, the smallest histogram of the totals that covers it, if any.
-        self.covering = {each.tally: _covering(each.tally, schema) for each in self.placed.values()}
+        self.covering = {
+            each.tally: None if self.is_linked else _covering(each.tally, schema)
+            for each in self.placed.values()
+        }
         self.scanned = [tally for tally, table in self.covering.items() if table is None]
         self.zooms: dict[Zoom, ZoomedRows] = {}
         for zoom in (step.measure for step in physical.steps):
@@ -62,6 +74,14 @@ class SegmentPlan:
         scanned = (x for tally in self.scanned for x in _row_predicates(tally))
         if max(gates_of(scanned), gates_of(self.row_facts)) > limits.GATES:
             raise too_many_gates()
+
+
+def _as_linked(held: Schema, physical: PhysicalPlan) -> Schema:
+    asked, join = physical.schema, physical.plans.join
+    columns = {name: x for name, x in asked.columns.items() if name not in asked.public_columns}
+    if physical.plans.people:
+        return asked.but(columns=columns)
+    return held.with_columns({n: x for n, x in columns.items() if join and join.adds(n)})
 
 
 def covering_histogram(tally: Tally, schema: Schema) -> Histogram | None:

@@ -24,6 +24,9 @@ class Join(Model):
         """What a plan calls a column of the other dataset. Its id is true for a match."""
         return f"{self.dataset}.{column}"
 
+    def adds(self, name: str) -> bool:
+        return name.startswith(self.name_of(""))
+
 
 class PersonValue(Model):
     """An aggregate of one person's rows, of those that meet `only`. It leaves out NULL."""

@@ -196,6 +196,10 @@ class TableSet(Model):
         return next(iter(self.tables.values())).plan.join
 
     @property
+    def people(self) -> EachPerson | None:
+        return next(iter(self.tables.values())).plan.people
+
+    @property
     def sparse_vector(self) -> AboveThreshold | None:
         """If this is a question of a sparse-vector session."""
         picks = (table.plan.pick for table in self.tables.values())

@@ -1,7 +1,7 @@
 """A dataset's schema: its columns, its views, and what one person may contribute."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import compress
 from typing import Annotated, Literal, Self
@@ -109,6 +109,10 @@ class Schema(Model):
     def has_public_count(self) -> bool:
         """Whether the sizes of the uploads are checked, and hold no padding."""
         return self.rows and not self.person
+
+    def with_columns(self, added: Mapping[str, Column]) -> Schema:
+        """For rows that a join has widened. They have no totals."""
+        return self.but(columns={**self.columns, **added}, views=()) if added else self
 
     def column(self, name: str) -> Column:
         if self.person and name == self.person.id:

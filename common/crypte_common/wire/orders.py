@@ -11,7 +11,15 @@ from crypte_common import limits
 from crypte_common.accounting.accounts import Charge
 from crypte_common.accounting.budget import Amount, Delta, Epsilon
 from crypte_common.accounting.chain import Entry, Head
-from crypte_common.model import UNNAMED, DatasetName, Identifier, Model, Name, PeriodName
+from crypte_common.model import (
+    OMITTED_IF_EMPTY,
+    UNNAMED,
+    DatasetName,
+    Identifier,
+    Model,
+    Name,
+    PeriodName,
+)
 from crypte_common.planner.physical import PhysicalPlan, plan_tables
 from crypte_common.query.plan import Noise, TableSet
 from crypte_common.schema import Schema
@@ -97,6 +105,17 @@ class SegmentRoutes(SegmentName):
     routes: tuple[Route, ...] = ()
     pieces: tuple[Annotated[int, Field(ge=1, le=256)], ...] = ()  # how many each pass has
     on_cluster: tuple[RowCount, ...] = ()  # the passes that run as tasks
+    link: Identifier | None = None  # stands for the uploads that its rows were linked with
+
+
+class Joined(Model):
+    """The dataset that a query joins. Its ledger is charged too."""
+
+    dataset: DatasetName
+    dataset_id: Identifier
+    head: Head
+    edition: str
+    periods: tuple[AnyPeriod]
 
 
 class Order(Charged):
@@ -110,6 +129,12 @@ class Order(Charged):
     has_cluster: bool = False
     # In a sparse vector: the attempt that paid, from which its threshold's noise is derived.
     threshold_id: Identifier | None = None
+    joined: Joined | None = None
+
+    @property
+    def as_joined(self) -> Order | None:
+        """As the other dataset's ledger takes it."""
+        return self.joined and self.model_copy(update={**dict(self.joined), "joined": None})
 
     @property
     def charge(self) -> Charge:
@@ -130,6 +155,23 @@ class TaskOrder(Model):
     scan: RowCount  # the pass
     task: RowCount
     run: Identifier  # new each time that the task runs
+
+
+class LinkOrder(Model):
+    """Link the uploads that the AS lists next. It opens nothing, and is free."""
+
+    version: Literal[1] = 1
+    kind: Literal["link"] = "link"
+    dataset: DatasetName
+    dataset_id: Identifier
+    order: Order | None = None  # the query that needs it. Without one, only the cap is applied
+
+
+class Stored(Model):
+    """Names the pad of one of linking's results. Without a nonce, it is not stored."""
+
+    nonce: bytes = Field(b"", max_length=16)
+    block: RowCount = 0
 
 
 class Runs(Model):
@@ -160,7 +202,7 @@ class CheckOrder(Model):
     seed: bytes = Field(min_length=16, max_length=16)
 
 
-AnyOrder = Order | IndexOrder | CheckOrder | TaskOrder
+AnyOrder = Order | IndexOrder | CheckOrder | TaskOrder | LinkOrder
 _CHARGED = TypeAdapter[Order | IndexOrder](
     Annotated[Order | IndexOrder, Field(discriminator="kind")]
 )
@@ -193,6 +235,7 @@ class Release(Model):
     attempt: Identifier
     share: bytes = Field(repr=False)
     entries: tuple[Entry, ...]  # those after the order's head, up to a page
+    joined_entries: tuple[Entry, ...] = ()  # the same of the dataset that it joins
 
 
 class Seal(Model):
@@ -203,10 +246,21 @@ class Seal(Model):
     index: RowCount
     rows: RowCount
     sealed_seed: bytes
+    ids: Annotated[RowCount, OMITTED_IF_EMPTY] = 0  # how many it brings
 
 
 class Seals(Model):
     seals: tuple[Seal, ...]
+    linked: Annotated[Stored | None, OMITTED_IF_EMPTY] = None  # the planes that were added to it
+
+
+class Listing(SegmentName):
+    """One block of the uploads that are to be linked, or to have their ids checked."""
+
+    dataset_id: Identifier
+    seals: tuple[Seal, ...]
+    # For each part: a stand-in for its owner's name, and its upload's place in order of arrival.
+    arrivals: tuple[tuple[str, RowCount], ...] = ()
 
 
 class IndexedRows(Model):

@@ -20,7 +20,7 @@ from crypte_common.wire.proxies import proxy_for
 
 PROBLEM_MEDIA_TYPE = "application/problem+json"
 PROTOCOL_HEADER = "crypte-protocol"
-PROTOCOL = "3"
+PROTOCOL = "4"
 """The version of all that passes between the two servers. Each refuses any other."""
 
 _TIMEOUT = httpx.Timeout(120, connect=5)

@@ -50,6 +50,13 @@ class Party:
         prefixes[1::2], prefixes[2::2] = odd.mine, even.mine
         return Bits(prefixes, self.first)
 
+    async def tell_first(self, bit: Bits) -> bool:
+        """Opens it to the first server alone. The other gets False."""
+        if not self.first:
+            await self.ot.channel.send(bit.mine)
+            return False
+        return bool((bit.mine ^ await self.ot.channel.receive((1,), np.bool_))[0])
+
     async def _take_triples(self, size: int) -> NDArray[np.uint8]:
         found = [self.ot.stock.triples.take(size)]
         while (lacking := size - sum(each.shape[1] for each in found)) > 0:

@@ -5,7 +5,7 @@ from crypte_common.mpc.circuits.convert import to_numbers
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.mechanisms.mechanism import GATE_BYTES, OT_BYTES, TO_NUMBER_BYTES, Mechanism
 from crypte_common.mpc.shares import Numbers
-from crypte_common.planner.measures import BoundCountGroups, Tally
+from crypte_common.planner.measures import BoundCountGroups, BoundCountPeople, Tally
 
 
 class NoisyCells(Mechanism[Tally]):
@@ -14,6 +14,17 @@ class NoisyCells(Mechanism[Tally]):
 
     def traffic(self) -> float:
         return self.measure.cells * (self.draw_bytes + 11)
+
+
+class CountedPeople(Mechanism[BoundCountPeople]):
+    async def run(self, party: Party, cells: Numbers) -> Numbers:
+        count = self.step.results
+        if self.measure.at_most is not None:
+            cells = cells[..., :count] - cells[..., count:]
+        return await self.noised(party, cells)
+
+    def traffic(self) -> float:
+        return self.step.results * (self.draw_bytes + 11)
 
 
 class CountedGroups(Mechanism[BoundCountGroups]):

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from crypte_common.mpc.mechanisms.counts import CountedGroups, NoisyCells
+from crypte_common.mpc.mechanisms.counts import CountedGroups, CountedPeople, NoisyCells
 from crypte_common.mpc.mechanisms.exponential import BestOfScores, NearestRank
 from crypte_common.mpc.mechanisms.mechanism import Mechanism, Rows
 from crypte_common.mpc.mechanisms.noisy_max import PicksInTurn, TopK
 from crypte_common.mpc.mechanisms.sparse_vector import ThresholdTest
 from crypte_common.mpc.mechanisms.stable_histogram import StableHistogram
 from crypte_common.mpc.mechanisms.zooming import Zooming
-from crypte_common.planner.measures import BoundCountGroups, Measure, Tally
+from crypte_common.planner.measures import BoundCountGroups, BoundCountPeople, Measure, Tally
 from crypte_common.planner.physical import Step
 from crypte_common.planner.selections import (
     BoundAboveThreshold,
@@ -26,6 +26,7 @@ from crypte_common.query.plan import Noise
 MECHANISMS: dict[type[Measure], type[Mechanism[Any]]] = {
     Tally: NoisyCells,
     BoundCountGroups: CountedGroups,
+    BoundCountPeople: CountedPeople,
     Zoom: Zooming,
     BoundTopGroups: TopK,
     BoundBestCounts: PicksInTurn,

@@ -33,6 +33,7 @@ _SMALLEST_BYTES = 2**16  # what an entry counts for at least, which bounds their
 
 Parts = tuple[int, ...]
 """The numbers of the parts of uploads that a piece covers. The CSP has no need of them."""
+LINKED = "linked "
 SPOILT = -1
 """Among a piece's parts, it is in no snapshot, so the piece is never used."""
 
@@ -40,7 +41,7 @@ SPOILT = -1
 @dataclass(frozen=True, eq=False)
 class Cached:
     dataset_id: str
-    segment_id: str
+    rows_id: str
     tally: Tally
     parts: tuple[Parts, ...]
     shares: Numbers = field(repr=False)  # a column of cells for each piece
@@ -143,6 +144,11 @@ class CellCache(LRUCache[str, Cached]):
 
     def forget(self, dataset_id: str) -> None:
         for key in self.entries(dataset_id):
+            del self[key]
+
+    def forget_linked(self) -> None:
+        """Each of their pieces depends on other uploads, even on those of another dataset."""
+        for key in [key for key in self if Cache.__getitem__(self, key).rows_id.startswith(LINKED)]:
             del self[key]
 
     def entries(self, dataset_id: str) -> dict[str, Cached]:

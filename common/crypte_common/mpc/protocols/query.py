@@ -120,7 +120,7 @@ async def measure(
     periods: int = 1,
 ) -> Numbers:
     """This server's share of every step's noisy result, one after another."""
-    results, cap = [], physical.schema.rows_per_person * periods
+    results, cap = [], 1 if physical.plans.people else physical.schema.rows_per_person * periods
     for step in physical.steps:
         exact = Numbers.concatenate([cells[tally] for tally in step.tallies])
         mechanism = mechanism_for(step, physical.noise, physical.rows, cap, seed, held)

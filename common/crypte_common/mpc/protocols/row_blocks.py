@@ -46,6 +46,10 @@ class Block:
             filled += block.rows
         return cls(planes[:, :-1], rows)
 
+    def linked(self, added: Planes) -> Block:
+        """Linking's planes take the place of the last, which tells the real rows."""
+        return Block(np.vstack([self.planes[:-1], added]), self.rows)
+
     def chunks(self, rows: int) -> Iterator[Block]:
         """`rows` at a time, which must be a multiple of 8."""
         for start in range(0, self.rows, rows):

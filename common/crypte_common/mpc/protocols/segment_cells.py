@@ -8,7 +8,7 @@ from typing import Protocol
 
 from crypte_common.model import digest
 from crypte_common.mpc.circuits.gmw import Party
-from crypte_common.mpc.protocols.cached_cells import Cached, CellCache, Parts
+from crypte_common.mpc.protocols.cached_cells import LINKED, Cached, CellCache, Parts
 from crypte_common.mpc.protocols.held_rows import HeldRows
 from crypte_common.mpc.shares import Numbers
 from crypte_common.planner.halving import Halving, halving_of
@@ -45,6 +45,8 @@ class Routed:
 
     @cached_property
     def halvings(self) -> dict[Tally, Halving]:
+        if self.plan.is_linked:
+            return {}
         marked = compress(self.routes, (route.halved for route in self.routes.values()))
         return {t: found for t in marked if (found := halving_of(t, self.plan.schema))}
 
@@ -69,12 +71,17 @@ class SegmentProgram(Routed):
     """A worker of a cluster needs less: it reads no totals, and keeps no cells."""
 
     segment: Segment
+    linked: str | None = None  # the key of the planes that linking has added to its rows
+
+    @property
+    def rows_id(self) -> str:
+        return rows_id(self.segment, self.linked)
 
     async def scan(
         self, party: Party, cached: dict[Tally, Cached], passes: Passes
     ) -> dict[Tally, Cached]:
         """For each tally that has a pass, the rows that its cached cells lack."""
-        added, own = {}, (self.segment.dataset_id, self.segment.id)
+        added, own = {}, (self.segment.dataset_id, self.rows_id)
         for number in range(len(self.order.pieces)):
             scanned = self._members(number)
             if number not in self.order.on_cluster:
@@ -115,6 +122,11 @@ class SegmentProgram(Routed):
         for index, entry in enumerate(fresh.values()):
             cache[f"{key}.{index}"] = entry
         return entries
+
+
+def rows_id(segment: Segment, linked: str | None) -> str:
+    """What cached cells are filed under. Cells of linked rows hold for one set of uploads."""
+    return f"{LINKED}{linked} {segment.id}" if linked else segment.id
 
 
 def _both_halves(second: Cached, tally: Tally, halving: Halving, from_totals: Cells) -> Cached:

@@ -89,11 +89,7 @@ async def check_uploads(
         party, Numbers(hashed if party.first else -hashed, party.first), 2**64 - 1
     )
     small = await _all_small(party, Numbers(-slots if party.first else slots, party.first), random)
-    verdict = (await party.and_(equal, small)).mine
-    if not party.first:
-        await party.ot.channel.send(verdict)
-        return False
-    return bool((verdict ^ await party.ot.channel.receive((1,), np.bool_))[0])
+    return await party.tell_first(await party.and_(equal, small))
 
 
 def _random_point(layout: Layout, random: Generators) -> tuple[Words, list[_Polynomial]]:
