@@ -90,20 +90,31 @@ def _by_name(node: exp.Anonymous, rows: Expressions) -> Aggregate | None:
     return None
 
 
-def _count(argument: exp.Expr, rows: Expressions) -> Count | CountGroups:
-    if isinstance(argument, exp.Star):
-        return Count()
-    if isinstance(argument, exp.Distinct):
-        nulls = [IsNull(**about(rows.read(each))) for each in argument.expressions]
-        return CountGroups(
-            of=tuple(null.column for null in nulls),
-            computed=tuple(ByValue(name=null.column, of=null.of) for null in nulls if null.of),
-            only=all_of(*(~null for null in nulls)),
-        )
+def counted_rows(argument: exp.Expr, rows: Expressions) -> Condition:
+    """Those that COUNT of it counts."""
+    if isinstance(argument := bare(argument), exp.Star):
+        return ALWAYS
     only, value = _guarded(argument, rows)
-    if constant(value) is None:
-        only = all_of(only, ~IsNull(**about(rows.read(value))))
-    return Count(only=only)
+    if found := rows.scope.id(value):
+        return all_of(only, found.known)
+    return all_of(only, ~IsNull(**about(rows.read(value)))) if constant(value) is None else only
+
+
+def _count(argument: exp.Expr, rows: Expressions) -> Count | CountGroups:
+    if not isinstance(argument, exp.Distinct):
+        return Count(only=counted_rows(argument, rows))
+    if len(argument.expressions) == 1:
+        only, value = _guarded(bare(argument.expressions[0]), rows)
+        if found := rows.scope.id(value):
+            only = all_of(only, found.known)
+            people = CountGroups(of=(rows.scope.id_column,), only=only)
+            return Count(only=only) if found.is_unique else people
+    nulls = [IsNull(**about(rows.read(each))) for each in argument.expressions]
+    return CountGroups(
+        of=tuple(null.column for null in nulls),
+        computed=tuple(ByValue(name=null.column, of=null.of) for null in nulls if null.of),
+        only=all_of(*(~null for null in nulls)),
+    )
 
 
 def _moment(

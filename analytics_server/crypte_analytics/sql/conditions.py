@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
+from crypte_analytics.sql.names import Id
 from crypte_analytics.sql.syntax import bare, constant, refuse
 from crypte_common.checkpoints import checkpoint
 from crypte_common.query.conditions import (
@@ -51,18 +52,21 @@ class Conditions:
     subject: Callable[[exp.Expr], Expression]
     is_flag: Callable[[Expression], bool] = lambda _: False  # whether 0 and 1 stand for booleans
     on_results: bool = False  # in HAVING, where each subject is an output
+    id: Callable[[exp.Expr], Id | None] = lambda _: None
 
     def read(self, node: exp.Expr) -> Condition:
         checkpoint()
         match node := bare(node):
             case exp.And():
-                return all_of(*map(self.read, _operands(node)))
+                return all_of(*map(self.read, operands(node)))
             case exp.Or():
-                return any_of(*map(self.read, _operands(node)))
+                return any_of(*map(self.read, operands(node)))
             case exp.Not():
                 return ~self.read(node.this)
             case exp.Boolean():
                 return _fixed(node.this)
+            case exp.Is(expression=exp.Null()) if found := self.id(node.this):
+                return IsNull(column=found.match) if found.match else _fixed(False)
             case exp.Is() if isinstance(node.expression, exp.Null | exp.Boolean):
                 null = IsNull(**about(self.subject(node.this)))
                 if isinstance(node.expression, exp.Null):
@@ -84,7 +88,7 @@ class Conditions:
                 return self._comparison(node.this, _COMPARATORS[type(node)], node.expression)
             case exp.Column():
                 return self._is(node, True)
-            case exp.Func() if not (self.on_results or isinstance(node, CONDITIONS)):
+            case exp.Func() | exp.Filter() if not (self.on_results or isinstance(node, CONDITIONS)):
                 return self._is(node, True)
         refuse(
             node, "a condition is a comparison, IN, BETWEEN, LIKE or IS NULL, with AND, OR and NOT"
@@ -146,7 +150,7 @@ def required(node: exp.Expr) -> Constant:
     return value
 
 
-def _operands(chain: exp.Expr) -> Iterator[exp.Expr]:
+def operands(chain: exp.Expr) -> Iterator[exp.Expr]:
     """Without recursion, since a long chain of AND or OR is as deep as it is long."""
     waiting = [chain]
     while waiting:

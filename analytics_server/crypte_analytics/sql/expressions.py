@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from crypte_analytics.sql import dates
 from crypte_analytics.sql.conditions import CONDITIONS, Conditions, results
+from crypte_analytics.sql.names import Scope
 from crypte_analytics.sql.syntax import FUNCTIONS, bare, constant, refuse, whole_number
 from crypte_common.checkpoints import checkpoint
 from crypte_common.planner.row_values import RowValues
@@ -20,8 +21,7 @@ from crypte_common.query.conditions import (
 )
 from crypte_common.query.expressions import call, each_part, fixed
 from crypte_common.query.listed import Listed
-from crypte_common.schema import Schema
-from crypte_common.schema.columns import SlottedColumn, WideColumn
+from crypte_common.schema.columns import SlottedColumn
 
 # With the parts of the node that are its arguments.
 _CALLS: dict[type[exp.Expr], tuple[Function, tuple[str, ...]]] = {
@@ -49,9 +49,9 @@ _INTEGERS = {exp.DType.TINYINT, exp.DType.SMALLINT, exp.DType.INT, exp.DType.BIG
 
 
 class Expressions:
-    def __init__(self, column: Callable[[exp.Column], str], schema: Schema) -> None:
-        self._column, self._schema, self._rows = column, schema, RowValues(schema)
-        self.conditions = Conditions(self.read, self._is_flag)
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self._rows = scope, RowValues(scope.schema)
+        self.conditions = Conditions(self.read, self._is_flag, id=scope.id)
         # BETWEEN and CASE read their subject again, which would double the work at each nesting.
         self._known: dict[int, tuple[exp.Expr, Expression]] = {}
 
@@ -78,7 +78,7 @@ class Expressions:
             case _ if (value := constant(node)) is not None:
                 return fixed(value)
             case exp.Column():
-                return ColumnValue(name=self._column(node))
+                return self.scope.value(node).of
             case exp.Case() | exp.If():
                 *thens, otherwise = map(inner, results(node))
                 pairs = zip(self.conditions.whens(node), thens, strict=True)
@@ -99,7 +99,7 @@ class Expressions:
                     refuse(node, "it divides by zero; NULLIF(..., 0) gives such rows a NULL")
                 if isinstance(node, exp.Mod):
                     return call("%", left, right)
-                return call("div" if truncates and self._is_whole(node) else "/", left, right)
+                return call("div" if truncates and self.is_whole(node, True) else "/", left, right)
             case exp.DPipe():
                 return call("concat", *(call("text", inner(x)) for x in (node.left, node.right)))
             case exp.Cast():
@@ -117,24 +117,26 @@ class Expressions:
                 refuse(node, "a subquery can stand only in FROM")
         refuse(node, "it is none of the operators and functions on rows")
 
-    def _is_whole(self, node: exp.Expr) -> bool:
+    def is_whole(self, node: exp.Expr, truncates: bool) -> bool:
         """By its type, as SQL would tell. What is no number counts as whole."""
         checkpoint()
         match node:
             case exp.Column():
-                column = self._schema.column(self._column(node))
-                return not isinstance(column, WideColumn) or column.step % 1 == 0
+                return self.scope.value(node).is_whole
+            case exp.Div() if not truncates:
+                return False
             case exp.Literal():
                 return not isinstance(constant(node), float)
             case exp.Cast():
                 return node.to.this not in exp.DataType.REAL_TYPES
             case exp.Case() | exp.If():
-                return all(map(self._is_whole, results(node)))
+                return all(self.is_whole(each, truncates) for each in results(node))
             case exp.Floor() | exp.Ceil() if node.find(exp.Column):
                 return False
             case exp.Anonymous() if FUNCTIONS.get(node.name.upper()) in _REAL:
                 return False
-        return isinstance(node, CONDITIONS) or all(map(self._is_whole, node.iter_expressions()))
+        parts = () if isinstance(node, CONDITIONS) else node.iter_expressions()
+        return all(self.is_whole(each, truncates) for each in parts)
 
     def _may_be_zero(self, divisor: Expression) -> bool:
         """Where its values can be listed. Otherwise a zero gives NULL, as it does elsewhere."""
@@ -145,7 +147,7 @@ class Expressions:
     def _is_flag(self, subject: Expression) -> bool:
         if not isinstance(subject, ColumnValue):
             return False
-        column = self._schema.column(subject.name)
+        column = self.scope.schema.column(subject.name)
         return isinstance(column, SlottedColumn) and all(
             label is None or (type(label) is int and label in (0, 1)) for label in column.labels
         )
@@ -154,13 +156,8 @@ class Expressions:
 class OnKeys(Expressions):
     """In the select list, where the groupings take the place of columns."""
 
-    def __init__(
-        self,
-        key: Callable[[exp.Expr], str | None],
-        column: Callable[[exp.Column], str],
-        schema: Schema,
-    ) -> None:
-        super().__init__(column, schema)
+    def __init__(self, key: Callable[[exp.Expr], str | None], scope: Scope) -> None:
+        super().__init__(scope)
         self._key = key
 
     def _read(self, node: exp.Expr, as_key: bool, truncates: bool) -> Expression:

@@ -24,7 +24,15 @@ _NO_MEANING = {
 }
 _CALL = "function"
 _NO_NAME = ("COMMA", "R_PAREN", "SEMICOLON", "")
-_CLAUSES = {"WHERE": 1, "GROUP_BY": 2, "HAVING": 3, "ORDER_BY": 4, "LIMIT": 5, "OFFSET": 5}
+_CLAUSES = {
+    "JOIN": 0,
+    "WHERE": 1,
+    "GROUP_BY": 2,
+    "HAVING": 3,
+    "ORDER_BY": 4,
+    "LIMIT": 5,
+    "OFFSET": 5,
+}
 
 
 class _Parts(dict[str, Any]):
@@ -77,7 +85,9 @@ def require_all_parsed(sql: str, tree: exp.Expr) -> None:
             raise InvalidInput(f"The SQL has a syntax error: `{shown}` {fault}.")
     order, usual = ([_CLAUSES[w] for w, _ in words if w in _CLAUSES] for words in (written, kept))
     if order != usual:
-        raise InvalidInput("Put the clauses in the order WHERE, GROUP BY, HAVING, ORDER BY, LIMIT.")
+        raise InvalidInput(
+            "Put the clauses in the order JOIN, WHERE, GROUP BY, HAVING, ORDER BY, LIMIT."
+        )
 
 
 class _Echo(Generator):

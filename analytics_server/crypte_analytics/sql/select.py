@@ -1,13 +1,17 @@
-"""One SELECT over a dataset: its names, its groupings and its outputs."""
+"""One SELECT whose results are noisy or counted: its groupings and its outputs."""
+
+from typing import cast
 
 from sqlglot import exp
 
 from crypte_analytics.sql.aggregates import aggregate
 from crypte_analytics.sql.conditions import Conditions, results
-from crypte_analytics.sql.expressions import Expressions, OnKeys
-from crypte_analytics.sql.groupings import grouping
+from crypte_analytics.sql.expressions import OnKeys
+from crypte_analytics.sql.groupings import grouping, keys_of, selected
 from crypte_analytics.sql.leftovers import mark_read
-from crypte_analytics.sql.syntax import ROW_FUNCTIONS, bare, constant, quote, refuse, whole_number
+from crypte_analytics.sql.names import plain_name, unused
+from crypte_analytics.sql.sources import Rows
+from crypte_analytics.sql.syntax import ROW_FUNCTIONS, bare, constant, refuse, whole_number
 from crypte_common import limits
 from crypte_common.checkpoints import checkpoint
 from crypte_common.errors import InvalidInput
@@ -31,7 +35,6 @@ from crypte_common.query.terms import (
     default_name,
     each_term,
 )
-from crypte_common.schema import Schema
 from crypte_common.schema.columns import fold
 
 _RISING: dict[type[exp.Expr], RisingFunction] = {exp.Floor: "floor", exp.Ceil: "ceil"}
@@ -49,14 +52,9 @@ _ARITHMETIC: tuple[type, ...] = (*_OPERATORS, exp.Literal, exp.Neg, exp.Star)
 
 
 class Select:
-    def __init__(
-        self, select: exp.Select, table: str, columns: dict[str, str], schema: Schema
-    ) -> None:
-        """`columns` maps each name that the block may use to the schema's column."""
-        self._select, self._table = select, fold(table)
-        self._schema, self._rows = schema, Expressions(self.column, schema)
-        self._columns = {fold(name): column for name, column in columns.items()}
-        self._written = {fold(name): name for name in columns}
+    def __init__(self, select: exp.Select, rows: Rows, is_subquery: bool = False) -> None:
+        self._select, self._is_subquery = select, is_subquery
+        self._rows, self._scope, self.where = rows.values, rows.values.scope, rows.where
         self._keys: dict[str, Grouping] = {}  # by the spelling of its expression
         self._key_nodes: dict[str, exp.Expr] = {}
         self._key_sizes: set[int] = set()
@@ -67,17 +65,16 @@ class Select:
         orderings = order.expressions if order else ()
         if max(len(select.expressions), len(orderings)) > limits.COLUMNS:
             raise InvalidInput(f"A query may have at most {limits.COLUMNS} outputs or orderings.")
-        self._aliased = {fold(item.alias): item.unalias() for item in select.expressions[::-1]}
-        self._aliased.pop("", None)
-        self.where: Condition = ALWAYS
-        if where := select.args.get("where"):
-            self.where = self._rows.conditions.read(where.this)
+        self._aliases = {fold(item.alias) for item in select.expressions}
         if group := select.args.get("group"):
-            self._read_groupings(group)
+            self._read_groupings(self._with_rollup(group))
+        elif is_subquery:
+            self._read_groupings(keys_of(select))
         self.by = tuple(self._keys.values())
         for item in select.expressions:
             term = self._term(item.unalias())
-            written = self._written.get(_plain_name(item) or "") if isinstance(term, Key) else None
+            columns = self._scope.candidates(item) if isinstance(term, Key) else ()
+            written = columns[0].name if columns else None
             self._add(term, item.alias or self._unused_name(term, written), hidden=False)
         self.having: Condition = ALWAYS
         if having := select.args.get("having"):
@@ -85,16 +82,7 @@ class Select:
             self.having = outputs.read(having.this)
         self.order_by = tuple(map(self._ordering, orderings)) or self._as_summed()
 
-    def column(self, node: exp.Column) -> str:
-        if node.table and fold(node.table) != self._table:
-            raise InvalidInput(f"{quote(node)} names a table that is not in FROM.")
-        if fold(node.name) not in self._columns:
-            known = ", ".join(self._columns.values())
-            hint = " Put text in single quotes." if node.this.args.get("quoted") else ""
-            raise InvalidInput(f"No column {node.name!r}. The columns are: {known}.{hint}")
-        return self._columns[fold(node.name)]
-
-    def _read_groupings(self, group: exp.Group) -> None:
+    def _with_rollup(self, group: exp.Group) -> list[exp.Expr]:
         nodes = list(group.expressions)
         if len(group.args.get("rollup") or ()) == 1:  # a, b WITH ROLLUP
             self.rollup = len(nodes)
@@ -103,52 +91,54 @@ class Select:
             nodes += rolled
         if not nodes or (group.find(exp.Rollup) and not self.rollup):
             refuse(group, "name what to group by, with one ROLLUP at most, at the end")
+        return nodes
+
+    def _read_groupings(self, nodes: list[exp.Expr]) -> None:
         too_many = InvalidInput(f"A query may have at most {limits.GROUPINGS} groupings.")
         if len(nodes) > limits.COLUMNS:
             raise too_many
         # A position or an alias can name one long expression many times.
         spellings: dict[int, str] = {}
-        for node in map(self._selected, nodes):
+        for node in (selected(each, self._select, self._scope) for each in nodes):
             if id(node) not in spellings:
                 spellings[id(node)] = self._spelling(node)
             if (spelling := spellings[id(node)]) in self._keys:
                 if self.rollup:
-                    refuse(group, "a rollup names a grouping twice")
+                    refuse(node, "a rollup names a grouping twice")
                 self._repeated(spelling, node)
                 continue
             if len(self._keys) == limits.GROUPINGS:
                 raise too_many
             name = f"group {len(self._keys) + 1}"
-            self._keys[spelling] = grouping(node, name, self._rows)
+            self._keys[spelling] = self._grouping(node, name)
             self._key_nodes[spelling] = bare(node)
             self._key_sizes.add(_size(bare(node)))
+
+    def _grouping(self, node: exp.Expr, name: str) -> Grouping:
+        if (found := self._scope.id(node)) is None:
+            return grouping(node, name, self._rows)
+        if not self._is_subquery:
+            written = exp.to_identifier(found.name).sql()
+            raise InvalidInput(
+                f"No answer has a row for each person. Group by {written} in a subquery, as in "
+                f"SELECT AVG(n) FROM (SELECT {written}, COUNT(*) AS n FROM ... GROUP BY {written})."
+            )
+        if found.match:
+            refuse(node, "it is NULL without a match, so group by the first dataset's id")
+        return self._scope.id_column
 
     def _repeated(self, spelling: str, node: exp.Expr) -> Key:
         if bare(node) is not self._key_nodes[spelling]:
             mark_read(node)
         return Key(name=name_of(self._keys[spelling]))
 
-    def _selected(self, node: exp.Expr) -> exp.Expr:
-        """The expression behind a position or an alias. A column of that name comes first."""
-        items: list[exp.Expr] = self._select.expressions
-        if (position := whole_number(node)) is not None:
-            if not 1 <= position <= len(items):
-                raise InvalidInput(f"The select list has no position {position}.")
-            return items[position - 1].unalias()
-        name = _plain_name(node)
-        return node if name in self._columns else self._aliased.get(name or "", node)
-
     def _spelling(self, node: exp.Expr) -> str:
         """The same for two expressions that differ only in how they name their columns."""
 
         def normal(part: exp.Expr) -> exp.Expr:
             checkpoint()
-            if (
-                isinstance(part, exp.Column)
-                and fold(part.table or self._table) == self._table
-                and fold(part.name) in self._columns
-            ):
-                part.set("this", exp.to_identifier(self.column(part), quoted=True))
+            if isinstance(part, exp.Column) and len(found := self._scope.candidates(part)) == 1:
+                part.set("this", exp.to_identifier(found[0].spelling, quoted=True))
                 part.set("table", None)
             return part
 
@@ -167,16 +157,15 @@ class Select:
         if spelling := self._spelt_as_key(node):
             return self._repeated(spelling, node)
         if not isinstance(node, _ARITHMETIC) and self._is_of_keys(node):
-            return OfKeys(of=OnKeys(self._key_in, self.column, self._schema).read(node))
+            return OfKeys(of=OnKeys(self._key_in, self._scope).read(node))
         match node:
             case exp.Star() | exp.Column(this=exp.Star()):
                 refuse(node, "rows never leave the servers, so select aggregates such as COUNT(*)")
             case exp.Column():
                 if name := self._shown(node):
                     return next(output.term for output in self.outputs if output.name == name)
-                raise InvalidInput(
-                    f"{self.column(node)!r} must be in GROUP BY, or in an aggregate."
-                )
+                name = self._scope.value(node).name
+                raise InvalidInput(f"{name!r} must be in GROUP BY, or in an aggregate.")
             case exp.Literal() if isinstance(value := constant(node), int | float):
                 return Number(value=value)
             case exp.Neg():
@@ -277,7 +266,7 @@ class Select:
     def _ordering(self, ordered: exp.Ordered) -> Ordering:
         node = ordered.this
         if (position := whole_number(node)) is not None:
-            self._selected(node)  # refuses a position that the list lacks
+            selected(node, self._select, self._scope)  # refuses a position that the list lacks
             name = self._holding(self.outputs[position - 1].term)
         elif constant(node) is not None:
             refuse(ordered, "order by an output or its position")
@@ -299,7 +288,10 @@ class Select:
     def _shown(self, node: exp.Expr) -> str | None:
         """The output of the select list that a bare name refers to."""
         names = (output.name for output in self.outputs if not output.hidden)
-        wanted = _plain_name(node)
+        wanted = plain_name(node)
+        columns = (x for x in map(bare, self._select.expressions) if isinstance(x, exp.Column))
+        if len({fold(each.table) for each in columns if fold(each.name) == wanted}) > 1:
+            self._scope.find(cast(exp.Column, bare(node)))  # refuses it if both datasets have it
         return next((name for name in names if fold(name) == wanted), None)
 
     def _output(self, node: exp.Expr) -> str:
@@ -319,24 +311,15 @@ class Select:
         return name
 
     def _unused_name(self, term: Term, written: str | None = None) -> str:
-        taken = self._aliased.keys() | {fold(output.name) for output in self.outputs}
+        taken = self._aliases | {fold(output.name) for output in self.outputs}
         if not isinstance(term, Key):
             taken |= {fold(name_of(key)) for key in self.by}
-        name = stem = written or default_name(term)
-        suffix = 1
-        while fold(name) in taken:
-            name = f"{stem}_{(suffix := suffix + 1)}"
-        return name
+        return unused(written or default_name(term), taken)
 
 
 def _size(node: exp.Expr) -> int:
     """The same for two expressions of one spelling, and far cheaper to find."""
     return sum(isinstance(part, exp.Column | exp.Literal) for part in node.walk())
-
-
-def _plain_name(node: exp.Expr) -> str | None:
-    node = bare(node)
-    return fold(node.name) if isinstance(node, exp.Column) and not node.table else None
 
 
 def _direction(ordered: exp.Expr) -> dict[str, bool]:

@@ -16,8 +16,6 @@ from crypte_common.query.matching import is_number
 _QUOTE_LENGTH = 80
 _STEPS_PER_TOKEN, _SPARE_STEPS = 8, 10_000
 _WORD = re.compile(r"[\w.]*")
-# Named at once, since they would otherwise show as an unknown dataset or column.
-_OTHER_SOURCES = ("with_", "joins", "db")
 # Without AS, these would be taken for names, as in `SELECT COUNT(*) DESC`.
 _MODIFIERS = {TokenType.ASC, TokenType.DESC, TokenType.ALL}
 _CLAUSES = {
@@ -89,8 +87,10 @@ def parse(sql: str) -> exp.Select:
         raise InvalidInput("Send exactly one SQL statement.")
     if not isinstance(parsed[0], exp.Select):
         raise InvalidInput(f"Only a plain SELECT is supported, not {parsed[0].key.upper()}.")
+    # Named at once, since they would otherwise show as an unknown dataset or column.
     for node in parsed[0].find_all(exp.Select, exp.Table):
-        for name in filter(node.args.get, _OTHER_SOURCES):
+        names = ("joins", "db") if isinstance(node, exp.Table) else ("with_",)
+        for name in filter(node.args.get, names if node.parent else ()):
             refuse_part(node, name)
     return parsed[0]
 
