@@ -65,11 +65,11 @@ class Scope:
     def __init__(self, schema: Schema, tables: dict[str, list[Named]], using: bool = False) -> None:
         """With `using`, the tables' ids have one name, which by itself means the first."""
         self.schema, self._using = schema, using
-        self._tables = set(map(fold, tables))
+        self._tables = {fold(table): columns for table, columns in tables.items()}
         self._named: dict[str, list[tuple[str, Named]]] = {}
-        for table, columns in tables.items():
+        for table, columns in self._tables.items():
             for each in columns:
-                self._named.setdefault(fold(each.name), []).append((fold(table), each))
+                self._named.setdefault(fold(each.name), []).append((table, each))
 
     @property
     def id_column(self) -> str:
@@ -91,12 +91,8 @@ class Scope:
             case [found]:
                 return found
             case []:
-                known = ", ".join(
-                    each.name
-                    for pairs in self._named.values()
-                    for table, each in pairs
-                    if fold(node.table) in ("", table)
-                )
+                named = (x for t, x in self._tables.items() if fold(node.table) in ("", t))
+                known = ", ".join(each.name for columns in named for each in columns)
                 hint = " Put text in single quotes." if node.this.args.get("quoted") else ""
                 raise InvalidInput(f"No column {node.name!r}. The columns are: {known}.{hint}")
         tables = dict.fromkeys(table for table, _ in self._named[fold(node.name)])
