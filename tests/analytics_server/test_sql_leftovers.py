@@ -168,6 +168,10 @@ def test_what_would_be_dropped_is_refused(sql):
         ("SELECT SUM(n) FROM t ORDER BY 1 ASC NULLS FIRST", "SELECT SUM(n) FROM t ORDER BY 1"),
         ("SELECT SUM(n) FROM t GROUP BY a WITH ROLLUP", "SELECT SUM(n) FROM t GROUP BY ROLLUP(a)"),
         (
+            "SELECT SUM(n) FROM t GROUP BY w > 5 WITH ROLLUP",
+            "SELECT SUM(n) FROM t GROUP BY ROLLUP(w > 5)",
+        ),
+        (
             "SELECT SUM(n) FROM t GROUP BY CASE b WHEN 'p' THEN 1 WHEN 'q' THEN -2 END /* c */",
             "SELECT SUM(n) FROM t GROUP BY CASE WHEN b = 'p' THEN 1 WHEN b = 'q' THEN -2 END",
         ),

@@ -59,6 +59,13 @@ class _Parser(BaseParser):
             raise LimitExceeded("The SQL is too involved to read. Write it with less nesting.")
         super()._advance(times)
 
+    def _parse_cube_or_rollup(self, with_prefix: bool = False) -> exp.Cube | exp.Rollup | None:
+        """sqlglot takes a condition in a ROLLUP only in parentheses."""
+        if with_prefix or not self._match(TokenType.ROLLUP):
+            return super()._parse_cube_or_rollup(with_prefix)
+        keys = self._parse_wrapped_csv(self._parse_disjunction)
+        return self.expression(exp.Rollup(expressions=keys))
+
 
 def parse(sql: str) -> exp.Select:
     try:
