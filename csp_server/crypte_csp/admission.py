@@ -85,7 +85,8 @@ class Admission:
             if order.renyi_order not in (None, each.gaussian and each.gaussian.order):
                 raise InvalidInput("The order's Gaussian terms are not the dataset's.")
         plans = [table.plan for table in order.plans.tables.values()]
-        view = View.of(plans, dataset.asked_schema(order.empty), joined and joined.asked_schema(()))
+        right = joined.asked_schema(()) if joined else None
+        view = View.of(plans, dataset.asked_schema(order.empty), right)
         physical = order.planned(view.schema)
         if not physical.steps or (physical.epsilon, physical.delta) != (order.epsilon, order.delta):
             raise InvalidInput("The order's charge is not what its plan costs.")

@@ -33,7 +33,8 @@ def physical_plan(
     is_old: bool,
 ) -> tuple[PhysicalPlan, View]:
     """If `is_old`, an earlier release made an attempt at it, which the CSP may have charged."""
-    tables, view = _compile(question, forms, schema, joined and joined.asked_schema(), is_old)
+    right = joined.asked_schema() if joined else None
+    tables, view = _compile(question, forms, schema, right, is_old)
     physical = _priced(question, tables, _bound(question, tables, view, is_old), info, joined)
     check_answer_size(physical)
     # A dry run: whatever post-processing could stumble on is refused before the charge.
@@ -45,7 +46,9 @@ def physical_plan(
 
 
 def joined_by(form: Plan | Statement) -> str | None:
-    return form.joined if isinstance(form, Statement) else form.join and form.join.dataset
+    if isinstance(form, Statement):
+        return form.joined
+    return form.join.dataset if form.join else None
 
 
 def parse(question: Question) -> Forms:

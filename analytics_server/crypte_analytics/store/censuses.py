@@ -23,7 +23,8 @@ class Censuses:
         found = {}
         able = (each for each in snapshot.segments if each.segment.definition.has_ids)
         for name, group in groupby(able, lambda each: each.segment.period):
-            ids = [each.id for each in (segments := list(group))]
+            segments = list(group)
+            ids = [each.id for each in segments]
             period = PeriodOf(segments[0].segment.dataset_id, name)
             if (latest := self._latest.get(period)) is None or latest[0] != ids:
                 census = Census(period, _in_order_of_arrival(segments, snapshot.secret))

@@ -36,7 +36,8 @@ class LinkShares:
         return np.frombuffer(await asyncio.to_thread(self.snapshots.ids, block.parts), "<u8")
 
     async def recall(self, item: Item) -> list[Planes] | None:
-        nonce, blocks = await asyncio.to_thread(self.snapshots.links.read, item.key) or (b"", [])
+        found = await asyncio.to_thread(self.snapshots.links.read, item.key)
+        nonce, blocks = found or (b"", [])
         await self.channel.tell(Stored(nonce=nonce))
         sized = zip(blocks, item.shapes, strict=bool(nonce))
         return [Block.from_bytes(planes, rows).planes for planes, (_, rows) in sized] or None

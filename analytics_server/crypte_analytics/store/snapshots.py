@@ -306,7 +306,8 @@ class Snapshots:
             )
             blocks[-1].append((number, seal, Arrival(received, upload_id, owner)))
             room -= rows
-        return [BlockPlan(*zip(*block, strict=True)) for block in blocks]
+        columns = (zip(*block, strict=True) for block in blocks)
+        return [BlockPlan(numbers, seals, arrivals) for numbers, seals, arrivals in columns]
 
     def _find(self, plan: BlockPlan) -> StoredParts:
         found = self._read_parts(plan.numbers, "planes", "object")

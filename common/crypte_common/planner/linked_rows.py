@@ -159,7 +159,7 @@ class View:
             read = {name for each in plans for name in names_read(each.of_rows)}
             right = _copied(right, plan.join, read)
             asked = joined_schema(asked, right, plan.join)
-        table = plan.people and PersonTable(plan.people, asked)
+        table = PersonTable(plan.people, asked) if plan.people else None
         if table and table.schema.periods and any(PERIOD in names_read(each) for each in plans):
             raise InvalidInput("A person has no one period. Filter on it inside the subquery.")
         return cls(asked, plan.join, right if plan.join else None, table)

@@ -93,7 +93,7 @@ class Plan(Model):
     @property
     def reads(self) -> tuple[Join | None, str | None]:
         """The same for two plans that read the same rows of a dataset."""
-        return self.join, self.people and self.people.model_dump_json()
+        return self.join, self.people.model_dump_json() if self.people else None
 
     @property
     def of_rows(self) -> Plan:

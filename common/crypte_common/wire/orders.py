@@ -134,7 +134,9 @@ class Order(Charged):
     @property
     def as_joined(self) -> Order | None:
         """As the other dataset's ledger takes it."""
-        return self.joined and self.model_copy(update={**dict(self.joined), "joined": None})
+        if self.joined is None:
+            return None
+        return self.model_copy(update={**dict(self.joined), "joined": None})
 
     @property
     def charge(self) -> Charge:
