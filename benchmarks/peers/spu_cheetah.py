@@ -2,8 +2,9 @@
 
     python spu_cheetah.py ROWS [--field FM32] [--queries P1,P2] [--runs N]
 
-Sharing, compilation and a first run, which sets up OT and HE, are not timed. No noise is added, and
-each answer is checked against numpy. Bytes are both parties' sends, from SPU's own profile.
+Sharing and compilation are not timed, and a first run, which sets up OT and HE, is timed apart. No
+noise is added, and each answer is checked against numpy. Bytes are both parties' sends, from SPU's
+own profile.
 """
 
 import argparse
@@ -20,7 +21,7 @@ import jax.numpy as jnp
 import numpy as np
 from spu import api, libspu
 from spu.utils import frontend
-from workload import SIZES, best, lineitem, q6, report, table
+from workload import SIZES, best, flagged_matches, lineitem, q6, report, table, two_tables
 
 AGES, AGE, MALE, COUNTRY = SIZES["age"], 30, 1, 7
 SECRET = libspu.Visibility.VIS_SECRET
@@ -71,6 +72,12 @@ def programs(rows):
         "P6": (lambda male, age: bits(male @ age > 0).sum(), [male, age]),
         "P7": (lambda age: bits(totals(age) >= 100).sum(), [age]),
     }
+
+
+def joined(ids, flags):
+    """Sort by id, compare neighbours, and count the matches with both flags set."""
+    ids, flags = jax.lax.sort((ids, flags), num_keys=1, is_stable=False)
+    return ((ids[1:] == ids[:-1]) * flags[1:] * flags[:-1]).sum()
 
 
 class Parties:
@@ -133,15 +140,19 @@ def main(log):
         jax.config.update("jax_enable_x64", True)
         columns = list(lineitem(given.rows).values())
         truth["Q6"], functions["Q6"] = q6(*columns), (q6, columns)
+    if "join" in given.queries:
+        jax.config.update("jax_enable_x64", True)
+        columns = list(map(np.concatenate, zip(*two_tables(given.rows), strict=True)))
+        truth["join"], functions["join"] = flagged_matches(given.rows), (joined, columns)
     for name in given.queries.split(","):
         run = partial(parties.run, parties.prepare(*functions[name]))
-        run()
+        _, first = best(run, 1)
         answer, taken = best(run, given.runs)
         if name == "P2":  # by their counts, since ages tie and top_k does not always order them
             answer = np.sort(truth["ages"][answer])
         if not np.array_equal(answer, truth[name]):
             sys.exit(f"CHEETAH's answer to {name} is wrong.")
-        report(query=name, wall_s=taken, bytes=parties.least_bytes(given.runs))
+        report(query=name, wall_s=taken, first_s=first, bytes=parties.least_bytes(given.runs))
 
 
 if __name__ == "__main__":

@@ -32,6 +32,17 @@ def q6(price, discount, quantity, day):
     return (price * discount * kept).sum()
 
 
+def two_tables(people):
+    """The ids and the flags of each. Half of either's people are in the other."""
+    random, half = np.random.default_rng(0), people // 2
+    ids = random.integers(0, 2**60, half + half // 2)
+    return [(own, random.integers(0, 2, half)) for own in (ids[:half], ids[-half:])]
+
+
+def flagged_matches(people):
+    return len(np.intersect1d(*(ids[flags == 1] for ids, flags in two_tables(people))))
+
+
 def best(work, runs=3):
     """The last result, and the least seconds."""
     times = []

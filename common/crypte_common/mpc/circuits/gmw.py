@@ -22,6 +22,11 @@ class Party:
     def __init__(self, ot: OtExtension) -> None:
         self.ot, self.first = ot, ot.first
         self._spare = Pool((3,), np.uint8)
+        self._expected = 0  # bytes of triples
+
+    def expect(self, gates: int) -> None:
+        """Lets the triples for many rounds be made together, which is cheaper for each."""
+        self._expected = gates // 8
 
     async def and_(self, x: Bits, y: Bits) -> Bits:
         """Element-wise, with broadcasting, in one round. Only x ^ a and y ^ b are opened."""
@@ -61,9 +66,10 @@ class Party:
         found = [self.ot.stock.triples.take(size)]
         while (lacking := size - sum(each.shape[1] for each in found)) > 0:
             if not len(self._spare):
-                count = min(max(8 * lacking, _FEWEST_TRIPLES), _MOST_TRIPLES)
+                count = min(max(8 * lacking, 8 * self._expected, _FEWEST_TRIPLES), _MOST_TRIPLES)
                 self._spare.add(await self.make_triples(count))
             found.append(self._spare.take(lacking))
+        self._expected -= size
         return np.concatenate(found, axis=1)
 
     async def make_triples(self, count: int) -> NDArray[np.uint8]:

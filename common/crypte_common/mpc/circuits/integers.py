@@ -28,6 +28,7 @@ async def exceeds(party: Party, a: Bits, b: Bits) -> Bits:
     if a.mine[0].size <= _FEW:
         return await less_than(party, b, a)
     verdict = a[0] ^ a[0]
+    party.expect(a.mine.size)
     for x, y in zip(a, b, strict=True):
         verdict = x ^ await party.and_(x ^ verdict, y ^ verdict)
     return verdict
@@ -36,6 +37,7 @@ async def exceeds(party: Party, a: Bits, b: Bits) -> Bits:
 async def plus(party: Party, a: Bits, b: Bits) -> Bits:
     """Modulo 2 to the number of digits."""
     carries = [a[0] ^ a[0]]
+    party.expect(a[:-1].mine.size)
     for x, y in zip(a[:-1], b[:-1], strict=True):
         carry = carries[-1]
         carries.append(carry ^ await party.and_(x ^ carry, y ^ carry))
