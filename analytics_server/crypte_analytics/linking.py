@@ -31,10 +31,15 @@ _log = logging.getLogger("crypte.linking")
 
 class Linking:
     def __init__(
-        self, snapshots: Snapshots, csp: Csp, checks: Checks, scheduler: Scheduler, most_bytes: int
+        self,
+        snapshots: Snapshots,
+        csp: Csp,
+        checks: Checks,
+        scheduler: Scheduler,
+        scan_bytes: int | None,
     ) -> None:
         self._snapshots, self._csp, self._checks = snapshots, csp, checks
-        self._scheduler, self._most_bytes = scheduler, most_bytes
+        self._scheduler, self._scan_bytes = scheduler, scan_bytes
         self.censuses = Censuses()
         self._changed: dict[str, float] = {}  # by the dataset's name
         self._merging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -43,6 +48,9 @@ class Linking:
     def note_change(self, info: DatasetInfo) -> None:
         if info.definition.has_ids:
             self._changed[info.name] = time.monotonic()
+
+    def check_size(self, cost: Cost) -> None:
+        cost.require_within(self._scan_bytes, "analytics")
 
     async def run(
         self,
@@ -96,7 +104,8 @@ class Linking:
             return linkage, linkage.cost(self._snapshots.links.stored), snapshot.generation
 
         linkage, cost, generation = await self._scheduler.compute(plan)
-        if 0 < cost.traffic <= self._most_bytes:
+        self.check_size(cost)
+        if cost.traffic:
             order = LinkOrder(dataset=info.name, dataset_id=info.id)
             await self.run(order, linkage, cost, {info.id: generation}, lambda _: None)
             _log.info("The uploads to %s are linked.", name)

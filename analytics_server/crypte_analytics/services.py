@@ -23,7 +23,6 @@ from crypte_analytics.store.snapshots import Snapshot, Snapshots
 from crypte_analytics.store.totals import TotalsStore
 from crypte_analytics.store.uploads import UploadStore
 from crypte_analytics.upload_checks import Checks
-from crypte_common import limits
 from crypte_common.accounting.chain import PAGE_ENTRIES, Entry
 from crypte_common.errors import CrypteError
 from crypte_common.mpc.protocols.traffic import check_size
@@ -57,8 +56,7 @@ class Services:
         totals, self.snapshots = TotalsStore(database), Snapshots(database, rows)
         self.uploads = UploadStore(database, rows, totals)
         self.checks = Checks(totals, self.snapshots, csp, self.randomisers)
-        self.link_bytes = scan_bytes or limits.SCAN_BYTES  # linking never runs on a cluster
-        self.linking = Linking(self.snapshots, csp, self.checks, self.scheduler, self.link_bytes)
+        self.linking = Linking(self.snapshots, csp, self.checks, self.scheduler, scan_bytes)
         self.mirror = mirror = Mirror(database)
         self.cancellations = Cancellations(database)
         self.answers = AnswerStore(database, mirror, self.cancellations)

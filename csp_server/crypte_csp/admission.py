@@ -52,7 +52,7 @@ class Admitted:
 
 class Admission:
     def __init__(self, datasets: Datasets, ledger: LedgerStore, scan_bytes: int | None) -> None:
-        self.datasets, self.ledger, self._scan_bytes = datasets, ledger, scan_bytes
+        self.datasets, self.ledger, self.scan_bytes = datasets, ledger, scan_bytes
 
     def admit(self, order: Order | IndexOrder) -> Dataset | Release:
         """Its dataset if the budget allows it, or its earlier answer. Nothing is charged here."""
@@ -110,7 +110,7 @@ class Admission:
                 raise InvalidInput(UNFIT)
             segments.append(SegmentProgram(plan, routes, own.segment, key))
         check_size(
-            program := Program(physical, segments), order.has_cluster, self._scan_bytes, "csp"
+            program := Program(physical, segments), order.has_cluster, self.scan_bytes, "csp"
         )
         return Admitted(dataset, program, unlocked, joined, recipe)
 

@@ -16,7 +16,7 @@ from fastapi import WebSocket, WebSocketDisconnect
 from crypte_common.errors import CrypteError, InvalidInput
 from crypte_common.mpc.channel import Channel, parse_message
 from crypte_common.mpc.circuits.gmw import Party
-from crypte_common.mpc.linking.census import PeriodOf
+from crypte_common.mpc.linking.census import Census, PeriodOf
 from crypte_common.mpc.linking.id_check import people_are_in_order
 from crypte_common.mpc.linking.linkage import CAP, Linkage, Recipe
 from crypte_common.mpc.ot.extension import OtExtension
@@ -142,11 +142,15 @@ class EngineLink:
             own = joined if joined and joined.id == listing.dataset_id else dataset
             return self._admission.datasets.unlock(own, [listing])[0]
 
+        def plan(left: list[Census]) -> Linkage:
+            right = left.pop() if joined else None
+            linkage = Linkage(recipe, left, right)
+            linkage.cost(lambda _: ()).require_within(self._admission.scan_bytes, "csp")
+            return linkage
+
         async def compute(party: Party) -> None:
             shares = LinkShares(party.ot.channel, keys)
-            left = list((await shares.censuses(unlock)).values())
-            right = left.pop() if joined else None
-            linkage = await asyncio.to_thread(Linkage, recipe, left, right)
+            linkage = await asyncio.to_thread(plan, [*(await shares.censuses(unlock)).values()])
             await linkage.run(party, shares, lambda _: None)
 
         return CspSide(Accepted(), compute)

@@ -410,3 +410,38 @@ def test_the_nodes_keep_no_share_or_secret(servers, dataset):
     credential = (servers.analytics.pairing / "credential").read_bytes()
     [(key,), *_] = servers.analytics.select("SELECT planes FROM parts")
     assert not places_of(credential, logs) | places_of(key, logs)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT COUNT(*) FROM {} WHERE ward = 1", 1100),
+        ("SELECT COUNT(DISTINCT id) FROM {} WHERE ward = 1", 1100),
+        ("SELECT COUNT(*) FROM {} a JOIN {} b USING (id) WHERE a.ward = b.ward", 100),
+        ("SELECT SUM(n) FROM (SELECT id, COUNT(*) AS n FROM {} GROUP BY id)", 2200),
+    ],
+)
+def test_linked_rows_are_scanned_on_the_cluster(servers, linked, query, expected):
+    with task_orders(servers) as seen:
+        assert servers.client.sql(query.format(*linked), epsilon=EXACT).value == expected
+    assert any(seen)
+
+
+@pytest.fixture(scope="module")
+def linked(started):
+    """Padding takes the first past one block."""
+    uploads = {
+        32: [[(n, 0) for n in range(1100)], [(n, 1) for n in range(1100)]],
+        1: [[(n, 0) for n in range(1000, 1200)]],
+    }
+    names = []
+    for cap, own in uploads.items():
+        person = {"id": "id", "max_rows": cap, "register": "health"}
+        schema = {"person": person, "columns": {"ward": {"range": [0, 1]}}}
+        dataset = started.client.create_dataset(
+            next(_names), schema, budget=AMPLE_BUDGET, key_bits=2048
+        )
+        for rows in own:
+            dataset.upload([{"id": n, "ward": ward} for n, ward in rows])
+        names.append(dataset.name)
+    return names

@@ -41,7 +41,7 @@ class Prepared:
 
     def check_size(self, services: Services) -> None:
         services.check_size(self.program)
-        self.link_cost.require_within(services.link_bytes)
+        services.linking.check_size(self.link_cost)
 
     def require_budget(self, charge: Charge) -> None:
         self.info.books.after(charge)

@@ -263,3 +263,18 @@ def a_revision_keeps_rows_ledger_and_answers(servers):
 )
 def test_newer_rules_reach_what_was_stored(servers, holds):
     holds(servers)
+
+
+def test_uploads_without_ids_stay_apart_until_they_are_replaced(servers):
+    visits = (client := servers.client).dataset("visits")
+    people = "SELECT COUNT(DISTINCT id) FROM visits"
+    for ward in (1, 2, 3):
+        visits.upload([{"id": 1, "ward": ward, "urgent": "yes"}])
+    answer = client.sql("SELECT COUNT(*) FROM visits", epsilon=EXACT)
+    assert (answer.value, answer.evidence.across_uploads) == (len(rows_of("visits")) + 2, False)
+    with pytest.raises(crypte.InvalidInput, match="carry no ids"):
+        client.sql(people, epsilon=EXACT)
+    for upload_id in DATASETS["visits"]["rows"]:
+        visits.withdraw(upload_id)
+    answer = client.sql(people, epsilon=EXACT)
+    assert (answer.value, answer.evidence.across_uploads) == (1, True)

@@ -70,11 +70,12 @@ class Cost:
     pairs: int = 0  # that are compared
     traffic: int = 0
 
-    def require_within(self, most: int) -> None:
-        if self.traffic > most:
+    def require_within(self, scan_bytes: int | None, server: str) -> None:
+        """Linking never runs on a cluster, so the lower default holds."""
+        if self.traffic > (most := scan_bytes or limits.SCAN_BYTES):
             raise LimitExceeded(
                 f"Linking would move {self.traffic:,} bytes between the servers, past the limit "
-                f"of {most:,}. Ask the operator to raise CRYPTE_ANALYTICS_SCAN_BYTES."
+                f"of {most:,}. Ask the operator to raise CRYPTE_{server.upper()}_SCAN_BYTES."
             )
 
 
