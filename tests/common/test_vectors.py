@@ -21,7 +21,7 @@ from crypte.owner.readers.sources import TableReader
 from crypte_common.accounting.chain import Event, Head, Kind, Ledger
 from crypte_common.crypto.proofs import ProvenTotals, all_proofs_hold, check_proof_form
 from crypte_common.crypto.provenance import Provenance, sender_tag
-from crypte_common.encoding.masked_rows import RowLayout, mask, pad
+from crypte_common.encoding.masked_rows import RowLayout, id_pad, mask, pad
 from crypte_common.encoding.totals import Layout
 from crypte_common.errors import Conflict, NotSealed
 from crypte_common.schema import Schema
@@ -37,6 +37,7 @@ from tests.support.opened_keys import (
 
 VECTORS = Path(__file__).parent / "vectors"
 UPLOAD = json.loads((VECTORS / "upload.json").read_bytes())
+IDS = json.loads((VECTORS / "ids.json").read_bytes())  # of that upload, under version 2
 LEDGER = json.loads((VECTORS / "ledger.json").read_bytes())
 WITH_PERIODS = json.loads((VECTORS / "ledger_with_periods.json").read_bytes())
 
@@ -125,7 +126,44 @@ def test_a_table_becomes_its_totals_and_planes():
         [(planes, rows)] = encoded.parts()
     pinned = np.frombuffer(PLANES, np.uint8).reshape(planes.shape)
     assert rows == ROWS
-    assert sorted(runs_of(planes)) == sorted(runs_of(pinned))
+    runs = dict(zip("abcde", runs_of(pinned), strict=True))
+    assert runs_of(planes) == [runs[who] for who in IDS["people"]]
+    assert [f"{each:016x}" for each in encoded.ids] == IDS["ids"] == sorted(IDS["ids"])
+
+
+@pytest.mark.parametrize("case", IDS["hashes"], ids=lambda case: case["hash"])
+def test_the_hash_of_an_id(case):
+    person = {"id": "who", "max_rows": 1} | case["person"]
+    schema = Schema.model_validate({"columns": {"x": {"boolean": True}}, "person": person})
+    options = ReadOptions.given({})
+    table = TableReader([{"who": case["written"], "x": True}], options)
+    with encode(table, schema, options, lambda _: None)[1] as encoded:
+        assert encoded.ids.tolist() == [int(case["hash"], 16)]
+
+
+@pytest.mark.parametrize("case", IDS["hashes"], ids=lambda case: case["hash"])
+def test_the_hash_of_an_id_by_hand(case):
+    person = case["person"]
+    matters = ("1" if person.get(key) else "0" for key in ("case_matters", "zeros_matter"))
+    domain = hash_of("crypte id 1", person.get("register", "").lower(), *matters)
+    assert hashlib.sha256((domain + case["normal"]).encode()).hexdigest()[:16] == case["hash"]
+
+
+def test_masking_ids_under_the_fixed_seed(monkeypatch):
+    monkeypatch.setattr("secrets.token_bytes", lambda size: SEED[:size])
+    vector, ids = UPLOAD["versions"]["2"], np.array([int(x, 16) for x in IDS["ids"]], np.uint64)
+    planes, label = np.frombuffer(PLANES, np.uint8).reshape(25, -1), vector["label"].encode()
+    masked = mask(planes, ROWS, label, from_base64(UPLOAD["sealing_key"]), ids)
+    assert id_pad(SEED, label, len(ids)).tobytes().hex() == IDS["pad"]
+    assert (masked.planes.hex(), masked.ids.hex()) == (vector["masked"], IDS["masked"])
+
+
+def test_the_pad_of_the_ids_by_hand():
+    """The planes' pad under a longer label. Each id travels with its lowest byte first."""
+    stream = pad_by_hand(UPLOAD["versions"]["2"]["label"] + " ids", 8 * len(IDS["ids"]))
+    plain = b"".join(bytes.fromhex(each)[::-1] for each in IDS["ids"])
+    assert stream.hex() == IDS["pad"]
+    assert bytes(a ^ b for a, b in zip(plain, stream, strict=True)).hex() == IDS["masked"]
 
 
 def test_the_totals_decrypt_to_their_slots():
@@ -150,12 +188,16 @@ def test_the_pad(vector):
     assert pad(SEED, vector["label"].encode(), 25, ROWS).tobytes().hex() == vector["pad"]
 
 
-def test_the_pad_by_hand(vector):
+def pad_by_hand(label, length):
     """HKDF-SHA256 without a salt, then AES-256 of a counter from zero."""
     extracted = hmac.digest(bytes(32), SEED, "sha256")
-    key = hmac.digest(extracted, vector["label"].encode() + b"\x01", "sha256")
+    key = hmac.digest(extracted, label.encode() + b"\x01", "sha256")
     counters = b"".join(number.to_bytes(16) for number in range(4))
-    stream = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(counters)[: len(PLANES)]
+    return Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(counters)[:length]
+
+
+def test_the_pad_by_hand(vector):
+    stream = pad_by_hand(vector["label"], len(PLANES))
     assert stream.hex() == vector["pad"]
     assert bytes(a ^ b for a, b in zip(PLANES, stream, strict=True)).hex() == vector["masked"]
 

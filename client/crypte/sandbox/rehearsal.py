@@ -116,7 +116,8 @@ def made_up_table(schema: Schema, rows: int) -> Any:
     random = np.random.default_rng()
     columns = {name: _made_up(column, rows, random) for name, column in schema.columns.items()}
     if schema.person:
-        columns[schema.person.id] = [row // schema.person.max_rows for row in range(rows)]
+        # Text suits any rules for ids. Every stand-in has the same people, so that joins match.
+        columns[schema.person.id] = [str(row // schema.person.max_rows) for row in range(rows)]
     return pyarrow.table(columns)
 
 

@@ -87,7 +87,7 @@ def test_a_bad_column_is_refused_by_name(column, cause):
         ({"views": [["a", "pay"]]}, "wide number"),
         ({"views": [["a", "b"]]}, "the limit is"),
         ({"rows": False}, "needs rows"),
-        ({"person": {"id": "A", "max_rows": 2}}, "never leaves the owner"),
+        ({"person": {"id": "A", "max_rows": 2}}, "so it cannot be a column"),
         ({"person": {"id": "id", "max_rows": 0}}, "max_rows"),
     ],
 )

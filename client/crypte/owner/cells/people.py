@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from crypte.owner.batches import BATCH_ROWS, Batch
 from crypte.owner.cells.codes import Codes, null_code
-from crypte.owner.cells.ids import IdReader, hashed
+from crypte.owner.cells.ids import IdReader
 from crypte.owner.report import Report
 from crypte_common.encoding.masked_rows import Ids
 from crypte_common.schema import Person
@@ -28,7 +28,7 @@ class People:
 
     def within_cap(self, batch: Batch, codes: Codes) -> tuple[NDArray[np.bool_], Ids]:
         """Which rows are kept, and whose those are."""
-        ids = hashed(self._ids.identities(batch), self._person)
+        ids = self._ids.ids(batch)
         kept, cap, counts = [], self._person.max_rows, self._rows
         empty: list[bool] = (codes == self._nulls).all(axis=0).tolist()
         for identity, is_empty in zip(ids.tolist(), empty, strict=True):
@@ -50,6 +50,7 @@ class People:
             for _ in range(min(count, self._person.max_rows - self._rows[identity]))
         ]
         self._report.cut_rows -= len(self._kept_empty)
+        del self._ids, self._rows, self._empty_rows  # sorting the rows needs the memory
 
     def empty_rows(self) -> Iterator[tuple[Codes, Ids]]:
         for start in range(0, len(self._kept_empty), BATCH_ROWS):
