@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from decimal import Decimal
 
+from crypte.answers.privacy_unit import PrivacyUnit
 from crypte_common.accounting.budget import plain, times
 from crypte_common.estimation.estimates import Estimates
 from crypte_common.estimation.evidence import cost_of, estimates_of, evidence_of
@@ -73,6 +74,12 @@ def _population(answer: SetAnswer) -> str:
         counted = f"the rows of {people:,} people, each counted once for every upload they are in"
     stated = "" if schema.rows else ", and is as the owners stated it"
     cut = " Each person's rows beyond the cap were left out." if schema.person else ""
+    if schema.person and evidence_of(answer).across_uploads:
+        cut += (
+            f" People were matched across uploads and owners by the register {register!r}."
+            if (register := schema.person.register_name)
+            else " People were matched across each owner's uploads, but not across owners."
+        )
     return f"{counted}. That number is public{stated}.{cut}"
 
 
@@ -88,21 +95,30 @@ def _guarantee(answer: SetAnswer) -> Iterator[str]:
         multiple = "k squared times rho"
     elif answer.delta:
         multiple += ", and a larger delta"
-    unit, repeated = "one row", "with k rows"
+    unit = PrivacyUnit()
     if person := evidence.definition.person:
-        unit = f"one person's rows within one upload, at most {person.max_rows:,}"
-        repeated = "in k uploads"
+        has_periods = bool(evidence.definition.periods)
+        unit = PrivacyUnit(
+            person.max_rows, evidence.across_uploads, person.register_name, has_periods
+        )
     yield (
         f"{subject} are differentially private with {price}, against the replacement of {unit}. "
-        f"Someone {repeated} is protected at {multiple}."
+        f"Someone {unit.repeated} is protected at {multiple}."
     )
     if (count := len(answer.periods)) == 1:
-        yield f"That was paid by {payers_of(answer)}, and by no other."
+        other = f"other of {answer.dataset}" if evidence.joined else "other"
+        yield f"That was paid by {payers_of(answer)}, and by no {other}."
     elif count:
         yield (
             f"That holds for one period, and was paid by each of {payers_of(answer)}. Someone who "
-            f"is in all of them, {'in one upload' if person else 'with one row'} of each, is "
-            f"protected at {_price(answer, epsilon, count)}."
+            f"is in all of them, {unit.once}, is protected at {_price(answer, epsilon, count)}."
+        )
+    if evidence.joined:
+        yield (
+            f"The rows were joined with the dataset {evidence.joined.dataset}, whose budget paid "
+            "the same, and whose people have the same guarantee. Someone who is in both datasets"
+            f"{', and in all of those periods,' * (count > 1)} is protected at "
+            f"{_price(answer, epsilon, max(count, 1) + 1)}."
         )
     yield (
         f"That covers this {'session' if question else 'release'} only: others from the same rows "
@@ -111,7 +127,7 @@ def _guarantee(answer: SetAnswer) -> Iterator[str]:
 
 
 def _price(answer: SetAnswer, epsilon: Decimal, periods: int) -> str:
-    """For someone who is in that many periods."""
+    """For someone who is in that many periods, or datasets."""
     if answer.rho:
         return f"rho {answer.rho * periods**2:.6g} (zero-concentrated)"
     delta = f" and delta {plain(times(answer.delta, periods))}" * bool(answer.delta)

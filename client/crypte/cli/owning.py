@@ -167,6 +167,12 @@ def schema(
             )
         print("".join(f"# {remark}\n" for remark in remarks) + "\n" + schema_as_toml(found), end="")
         note(" ".join(WARNING))
+    if found.person and found.has_ids and not found.person.register_name:
+        note(
+            "Each owner's ids are taken as its own. If all owners use the same ids, name their "
+            'issuer in `person`, such as register = "national health number". A person then '
+            "counts once across owners, and datasets of that register can be joined."
+        )
     for rows in (1, 1000, 1_000_000):
         who = "person" if found.person else "row"
         note(f"A {rows:,}-{who} upload takes {upload_bytes(found, rows):,} bytes.")

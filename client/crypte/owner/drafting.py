@@ -15,7 +15,7 @@ from crypte.owner.readers.sources import TableReader, column_names
 from crypte_common import limits
 from crypte_common.crypto.paillier import slots_per_ciphertext
 from crypte_common.crypto.proofs import proof_bytes
-from crypte_common.encoding.masked_rows import SEALED_SEED_BYTES, RowLayout, plane_bytes
+from crypte_common.encoding.masked_rows import ID_BYTES, SEALED_SEED_BYTES, RowLayout, plane_bytes
 from crypte_common.encoding.totals import layout_of
 from crypte_common.errors import InvalidInput
 from crypte_common.schema import Schema
@@ -104,4 +104,4 @@ def upload_bytes(schema: Schema, people: int, key_bits: int = 3072) -> int:
     if schema.rows:
         layout, rows = RowLayout(schema), people * schema.rows_per_person
         size += layout.planes * plane_bytes(rows) + -(-rows // layout.part_rows) * SEALED_SEED_BYTES
-    return size
+    return size + ID_BYTES * people * schema.has_ids

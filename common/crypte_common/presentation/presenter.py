@@ -61,10 +61,15 @@ class Presenter:
         price += [f"Gaussian noise of rho {answer.rho or 0:.6g}"] * bool(answer.rho)
         if answer.periods and answer.epsilon:
             price.append(f"paid by {'each of ' * (len(answer.periods) > 1)}{payers_of(answer)}")
+        if joined := self._evidence.joined:
+            price.append(f"also paid by the dataset {joined.dataset}")
         # Each person is padded to the cap, so only the number of people is known.
         count = answer.dataset_rows // (person.max_rows if person else 1)
         nouns = ("person", "people") if person else ("row", "rows")
-        return f"{', '.join(price)} · {answer.dataset}, {count:,} {nouns[count != 1]}"
+        counted = f"{count:,} {nouns[count != 1]}"
+        if self._evidence.across_uploads and count > 1:  # unlike the tables, it is not matched
+            counted += ", counted once for each upload"
+        return f"{', '.join(price)} · {answer.dataset}, {counted}"
 
     def table(
         self,

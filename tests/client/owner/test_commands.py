@@ -28,6 +28,17 @@ def test_check_upload_repeat_and_replace(client, new_dataset, saved):
     assert [each.withdrawn for each in dataset.uploads()] == [True, False]
 
 
+def test_a_schema_with_people_counts_their_ids_and_hints_at_a_register(saved):
+    def remarks(top="", keys=""):
+        text = f'{top}person = {{ id = "who", max_rows = 1{keys} }}\n[columns]\nx.boolean = true\n'
+        return run_cli(None, "schema", saved(text, "s.toml")).stderr
+
+    own = remarks()
+    assert "register" in own
+    assert "A 1,000,000-person upload takes 8,37" in own  # 8 bytes and 3 bits each
+    assert "register" not in remarks(keys=', register = "NHS"') + remarks("rows = false\n")
+
+
 def test_a_drafted_schema_warns_states_its_cost_and_is_valid(saved):
     draft = run_cli(None, "schema", saved("sex,pay\nFemale,1200\nMale,800\n"))
     assert draft.stdout.startswith("# Draft a schema only from public or made-up rows.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 from contextlib import ExitStack, closing
 from unittest import mock
@@ -135,8 +136,43 @@ def test_terms_name_the_cap_and_keep_text_as_text(client):
     schema = {"columns": {"a\u202eb": {"boolean": True}}, "person": {"id": "who", "max_rows": 3}}
     terms = create(client, schema=schema).terms()
     assert isinstance(terms, crypte.Terms)
-    assert "one person's rows within one upload, at most 3" in str(terms)
+    assert "all of one person's rows at one owner, of which at most 3 count." in str(terms)
     assert all(line.isprintable() for line in str(terms).split("\n"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "rows", "said", "unsaid"),
+    [
+        ({}, False, ["within one upload, at most 2.", "Someone in k uploads"], ["hash", "link"]),
+        ({}, True, ["Someone at k owners", "hash of each", "no other owner's"], ["joined"]),
+        (
+            {"register": "NHS"},
+            True,
+            ["at all owners", "hash of each", "'NHS'", "other owners' rows", "any other dataset"],
+            ["k owners"],
+        ),
+    ],
+)
+def test_terms_say_how_far_people_are_linked(client, keys, rows, said, unsaid):
+    schema = LETTERS | {"rows": rows, "person": {"id": "who", "max_rows": 2} | keys}
+    text = str(create(client, schema=schema).terms())
+    assert [each for each in said + unsaid if each in text] == said
+
+
+def test_an_owner_who_agreed_before_ids_were_uploaded_agrees_once_more(client, invited, tmp_path):
+    schema, rows = LETTERS | {"person": {"id": "who", "max_rows": 2}}, [{"who": 1, "x": "A"}]
+    owner = invited(client, create(client, schema=schema))
+    owner.accept_terms()
+    for record in (tmp_path / "state" / "crypte" / "terms" / "v1").iterdir():
+        stored = json.loads(record.read_text())
+        del stored["terms"]["has_ids"]  # which leaves what 0.4.0 stored
+        record.write_text(json.dumps(stored))
+    message = refusal(owner.upload, rows)
+    assert "A masked hash of each person's id is now uploaded too" in message
+    assert "was one person's rows within one upload, at most 2, and is now all of" in message
+    assert ("damaged" in message, owner.uploads()) == (False, [])
+    owner.accept_terms()
+    assert owner.upload(rows).rows == 2
 
 
 def test_loose_terms_must_be_accepted_by_name(client, invited):

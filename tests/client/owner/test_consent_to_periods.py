@@ -50,7 +50,8 @@ def test_a_lifetime_budget_caps_epsilon_but_not_delta(client, create):
     people = LETTERS | {"person": {"id": "who", "max_rows": 2}}
     text = str(create(client, "Q2", schema=people, delta="1e-6", lifetime_budget=3).terms())
     assert "for each person and period" in text
-    assert "in one upload of each, is protected at epsilon 3, the lifetime budget." in text
+    assert "all of one person's rows at one owner in one period" in text
+    assert "with one owner and id in each, is protected at epsilon 3, the lifetime budget." in text
     assert "with today's 2 periods it is 0.000002." in text
     assert "away" not in text
 

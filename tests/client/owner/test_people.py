@@ -3,6 +3,7 @@
 import pytest
 
 import crypte
+from crypte.owner.drafting import upload_bytes
 from tests.support.data import EXACT
 
 COLUMNS = {
@@ -54,6 +55,16 @@ def test_only_the_number_of_people_shows(new_dataset):
     few, many = dataset.upload(rows_of(*"abc")), dataset.upload(rows_of(*"abc" * 9))
     assert (few.rows, few.size) == (many.rows, many.size)
     assert (many.rows, many.report.people, many.report.cut_rows) == (6, 3, 21)
+    assert many.size == upload_bytes(dataset.info().definition, 3, key_bits=2048)
+
+
+def test_ids_travel_in_several_parts(client, new_dataset):
+    """The planes alone would fit one request. With the ids they take two."""
+    columns = {"x": {"range": [0, 77]}}
+    dataset = new_dataset({"columns": columns, "person": {"id": "who", "max_rows": 3}})
+    receipt = dataset.upload({"who": who, "x": who % 78} for who in range(21_000))
+    assert receipt.rows == 63_000
+    assert client.sql(f"SELECT COUNT(*) FROM {dataset.name}", epsilon=EXACT).rows[0] == (21_000,)
 
 
 def test_a_person_is_one_in_every_spelling_and_across_batches():
