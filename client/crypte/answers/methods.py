@@ -106,7 +106,7 @@ def _guarantee(answer: SetAnswer) -> Iterator[str]:
         f"Someone {unit.repeated} is protected at {multiple}."
     )
     if (count := len(answer.periods)) == 1:
-        other = f"other of {answer.dataset}" if evidence.joined else "other"
+        other = f"other period of {answer.dataset}" if evidence.joined else "other"
         yield f"That was paid by {payers_of(answer)}, and by no {other}."
     elif count:
         yield (

@@ -97,7 +97,7 @@ def test_a_workbook_and_a_text_file_agree(tmp_path, saved):
     [
         *(
             (each, "missing id")
-            for each in ("000-00-0000", 9999999999, -1, "Unknown", "--", "n.a.")
+            for each in ("000-00-0000", 9999999999, -1, "Unknown", "Inf", "n.a.")
         ),
         (date(2026, 3, 12), "turned into a date"),
         (1234.5, "may have lost zeros"),

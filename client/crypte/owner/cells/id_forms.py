@@ -41,7 +41,7 @@ _THOUSAND_OR_WHOLE = re.compile(r"[1-9]\d{0,2}[.,]000")
 _WITH_DECIMALS = re.compile(r"\d{1,3}((,\d{3})+\.\d+|(\.\d{3})+,\d+|( \d{3})+\.00)")
 _NEGATIVE = re.compile(r"-[\d.]+")
 _STAND_IN = re.compile(
-    r"0{9,}|9{9,}|x{3,}|unk|unknown|none|nil|missing|anonymous|na|"
+    r"0{9,}|9{9,}|x{3,}|unk|unknown|none|nil|missing|anonymous|na|inf|infinity|"
     r"not(known|given|recorded|available|applicable)"
 )
 
