@@ -96,7 +96,7 @@ def faults(dataset):
 def test_forgeries_among_honest_uploads_are_set_aside(servers, person):
     dataset, forged = servers.new_dataset(SCHEMA | {"person": person}), {}
     for index, forge in enumerate(FORGERIES):
-        dataset.upload(HONEST[index % 5] | {"id": 1})
+        dataset.upload(HONEST[index % 5] | {"id": 100 + index})
         forge(forger := Forger(servers, dataset, [ROW]))
         forger.send()
         forged[forger.id] = forge.__name__
