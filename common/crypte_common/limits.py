@@ -12,7 +12,7 @@ ROWS_PER_PERSON = 1000
 PERIODS = 1024  # of one dataset, dropped ones too
 REVISIONS = 64  # of its schema, the first too
 
-CELLS = 65_536  # measured by one release; keeps the error of its joint noise below 2^-41
+CELLS = 65_536  # measured by one release; keeps the error of its joint noise below 2^-40
 TABLES = 32
 MEASURES = 256  # wanted by one release
 GROUPINGS = 12

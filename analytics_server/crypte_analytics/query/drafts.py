@@ -56,9 +56,8 @@ def draft_of(prepared: Prepared, query_id: str, threshold_id: str | None = None)
 def draft_of_old_attempt(prepared: Prepared, query_id: str, opened: Opened) -> SetAnswer:
     """An earlier release stored only these facts, and knew neither periods nor revisions."""
     now, schema = prepared.physical, prepared.info.revisions[0]
-    physical = plan_tables(
-        now.plans, schema, now.epsilon, prepared.question.noise, opened.renyi_order
-    )
+    noise = "independent" if opened.renyi_order else prepared.question.noise  # as it was then
+    physical = plan_tables(now.plans, schema, now.epsilon, noise, opened.renyi_order)
     then = replace(
         prepared, program=replace(prepared.program, physical=replace(physical, rows=opened.rows))
     )

@@ -167,8 +167,8 @@ def plan_tables(
 ) -> PhysicalPlan:
     """A table's weight is spread evenly over the measures that it needs.
 
-    With a `renyi_order` the noise is Gaussian, and each server adds a full draw. `bound` has
-    the tables' bindings, if the caller has made them.
+    With a `renyi_order` the noise is Gaussian. `bound` has the tables' bindings, if the caller
+    has made them.
     """
     bindings = bound or {
         name: Binding(table.plan, schema, tables.planner, len(tables.tables) == 1)
@@ -197,7 +197,6 @@ def plan_tables(
         _step(measure, share, schema, noise, renyi_order, cap, bool(tables.join))
         for measure, share in zip(weights, shares, strict=True)
     )
-    noise = "independent" if renyi_order else noise
     physical = PhysicalPlan(
         schema, noise, bindings, tables, steps, tuple(weights.values()), cost, tuple(public)
     )

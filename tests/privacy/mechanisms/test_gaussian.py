@@ -13,13 +13,18 @@ from scipy import stats
 import crypte
 from crypte import col
 from crypte_common.accounting.renyi import gaussian_terms
+from crypte_common.mpc.mechanisms.joint_gaussian import joint_gaussian
 from tests.privacy.test_sensitivity import by_sqlite
 from tests.support.data import EVERYONE, PEOPLE, people
-from tests.support.engine import physical_plan
+from tests.support.engine import physical_plan, public
 from tests.support.laws import FALSE_ALARM
 from tests.support.privacy import outcomes, privacy_loss_shown
 
 SMALL = {"columns": {"g": {"range": [0, 1]}, "x": {"range": [-1, 2], "missing": []}}}
+
+
+def slowly(value):
+    return pytest.param(value, marks=pytest.mark.slow)
 
 
 def opendp_epsilon(rho, delta):
@@ -57,30 +62,67 @@ def test_the_l2_sensitivity_by_brute_force(query):
     assert float(step.scale) == pytest.approx(math.sqrt(step.sensitivity / 0.2))
 
 
-def test_neighbours_show_no_more_loss_than_rho_allows_unless_sigma_is_far_too_small(pair):
+@pytest.mark.parametrize("noise", ["independent", slowly("joint")])
+def test_neighbours_show_no_more_loss_than_rho_allows_unless_sigma_is_far_too_small(pair, noise):
     [step] = physical_plan("SELECT COUNT(x) FROM t", SMALL, 2, 1, renyi_order=4).steps
     allowed = opendp_epsilon(0.25, 0.05)
 
     def loss(step):
-        samples = (outcomes(pair, step, "independent", [count]) for count in (0, 1))
+        samples = (outcomes(pair, step, noise, [count]) for count in (0, 1))
         return privacy_loss_shown(*samples, delta=0.05)
 
     assert loss(step) <= allowed < loss(replace(step, sensitivity=Fraction(1, 16)))
 
 
-@pytest.mark.parametrize("column", ["age", "country"])
-def test_served_noise_is_two_discrete_gaussians_and_intervals_cover(client, column):
+def gaussian_draws(pair, sigma, count):
+    return pair.opened(joint_gaussian, public(Fraction(sigma)), public(count))
+
+
+def fits_gaussian(draws, sigma):
+    """Of a wide law, the continuous one is as good as the discrete one."""
+    edges = np.unique(np.floor(sigma * np.array([-2, -1.3, -0.7, -0.3, 0, 0.3, 0.7, 1.3, 2])))
+    below = stats.norm.cdf(edges / sigma)
+    if sigma < 1000:
+        support = np.arange(-int(12 * sigma) - 3, int(12 * sigma) + 4)
+        pmf = np.exp(-((support / sigma) ** 2) / 2)
+        below = (np.cumsum(pmf) / pmf.sum())[np.searchsorted(support, edges)]
+    observed = np.bincount(np.searchsorted(edges, draws), minlength=len(edges) + 1)
+    return stats.chisquare(observed, np.diff([0, *below, 1]) * len(draws)).pvalue > FALSE_ALARM
+
+
+@pytest.mark.parametrize("sigma", ["0.6", "3", *(slowly(x) for x in ("41.7", "1e9", "3e16"))])
+def test_a_joint_draw_fits_the_discrete_gaussian(pair, sigma):
+    draws = gaussian_draws(pair, sigma, 2500)
+    fits = [fits_gaussian(draws, factor * float(sigma)) for factor in (0.7, 1, 1.3)]
+    assert (len(draws), fits) == (2500, [False, True, False])
+
+
+@pytest.mark.slow
+def test_joint_gaussian_noise_has_a_trusted_curators_variance(pair):
+    """Five percent is 6.1 standard errors."""
+    assert gaussian_draws(pair, 2, 30_000).var() == pytest.approx(4, rel=0.05)
+
+
+def test_a_tiny_sigma_gives_zeros_and_a_small_one_ends(pair):
+    assert not gaussian_draws(pair, "0.001", 50).any()
+    assert not gaussian_draws(pair, "0.1", 50).any()
+
+
+@pytest.mark.parametrize(("column", "draws"), [("age", 1), ("country", 2)])
+def test_served_noise_is_one_gaussian_or_two_and_intervals_cover(client, column, draws):
     schema = {"columns": {"x": {"range": [1, 4000]}, "age": {"range": [0, 1]}}}
     dataset = client.create_dataset(f"gauss_{column}", schema, budget=10, delta=1e-6, key_bits=2048)
     dataset.upload({"x": 1, "age": 0})
     dataset.open_gaussian()
     rows = dataset.filter(col("x") > 1 if column == "age" else col("age") == 1)
-    result = rows.group_by_count("x").gaussian(rho=0.01)
-    assert (result.rho, result.noise) == (0.01, "independent")
+    counted = rows.group_by_count("x")
+    noise = "joint" if draws == 1 else "independent"
+    result = client.sql(counted, rho=0.01, noise=noise)
+    assert (result.rho, result.noise) == (0.01, noise)
     counts = np.array([count for _, count in result.rows])
     for factor in (0.7, 1, 1.3):
         edges = np.arange(-4, 5) * 6 + 0.5
-        expected = np.diff([0, *stats.norm.cdf(edges, scale=factor * math.sqrt(2 * 100)), 1])
+        expected = np.diff([0, *stats.norm.cdf(edges, scale=factor * math.sqrt(draws * 100)), 1])
         observed = np.bincount(np.searchsorted(edges, counts), minlength=10)
         assert (stats.chisquare(observed, expected * len(counts)).pvalue > FALSE_ALARM) == (
             factor == 1

@@ -37,14 +37,16 @@ async def from_bits(party: Party, bits: Bits) -> Numbers:
 
 
 async def to_bits(party: Party, numbers: Numbers, width: int) -> Bits:
-    """The low `width` bits: the two shares through an adder (Kogge and Stone, 1973)."""
-    digits = binary_digits(numbers.mine, width)
-    sums = passes = Bits(digits, party.first)
-    carries = await party.and_(
-        Bits(digits & party.first, party.first), Bits(digits & (not party.first), party.first)
-    )
-    reach = 1
-    while reach < width - 1:
+    """The low `width` bits: the two shares through an adder."""
+    digits, first = binary_digits(numbers.mine, width), party.first
+    return await quick_sum(party, Bits(digits & first, first), Bits(digits & (not first), first))
+
+
+async def quick_sum(party: Party, a: Bits, b: Bits) -> Bits:
+    """Modulo 2 to the number of digits, in logarithmically many rounds (Kogge and Stone, 1973)."""
+    sums = passes = a ^ b
+    carries, reach = await party.and_(a, b), 1
+    while reach < len(a) - 1:
         joined = await party.and_(passes[reach:], Bits.stack([carries[:-reach], passes[:-reach]]))
         carries = Bits.concatenate([carries[:reach], carries[reach:] ^ joined[0]])
         passes = Bits.concatenate([passes[:reach], joined[1]])

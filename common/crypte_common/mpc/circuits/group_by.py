@@ -65,6 +65,19 @@ async def times_bits(party: Party, bits: Bits, numbers: Numbers) -> Numbers:
     return Numbers(product.view(np.uint64).reshape(bits.shape), party.first)
 
 
+async def times_word(party: Party, bits: Bits, weights: Sequence[int], numbers: Numbers) -> Numbers:
+    """Each of a row's numbers times the weighted sum of its bits. They share a bit's OTs."""
+    (count, rows), lanes = numbers.shape, min(len(numbers), 2)
+    vectors = np.zeros((-(-count // lanes), len(bits), rows, lanes), np.uint64)
+    for index, shares in enumerate(numbers.mine):
+        vectors[index // lanes, :, :, index % lanes] = shares
+    transfers = await party.ot.extend(bits.mine.ravel(), bits.mine.size)
+    flat = vectors.reshape(len(vectors), -1, lanes)
+    product = (await _times_bit(party, flat, bits.mine.ravel(), *transfers)).view(np.uint64)
+    summed = Numbers(product.reshape(vectors.shape).swapaxes(0, 1), party.first).weighted(weights)
+    return summed.map(lambda mine: mine.swapaxes(1, 2)).reshape(-1, rows)[:count]
+
+
 async def _spread(
     party: Party, terms: Vectors, bits: NDArray[np.bool_], sizes: Sequence[int]
 ) -> tuple[Vectors, NDArray[np.intp]]:

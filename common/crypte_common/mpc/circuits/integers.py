@@ -1,6 +1,6 @@
 """Unsigned integers in XOR shares, at a gate for each digit. Their digits lie along axis 0.
 
-They take a round for each digit too, so they suit many integers at once.
+Most take a round for each digit too, so they suit many integers at once.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from crypte_common.mpc.circuits.compare import less_than
+from crypte_common.mpc.circuits.convert import quick_sum
 from crypte_common.mpc.circuits.gmw import Party
 from crypte_common.mpc.shares import Bits
 
@@ -87,3 +88,13 @@ async def one_hot(party: Party, counted: Bits, codes: Bits, sizes: Sequence[int]
             split = Bits.concatenate([split[: len(moved)] ^ moved, split[len(moved) :], moved])
         cells = split.reshape(-1, *counted.shape)
     return cells
+
+
+async def total(party: Party, terms: Bits) -> Bits:
+    """Along axis 1, in few rounds: three terms become two until two are left (Wallace, 1964)."""
+    while third := terms.shape[1] // 3:
+        a, b, c = (terms[:, part * third : (part + 1) * third] for part in range(3))
+        carries = c[:-1] ^ await party.and_((a ^ c)[:-1], (b ^ c)[:-1])
+        doubled = Bits.concatenate([c[:1] ^ c[:1], carries])
+        terms = Bits.concatenate([a ^ b ^ c, doubled, terms[:, 3 * third :]], axis=1)
+    return await quick_sum(party, terms[:, 0], terms[:, 1])

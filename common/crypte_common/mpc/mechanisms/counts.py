@@ -13,7 +13,7 @@ class NoisyCells(Mechanism[Tally]):
         return await self.noised(party, cells)
 
     def traffic(self) -> float:
-        return self.measure.cells * (self.draw_bytes + 11)
+        return self.results_bytes + 11 * self.step.results
 
 
 class CountedPeople(Mechanism[BoundCountPeople]):
@@ -24,7 +24,7 @@ class CountedPeople(Mechanism[BoundCountPeople]):
         return await self.noised(party, cells)
 
     def traffic(self) -> float:
-        return self.step.results * (self.draw_bytes + 11)
+        return self.results_bytes + 11 * self.step.results
 
 
 class CountedGroups(Mechanism[BoundCountGroups]):
@@ -41,4 +41,4 @@ class CountedGroups(Mechanism[BoundCountGroups]):
     def traffic(self) -> float:
         tests = self.measure.cells * (1 + (self.measure.at_most is not None))
         each = self.width * (OT_BYTES + 4 + GATE_BYTES / 2) + TO_NUMBER_BYTES
-        return tests * each + self.step.results * self.draw_bytes
+        return tests * each + self.results_bytes

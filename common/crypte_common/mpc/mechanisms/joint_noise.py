@@ -21,7 +21,8 @@ from crypte_common.mpc.shares import Bits, Numbers, binary_digits, random_bits, 
 from crypte_common.planner.physical import NOISE_TAIL
 
 _PRECISION = 64
-_COINS_AT_ONCE = 2**15
+COINS_AT_ONCE = 2**15
+GATES_PER_COIN = 121
 
 
 @lru_cache(maxsize=256)
@@ -32,13 +33,22 @@ def coin_biases(scale: Fraction) -> list[int]:
         rate = gmpy2.mpfr(scale.denominator) / scale.numerator
         chances = [2 / (1 + gmpy2.exp(rate))]
         chances += [1 / (1 + gmpy2.exp(rate * 2**digit)) for digit in range(digits)]
-        return [int(gmpy2.floor(chance * 2**_PRECISION)) for chance in chances]
+        return list(map(bias_of, chances))
+
+
+def bias_of(chance: gmpy2.mpfr) -> int:
+    return int(gmpy2.floor(chance * 2**_PRECISION))
+
+
+async def fresh_coins(party: Party, biases: list[int], count: int) -> Bits:
+    """`count` of each."""
+    return _toss(await _fresh_stops(party, len(biases) * count), biases)
 
 
 async def joint_laplace(party: Party, scale: Fraction, count: int) -> Numbers:
     biases, draws = coin_biases(scale), []
     for size in _slices(count, len(biases)):
-        coins = _toss(await _fresh_stops(party, len(biases) * size), biases)
+        coins = await fresh_coins(party, biases, size)
         draws.append(await _signed(party, coins, Bits(random_bits(1, size), party.first)))
     return Numbers.concatenate(draws)
 
@@ -56,13 +66,12 @@ async def joint_geometric(party: Party, scale: Fraction, count: int) -> Numbers:
     """P(k) is proportional to exp(-k / scale), from 0 up."""
     biases, draws = coin_biases(scale)[1:] or [0], []
     for size in _slices(count, len(biases)):
-        digits = _toss(await _fresh_stops(party, len(biases) * size), biases)
-        draws.append(await from_bits(party, digits))
+        draws.append(await from_bits(party, await fresh_coins(party, biases, size)))
     return Numbers.concatenate(draws)
 
 
 def _slices(count: int, coins: int) -> list[int]:
-    step = _COINS_AT_ONCE // coins
+    step = COINS_AT_ONCE // coins
     return [min(step, count - start) for start in range(0, count, step)]
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from crypte_common.mpc.circuits.gmw import Party
-from crypte_common.mpc.mechanisms.joint_noise import coin_biases, joint_laplace
+from crypte_common.mpc.mechanisms.joint_gaussian import gaussian_gates, joint_gaussian
+from crypte_common.mpc.mechanisms.joint_noise import GATES_PER_COIN, coin_biases, joint_laplace
 from crypte_common.mpc.mechanisms.own_noise import draw_for
 from crypte_common.mpc.shares import Bits, Numbers
 from crypte_common.planner.measures import Measure
@@ -21,7 +22,6 @@ from crypte_common.query.predicates import Predicate
 OT_BYTES = 4
 GATE_BYTES = 2 * OT_BYTES + 0.5
 TO_NUMBER_BYTES = OT_BYTES + 8
-_GATES_PER_COIN = 121
 
 
 class Rows(Protocol):
@@ -54,7 +54,8 @@ class Mechanism[M: Measure](ABC):
     async def noised(self, party: Party, values: Numbers) -> Numbers:
         count = math.prod(values.shape)
         if self.noise == "joint":
-            noise = await joint_laplace(party, self.step.scale, count)
+            draw = joint_gaussian if self.step.renyi_order else joint_laplace
+            noise = await draw(party, self.step.scale, count)
         else:
             noise = Numbers(draw_for(self.step, count), party.first)
         return values + noise.reshape(*values.shape)
@@ -63,9 +64,17 @@ class Mechanism[M: Measure](ABC):
         return cells.reshape(*cells.shape[:-1], self.step.results, -1)
 
     @property
+    def results_bytes(self) -> float:
+        """For a draw on each result."""
+        if self.step.renyi_order and self.noise == "joint":
+            return GATE_BYTES * gaussian_gates(self.step.scale, self.step.results)
+        return self.step.results * self.draw_bytes
+
+    @property
     def draw_bytes(self) -> float:
+        """Of Laplace noise."""
         coins = len(coin_biases(self.step.scale)) * (self.noise == "joint")
-        return coins * (_GATES_PER_COIN * GATE_BYTES + TO_NUMBER_BYTES)
+        return coins * (GATES_PER_COIN * GATE_BYTES + TO_NUMBER_BYTES)
 
     @property
     def width(self) -> int:

@@ -109,7 +109,7 @@ def bytes_per_row(zoom: Zoom, rows: ZoomedRows) -> float:
         known, cells = zoom.number.width - _parity(look), math.prod(rows.shape) * look.bins
         size += 2 * OT_BYTES * (2 * codes + code_bits(look.bins)) + GATE_BYTES * known
         size += 2**codes * known / 4 + cells * (2 * _cell_bytes(rows) + TO_NUMBER_BYTES / 128)
-        size += TO_NUMBER_BYTES * (transfers_for([rows.weight]) + 2) if rows.weight else 0
+        size += TO_NUMBER_BYTES * (transfers_for([rows.weight])[1] + 2) if rows.weight else 0
     return size
 
 
@@ -134,7 +134,7 @@ async def _count_inside(
     sizes = [look.bins, *rows.shape]
     if rows.weight is None:
         return (await count_cells(party, inside[None], codes, sizes))[0]
-    weights = await Polynomials(party, facts, len(inside)).value(rows.weight)
+    [weights] = await Polynomials(party, facts, len(inside)).values([rows.weight])
     return (await sum_cells(party, await times_bits(party, inside[None], weights), codes, sizes))[0]
 
 

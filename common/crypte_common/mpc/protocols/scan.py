@@ -49,8 +49,7 @@ class Batch:
         code_bits = np.array([facts[each].mine for each in self.codes], np.bool_)
         codes = Bits(code_bits.reshape(-1, filters.shape[1]), party.first)
         if self.terms:
-            polynomials = Polynomials(party, facts, filters.shape[1])
-            stacked = Numbers.stack([await polynomials.value(term) for term in self.terms])
+            stacked = await Polynomials(party, facts, filters.shape[1]).values(self.terms)
             passed = await times_bits(party, filters, stacked)
             cells = await sum_cells(party, passed, codes, self._sizes)
         else:

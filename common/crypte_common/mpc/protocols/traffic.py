@@ -59,7 +59,8 @@ def per_row(tallies: Sequence[Tally], schema: Schema) -> float:
     for batch in batches:
         size += 2 * OT_BYTES * len(batch.codes) + 2 * batch.vector_bytes * bool(batch.codes)
         if batch.terms:
-            size += TO_NUMBER_BYTES * (transfers_for(batch.terms) + 2 * len(batch.tallies))
+            transfers, numbers = transfers_for(batch.terms)
+            size += OT_BYTES * transfers + 8 * numbers + TO_NUMBER_BYTES * 2 * len(batch.tallies)
         else:
             size += sum(
                 OT_BYTES + 1 + tally.cells * TO_NUMBER_BYTES / 128 for tally in batch.tallies
