@@ -31,6 +31,10 @@ with crypte.local() as client:
     }
     print(client.explain(tables, error=5).epsilon)
     assert_type(client.release(tables, epsilon=1)["all"], crypte.Result)
+    people = staff.join(staff, how="left").per_person(n=crypte.count(), first=col("a").min())
+    assert_type(people.filter(col("n") > 1).count().laplace(1), crypte.Result)
+    staff.join("other", how="right")  # arg-type
+    staff.join(staff.filter(wanted))  # arg-type
     client.sql("", epsilom=1)  # call-arg
     client.sql("", epsilon=1, noise="none")  # arg-type
     staff.filter("a = 1")  # arg-type
@@ -45,6 +49,8 @@ async def main() -> None:
         assert_type(await staff.upload("a.csv"), crypte.Receipt)
         assert_type(await staff.filter(wanted).count().laplace(0.1), crypte.Result)
         assert_type(await staff.sparse_vector(epsilon=1).is_above(wanted, 5), bool)
+        people = staff.join(staff, period="2026").per_person(last=col("a").max().where(wanted))
+        assert_type(await people.count().laplace(1), crypte.Result)
         await client.sql("", epsilom=1)  # call-arg
         staff.upload("a.csv")  # unused-coroutine
         print(client.sql("", epsilon=1).value)  # attr-defined

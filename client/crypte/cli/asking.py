@@ -10,15 +10,14 @@ import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
 from crypte.cli.periods import note_lifetime
 lazy from crypte.answers.destinations import check_destination, check_plot_format, check_writable
+lazy from crypte.answers.explanations import paid_by, remarks_on, tables_of
 lazy from crypte.answers.result import optional_library
 lazy from crypte.answers.tables_file import Layout, read_tables_file
 lazy from crypte.connection.modes import Blocking
-lazy from crypte_common.presentation.dry_run import dry_run
+lazy from crypte_common.presentation.dry_run import dry_run, schema_behind
 lazy from crypte_common.presentation.flat import flattened
 lazy from crypte_common.presentation.presenter import USUAL_CONFIDENCE, Presenter
 lazy from crypte_common.wire.queries import Explanation
-
-_PERIODS_SHOWN = 12
 
 Sql = Annotated[str, typer.Argument(help="A SELECT statement.", show_default=False)]
 _EPSILON = typer.Option("--epsilon", "-e", metavar="NUMBER", help="The whole charge.")
@@ -127,7 +126,7 @@ def release(
                 tables, query_id=query_id or asked.id, progress=bar, **options
             )
     if not rehearse:
-        price = f"Epsilon {released.epsilon}{_paid_by(released.answer.periods)}"
+        price = f"Epsilon {released.epsilon}{paid_by(released.answer.periods)}"
         note(f"{price}. To read it again, free: crypte answers {released.id}")
     _show_release(released, confidence, out, form, layout)
 
@@ -197,7 +196,8 @@ def _stage(real: crypte.Client[Blocking], asked: Any, rehearse: bool) -> crypte.
     if not rehearse:
         return real
     note("This is a rehearsal: the rows are made up, and nothing is charged.")
-    return real.rehearsal(real.explain(asked, epsilon=1).plans.dataset)
+    plans = real.explain(asked, epsilon=1).plans
+    return real.rehearsal(plans.dataset, *[plans.join.dataset] if plans.join else [])
 
 
 def _check_plot(path: Path | None) -> None:
@@ -223,7 +223,9 @@ def _check_showing(
     """Whether these two can be had depends on the plan. The usual confidence always can."""
     if hide_below or (confidence or 0) > USUAL_CONFIDENCE:
         explanation = client.explain(asked, **options)
-        schema = client.dataset(explanation.plans.dataset).info().definition
+        plans = explanation.plans
+        joined = client.dataset(plans.join.dataset).info() if plans.join else None
+        schema = schema_behind(explanation, client.dataset(plans.dataset).info(), joined)
         dry_run(explanation, schema, confidence, hide_below)
 
 
@@ -241,7 +243,7 @@ def _show_result(
             table = Presenter(result, confidence, hide_below).table(result.table, charted=False)
             show(*flattened(table, bool(confidence)), form)
     finally:  # the id is the way back to an answer that was paid for
-        price = f"Epsilon {result.epsilon}{_paid_by(result.periods)}, {result.noise} noise"
+        price = f"Epsilon {result.epsilon}{paid_by(result.periods)}, {result.noise} noise"
         note(f"{price}, from the {result.source}. Id {result.id}.")
     for text in result.notes:
         note(text)
@@ -274,34 +276,8 @@ def _show_explanation(explanation: Explanation, form: Format) -> None:
     if form is Format.json:
         print(explanation.model_dump_json())
         return
-    for models in (explanation.measures, explanation.errors):
-        if dumped := [model.model_dump(mode="json") for model in models]:
-            show(list(dumped[0]), [list(each.values()) for each in dumped], form)
-            print()
-    note("An error is half of a 95% interval; for all but counts and sums, on evenly spread rows.")
-    for text in explanation.notes:
+    for table in tables_of(explanation):
+        show(*table, form)
+        print()
+    for text in remarks_on(explanation):
         note(text)
-    if terms := explanation.opening:
-        note(
-            f"The CSP's operator must first open Gaussian noise, for epsilon "
-            f"{terms.opening_epsilon} and delta {terms.opening_delta:f}."
-        )
-    for column in explanation.indexes:
-        note(f"It would use the index on {column}.")
-    note(f"The servers would exchange about {explanation.traffic / 1e6:,.2f} MB.")
-    verdict = "" if explanation.affordable else " That is not enough."
-    if not explanation.epsilon:  # it charges no period, so what one has left would mislead
-        note("It would cost epsilon 0.")
-        return
-    left = f"{explanation.remaining} is left"
-    if len(explanation.periods) > 1:
-        left = f"the most that each of them can pay is {explanation.remaining}"
-    cost = f"{explanation.epsilon}{_paid_by(explanation.periods)}"
-    note(f"It would cost epsilon {cost}; {left}.{verdict}")
-
-
-def _paid_by(periods: tuple[str, ...]) -> str:
-    if len(periods) <= 1:
-        return "".join(f" in the period {period}" for period in periods)
-    names = periods if len(periods) <= _PERIODS_SHOWN else (periods[0], "...", periods[-1])
-    return f" in each of {len(periods):,} periods ({', '.join(names)})"

@@ -14,18 +14,20 @@ from typing import Any, TypedDict
 import httpx
 from pydantic import TypeAdapter
 
+from crypte.answers.explanations import Explanation
 from crypte.answers.result import Result
 from crypte.connection.ledger_heads import LedgerHeads
 from crypte.connection.modes import Async, Blocking, Mode
+from crypte.connection.person_ids import counting_ids, may_count_ids
 from crypte.connection.profile import Profile
 from crypte_common.accounting.budget import added
 from crypte_common.accounting.chain import Witness, both_rolled_back
 from crypte_common.errors import CrypteError, InvalidInput, NotFound, TooManyRequests, Unavailable
 from crypte_common.model import DatasetName, Identifier, Model, validating
 from crypte_common.query.picks import StableCounts
-from crypte_common.query.plan import Noise, Plan
+from crypte_common.query.plan import SINGLE, Noise, Plan
 from crypte_common.wire.datasets import CrossProduct, DatasetInfo, DeltaGrant, NewIndex, TokenInfo
-from crypte_common.wire.queries import Explanation, Preview, Progress, Query
+from crypte_common.wire.queries import Preview, Progress, Query
 from crypte_common.wire.tokens import reader_pass
 from crypte_common.wire.transport import Endpoint, json_body
 
@@ -135,7 +137,7 @@ class Session[Mode: Blocking | Async]:
     async def explain(self, asked: Asked, goal: Mapping[str, object]) -> Explanation:
         with validating("query"):
             preview = Preview.model_validate({**asked, **goal})
-        reply = await self.call(self.analytics, "POST", "/explain", preview)
+        reply = await self.call(self.analytics, "POST", "/explain", await self._with_ids(preview))
         return Explanation.model_validate_json(reply)
 
     async def ask(self, asked: Asked, epsilon: Number | None, options: AskOptions) -> bytes:
@@ -146,17 +148,19 @@ class Session[Mode: Blocking | Async]:
         progress, query_id = fields.pop("progress", None), fields.pop("query_id", None)
         with validating("query"):
             request = Query.model_validate(fields | {"id": query_id or secrets.token_hex(16)})
-        if plans := [table.plan for table in request.each_table.values() if table.plan]:
-            deltas = (plan.pick.delta for plan in plans if isinstance(plan.pick, StableCounts))
-            await self.grant_own_delta(
-                plans[0].dataset, request.id, reduce(added, deltas, Decimal())
-            )
+        request = await self._with_ids(request)
+        plans = [table.plan for table in request.each_table.values() if table.plan]
+        payers = _datasets_of(plans[0]) if plans else []
+        deltas = [plan.pick.delta for plan in plans if isinstance(plan.pick, StableCounts)]
+        for dataset in payers:
+            await self.grant_own_delta(dataset, request.id, reduce(added, deltas, Decimal()))
         # Only the AS parses SQL, so any word of it may be the dataset's name.
         text = " ".join(table.sql or "" for table in request.each_table.values()).lower()
-        seen = self.heads.among({*re.findall(r"\w+", text), *(plan.dataset for plan in plans)})
+        seen = self.heads.among({*re.findall(r"\w+", text), *payers})
         reply = await self.run_job("/queries", request, progress, seen)
-        if fields := json.loads(reply)["evidence"].get("ledger"):
-            await self._witness_answer(Witness.model_validate(fields), seen)
+        evidence = json.loads(reply)["evidence"]
+        for head in filter(None, map(evidence.get, ("ledger", "joined"))):
+            await self._witness_answer(Witness.model_validate(head), seen)
         return reply
 
     async def run_job(
@@ -181,6 +185,19 @@ class Session[Mode: Blocking | Async]:
 
     async def result(self, query: object, epsilon: Number | None, options: AskOptions) -> Result:
         return Result.model_validate_json(await self.ask(form_of(query), epsilon, options))
+
+    async def _with_ids[Q: Query](self, question: Q) -> Q:
+        """If a plan counts a column, only the schemas tell whether that is a person's id."""
+        tables = question.each_table
+        plans = {n: t.plan for n, t in tables.items() if t.plan and may_count_ids(t.plan)}
+        people = {}
+        for name in {name for plan in plans.values() for name in _datasets_of(plan)}:
+            info = await self.fetch(DatasetInfo, self.analytics, f"/datasets/{name}")
+            people[name] = info.definition.person
+        tables = tables | {n: tables[n].but(plan=counting_ids(p, people)) for n, p in plans.items()}
+        if question.tables:
+            return question.but(tables=tables)
+        return question.but(plan=tables[SINGLE].plan)
 
     async def _witness_answer(self, latest: Witness, seen: Collection[Witness]) -> None:
         if any(witness.dataset_id == latest.dataset_id for witness in seen):
@@ -230,6 +247,10 @@ class Handle[Mode: Blocking | Async]:
     @property
     def _mode(self) -> Mode:
         return self._session.mode
+
+
+def _datasets_of(plan: Plan) -> list[str]:
+    return [plan.dataset, plan.join.dataset] if plan.join else [plan.dataset]
 
 
 def checked_id(text: str) -> str:

@@ -5,6 +5,7 @@ from datetime import date
 from itertools import pairwise
 from typing import Any, NoReturn
 
+from crypte.query.person_values import Extreme
 from crypte.query.row_values import Operand, RowValue, expression_of, plain
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
@@ -94,7 +95,7 @@ class ColumnRef(RowValue):
         return Count(only=self.is_not_null())
 
     def count_distinct(self) -> CountGroups:
-        """How many different values occur, NULL aside."""
+        """How many different values occur, NULL aside. Of a person's id, how many people."""
         by = self.named(name_for(self._expression))
         computed = () if isinstance(self._expression, ColumnValue) else (by,)
         return CountGroups(only=self.is_not_null(), of=(by.name,), computed=computed)
@@ -102,6 +103,14 @@ class ColumnRef(RowValue):
     def sum(self) -> Moment:
         """The sum, NULL aside."""
         return self._moment("sum")
+
+    def min(self) -> Extreme:
+        """For `per_person`: a person's least value, NULL aside."""
+        return Extreme(statistic="least", **about(self._expression))
+
+    def max(self) -> Extreme:
+        """For `per_person`: a person's greatest value, NULL aside."""
+        return Extreme(statistic="greatest", **about(self._expression))
 
     def mean(self, *, weight: Weight = None) -> Moment:
         """The mean, NULL aside. With a `weight`, each row counts as that many."""

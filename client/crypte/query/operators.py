@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Literal, Protocol, Unpack
 
 from crypte.answers.range_tree import RangeTree
 from crypte.answers.result import Result
@@ -16,12 +16,19 @@ from crypte.query.expressions import ColumnRef, col
 from crypte.query.scope import By, Scope
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
+from crypte_common.presentation.dry_run import schema_behind
 from crypte_common.query.conditions import Condition, IsNull, all_of
+from crypte_common.query.people import Join
 from crypte_common.query.plan import Grouping, Plan
 from crypte_common.query.terms import Count, CountGroups, Running, Term, Winner
+from crypte_common.schema import Schema
 from crypte_common.wire.queries import Explanation
 
 Score = Condition | Sequence[tuple[int, Condition]]
+
+
+class _Dataset(Protocol):
+    name: str
 
 
 class _Operator(Handle[Mode]):
@@ -46,6 +53,29 @@ class Rows(_Operator[Mode]):
     def cross_product(self, *columns: str, name: str) -> Rows[Mode]:
         """Let `name` stand for the combination of `columns`."""
         return self._with(products={**self._scope.products, name: self._scope.columns(columns)})
+
+    def join(
+        self,
+        other: _Dataset | str,
+        *,
+        how: Literal["inner", "left"] = "inner",
+        period: str | None = None,
+    ) -> Rows[Mode]:
+        """Give each row the columns of its person's row in the dataset `other`, named as in
+        `col("deaths.died")`. With `how="left"`, rows without a match stay, with NULL there.
+        `period` is the one of `other` to read. Both datasets pay."""
+        if how not in ("inner", "left"):
+            raise InvalidInput('`how` is "inner" or "left".')
+        if not isinstance(name := getattr(other, "name", other), str):
+            raise InvalidInput("Join a whole dataset, or its name, and filter after the join.")
+        with validating("join"):
+            join = Join(dataset=name, outer=how == "left", period=period)
+        return Rows(self._session, self._scope.joined(join))
+
+    def per_person(self, /, **values: Term) -> Rows[Mode]:
+        """One row for each person, with only these columns. Each is a `count`, `sum`, `min`, `max`
+        or `count_distinct` of that person's rows, such as `total=col("cost").sum()`."""
+        return Rows(self._session, self._scope.per_person(values))
 
     def count(self) -> Measurable[Mode]:
         """The number of rows."""
@@ -146,7 +176,7 @@ class Rows(_Operator[Mode]):
         """For each value, the rows at or below it, from one noisy histogram. NULL comes last,
         with the count of NULLs alone."""
         by = self._scope.columns([column])
-        schema = (await self._session.dataset_info(self._scope.dataset)).definition
+        schema = await self._schema_with(by[0])
         # Without NULL the two mean the same, and a stored query id is bound to the second.
         running = Running(nulls_first=None if schema.column(by[0]).nullable else False)
         plan = self._scope.plan(by, {"count": running})
@@ -159,7 +189,7 @@ class Rows(_Operator[Mode]):
         """One release that answers any range, CDF or quantile of a number at no further cost. A
         wide number is cut into at most `leaves` equal bins."""
         [name] = self._scope.columns([column])
-        schema = (await self._session.dataset_info(self._scope.dataset)).definition
+        schema = await self._schema_with(name)
         known = self.filter(~IsNull(column=name))._scope
         tables = {
             f"level {len(by)}": {"plan": known.plan(by, {"count": Count()})}
@@ -170,6 +200,16 @@ class Rows(_Operator[Mode]):
         for text in tree.notes:
             warnings.warn(text, stacklevel=4)
         return tree
+
+    async def _schema_with(self, column: str) -> Schema:
+        session, scope = self._session, self._scope
+        info = await session.dataset_info(scope.dataset)
+        if not (scope.join or scope.people):
+            return info.definition
+        plan = scope.plan((), {"count": col(column).count()})
+        preview = await session.explain(form_of(plan), {"epsilon": 1})
+        joined = await session.dataset_info(scope.join.dataset) if scope.join else None
+        return schema_behind(preview, info, joined)
 
     def _points(self, scores: Mapping[str, Score]) -> dict[str, list[dict[str, object]]]:
         try:

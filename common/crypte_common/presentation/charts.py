@@ -165,7 +165,8 @@ class Charts:
         marks = [point.mark(at, scale) for point, span in spans for at in span]
         running = [each for each in sources_of(column.term) if isinstance(each, Running)]
         remarks = [
-            f"Each step counts the rows at or {'above' if each.descending else 'below'} its value."
+            f"Each step counts the {self._titles.rows} at or "
+            f"{'above' if each.descending else 'below'} its value."
             for each in running[:1]
         ]
         if len(placed) < len(points):

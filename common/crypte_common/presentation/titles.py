@@ -9,7 +9,7 @@ from crypte_common.query.conditions import ALWAYS, And, Condition, IsNull, Or, a
 from crypte_common.query.expressions import name_for
 from crypte_common.query.plan import Cases, Grouping, Place, Plan
 from crypte_common.query.terms import Term
-from crypte_common.query.wording import condition_in_words
+from crypte_common.query.wording import condition_in_words, rows_in_words
 from crypte_common.schema import Schema
 
 _LONGEST_NAME = 40  # a longer description is a definition, not a name
@@ -24,7 +24,7 @@ _STATISTICS = {
 
 class Titles:
     def __init__(self, plan: Plan, schema: Schema) -> None:
-        self._plan, self._schema = plan, schema
+        self._plan, self._schema, self.rows = plan, schema, rows_in_words(plan)
 
     def title(self) -> str:
         plan = self._plan
@@ -72,7 +72,13 @@ class Titles:
         implied = [~IsNull(column=place.column) for place in places]  # NULL is in no range
         tests = where.terms if isinstance(where, And) else [where]
         where = all_of(*(test for test in tests if test not in implied))
-        return "" if where == ALWAYS else f", where {_briefly(where)}"
+        people, join = self._plan.people, self._plan.join
+        clauses = [
+            join and not join.outer and f", with a match in {join.dataset}",
+            where != ALWAYS and f", where {_briefly(where)}",
+            people and people.where != ALWAYS and f", from rows where {_briefly(people.where)}",
+        ]
+        return "".join(clause for clause in clauses if isinstance(clause, str))
 
     def _keys(self) -> str:
         names = ("range of " * isinstance(g, Place) + self._name_of(g) for g in self._plan.by)
@@ -84,41 +90,47 @@ class Titles:
     def _statistic(self, term: terms.Aggregate | terms.Running) -> str:
         match term:
             case terms.Count():
-                return "number of rows"
+                return f"number of {self.rows}"
             case terms.Running():
-                return "cumulative number of rows"
+                return f"cumulative number of {self.rows}"
             case terms.Share() | terms.Moment() | terms.Quantile() if term.weight:
                 plain = self._statistic(term.model_copy(update={"weight": None}))
                 return f"{plain}, weighted by {name_for(term.weight)}"
             case terms.Share():
-                return f"share of rows where {_briefly(term.test)}"
+                return f"share of {self.rows} where {_briefly(term.test)}"
             case terms.Moment():
                 word = _STATISTICS[term.statistic.partition("_")[0]]
-                return f"{word} {self._name_of(term.column)}"
+                if word == "total":  # of all people, and not of each
+                    return f"total {self._name_of(term.column)}"
+                return f"{word} {self._value(term.column)}"
             case terms.Quantile():
                 return self._quantile(term.fraction, term.column)
             case terms.CountGroups():
                 most = "or more" if term.at_most is None else f"to {term.at_most:,}"
-                bounds = f" with {term.at_least:,} {most} rows"
+                bounds = f" with {term.at_least:,} {most} {self.rows}"
                 is_bounded = (term.at_least, term.at_most) != (1, None)
                 values = f"number of distinct values of {_listed(map(self._name_of, term.of))}"
+                if self._schema.person and term.of == (self._schema.person.id,):
+                    values = "number of people"
                 return values + bounds * is_bounded
             case _:
                 assert_never(term)
 
     def _quantile(self, fraction: float, column: str) -> str:
-        return ("median " if fraction == 0.5 else f"{fraction:g} quantile of ") + self._name_of(
+        return ("median " if fraction == 0.5 else f"{fraction:g} quantile of ") + self._value(
             column
         )
+
+    def _value(self, column: str) -> str:
+        return self._name_of(column) + " per person" * bool(self._plan.people)
 
     def _pick(self, pick: picks.Pick) -> str:
         match pick:
             case picks.TopGroups():
-                return f"top {pick.k:,} of {self._keys()}, by noisy number of rows"
+                return f"top {pick.k:,} of {self._keys()}, by noisy number of {self.rows}"
             case picks.BestCounts():
-                return (
-                    f"top {pick.k:,} of {len(pick.candidates)} candidates, by noisy number of rows"
-                )
+                among = f"{len(pick.candidates)} candidates"
+                return f"top {pick.k:,} of {among}, by noisy number of {self.rows}"
             case picks.BestScore():
                 return f"best of {len(pick.candidates)} candidates, by noisy score"
             case picks.NearQuantile():
@@ -126,9 +138,9 @@ class Titles:
                     f"a value near the {self._quantile(pick.fraction, pick.column)}{self._groups()}"
                 )
             case picks.StableCounts():
-                return f"number of rows{self._groups()}, in groups that reach a threshold"
+                return f"number of {self.rows}{self._groups()}, in groups that reach a threshold"
             case picks.AboveThreshold():
-                return f"whether a noisy number of rows reaches {pick.threshold:,}"
+                return f"whether a noisy number of {self.rows} reaches {pick.threshold:,}"
             case _:
                 assert_never(pick)
 

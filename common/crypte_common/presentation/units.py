@@ -68,6 +68,8 @@ def unit_of(term: Term) -> Hashable:
             return "value", term.column
         case Moment():
             return term.statistic.partition("_")[0], term.column
+        case CountGroups():
+            return term.kind, term.of
         case Number():
             return term.value
     return term.kind

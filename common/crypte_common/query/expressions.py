@@ -143,7 +143,7 @@ def text_of(part: Part) -> str:
         case ColumnValue():
             return part.name
         case Fixed():
-            return _literal(part.value)
+            return constant_text(part.value)
         case Call() if part.function in _INFIX:
             return f" {_INFIX[part.function]} ".join(map(_operand, part.arguments))
         case Call():
@@ -156,17 +156,17 @@ def text_of(part: Part) -> str:
         case Not():
             return f"not {_operand(part.term)}"
         case And() | Or():
-            return f" {part.op} ".join(map(_operand, part.terms)) or _literal(part == ALWAYS)
+            return f" {part.op} ".join(map(_operand, part.terms)) or constant_text(part == ALWAYS)
         case Compare(of=Call(function="compare", arguments=(left, right)), value=0):
             return f"{text_of(left)} {part.op} {text_of(right)}"
         case Compare():
-            return f"{text_of(part.subject)} {part.op} {_literal(part.value)}"
+            return f"{text_of(part.subject)} {part.op} {constant_text(part.value)}"
         case In():
-            return f"{text_of(part.subject)} in ({', '.join(map(_literal, part.values))})"
+            return f"{text_of(part.subject)} in ({', '.join(map(constant_text, part.values))})"
         case IsNull():
             return f"{text_of(part.subject)} is null"
         case Like():
-            return f"{text_of(part.subject)} like {_literal(part.pattern)}"
+            return f"{text_of(part.subject)} like {constant_text(part.pattern)}"
         case _:
             assert_never(part)
 
@@ -178,7 +178,7 @@ def _operand(part: Part) -> str:
     return f"({text_of(part)})" if is_open else text_of(part)
 
 
-def _literal(value: Constant | None) -> str:
+def constant_text(value: Constant | None) -> str:
     if isinstance(value, str):
         return "'" + value.replace("'", "''") + "'"
     return "null" if value is None else str(value).lower()

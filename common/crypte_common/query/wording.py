@@ -1,6 +1,6 @@
 """A plan in words, for a question that was not asked in SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import assert_never
 
@@ -19,8 +19,17 @@ from crypte_common.query.conditions import (
     Or,
     Test,
 )
-from crypte_common.query.expressions import text_of
+from crypte_common.query.expressions import constant_text, text_of
+from crypte_common.query.people import EachPerson, Join, PersonValue
 from crypte_common.query.plan import Grouping, Place, Plan
+
+_PERSON_STATISTICS = {
+    "count": "the number of their rows",
+    "sum": "SUM({})",
+    "least": "MIN({})",
+    "greatest": "MAX({})",
+    "distinct": "COUNT(DISTINCT {})",
+}
 
 
 def identifier(name: str) -> str:
@@ -30,9 +39,7 @@ def identifier(name: str) -> str:
 
 def literal(value: Constant | None) -> str:
     """As SQL writes a value."""
-    if isinstance(value, str):
-        return "'" + value.replace("'", "''") + "'"
-    return "NULL" if value is None else str(value).upper()
+    return constant_text(value) if isinstance(value, str) else constant_text(value).upper()
 
 
 def periods_in_words(some: Sequence[str], every: Sequence[str]) -> str:
@@ -44,10 +51,16 @@ def periods_in_words(some: Sequence[str], every: Sequence[str]) -> str:
     return f"the {'period' if len(some) == 1 else f'{len(some):,} periods'} {', '.join(parts)}"
 
 
+def rows_in_words(plan: Plan) -> str:
+    """What a count of its rows counts."""
+    return "people" if plan.people else "rows"
+
+
 def in_words(plan: Plan) -> str:
     """A line for each output and each clause."""
+    rows = rows_in_words(plan)
     outputs = [
-        f"{output.name}: {_term(output.term)}"
+        f"{output.name}: {_term(output.term, rows)}"
         for output in plan.outputs
         if not (output.hidden or isinstance(output.term, terms.Key | terms.Winner))
     ]
@@ -56,7 +69,9 @@ def in_words(plan: Plan) -> str:
     lines = [
         plan.pick and _pick(plan.pick),
         *outputs,
-        plan.where != ALWAYS and f"among rows where {condition_in_words(plan.where)}",
+        plan.where != ALWAYS and f"among {rows} where {condition_in_words(plan.where)}",
+        *(_people(plan.people) if plan.people else ()),
+        plan.join and _join(plan.dataset, plan.join),
         plan.by and f"for each {', '.join(map(_grouping, plan.by))}",
         rolled and f"with subtotals over {', '.join(map(identifier, rolled))}",
         plan.having != ALWAYS and f"shown only if {condition_in_words(plan.having)}",
@@ -65,6 +80,28 @@ def in_words(plan: Plan) -> str:
         plan.limit is not None and f"the first {plan.limit}",
     ]
     return "\n".join(line for line in lines if isinstance(line, str))
+
+
+def _people(people: EachPerson) -> Iterator[str]:
+    for name, value in people.columns.items():
+        yield f"a person's {identifier(name)} is {_person_value(value)}"
+    if people.where != ALWAYS:
+        yield f"from rows where {condition_in_words(people.where)}"
+
+
+def _person_value(value: PersonValue) -> str:
+    of = _PERSON_STATISTICS[value.statistic]
+    return of.format(value.of and text_of(value.of)) + _only(value.only)
+
+
+def _join(dataset: str, join: Join) -> str:
+    period = f"the period {join.period} of " if join.period else ""
+    kept = "keeping rows without a match" if join.outer else "only rows with a match"
+    return f"{dataset} joined with {period}{join.dataset}, {kept}"
+
+
+def _only(condition: Condition) -> str:
+    return "" if condition == ALWAYS else f" [where {condition_in_words(condition)}]"
 
 
 def _pick(pick: picks.Pick) -> str:
@@ -90,7 +127,7 @@ def _largest(count: int, noun: str) -> str:
     return f"the {count} {noun}s with the largest noisy counts"
 
 
-def _term(term: terms.Term) -> str:
+def _term(term: terms.Term, rows: str) -> str:
     match term:
         case terms.Key():
             return identifier(term.name)
@@ -101,46 +138,49 @@ def _term(term: terms.Term) -> str:
         case terms.Number():
             return str(term.value)
         case terms.Arithmetic():
-            return f"({_term(term.left)} {term.op} {_term(term.right)})"
+            return f"({_term(term.left, rows)} {term.op} {_term(term.right, rows)})"
         case terms.Absolute():
-            return f"ABS({_term(term.term)})"
+            return f"ABS({_term(term.term, rows)})"
         case terms.Rounded():
-            return f"ROUND({_term(term.term)}, {term.digits})"
+            return f"ROUND({_term(term.term, rows)}, {term.digits})"
         case terms.OfKeys():
             return text_of(term.of)
         case terms.Chosen():
             whens = (
-                f"{_term(x.then) if x.then else 'NULL'} if {condition_in_words(x.when)}"
+                f"{_term(x.then, rows) if x.then else 'NULL'} if {condition_in_words(x.when)}"
                 for x in term.options
             )
-            names = (f"{identifier(name)} is {_term(each)}" for name, each in term.tested.items())
+            names = (
+                f"{identifier(name)} is {_term(each, rows)}" for name, each in term.tested.items()
+            )
             return f"({', else '.join(whens)}; {', '.join(names)})"
         case terms.Rising():
             bound = f", {term.bound}" * (term.function in ("least", "greatest"))
-            return f"{term.function.upper()}({_term(term.term)}{bound})"
+            return f"{term.function.upper()}({_term(term.term, rows)}{bound})"
         case terms.Total():
             within = ", ".join(f"each {identifier(name)}" for name in term.within)
-            return f"the total of {_term(term.term)} over {within or 'all'}"
+            return f"the total of {_term(term.term, rows)} over {within or 'all'}"
         case terms.Running():
             within = "".join(f", within each {identifier(name)}" for name in term.within)
             return (
-                f"the running total of {_term(term.term)}{within}" + ", downwards" * term.descending
+                f"the running total of {_term(term.term, rows)}{within}"
+                + ", downwards" * term.descending
             )
-    only = "" if term.only == ALWAYS else f" [where {condition_in_words(term.only)}]"
+    only = _only(term.only)
     weight = getattr(term, "weight", None)
-    return _aggregate(term) + (f" weighted by {text_of(weight)}" if weight else "") + only
+    return _aggregate(term, rows) + (f" weighted by {text_of(weight)}" if weight else "") + only
 
 
 def _subject(part: Test | terms.Moment | terms.Quantile) -> str:
     return text_of(part.of) if part.of else identifier(part.column)
 
 
-def _aggregate(term: terms.Aggregate) -> str:
+def _aggregate(term: terms.Aggregate, rows: str) -> str:
     match term:
         case terms.Count():
-            return "the number of rows"
+            return f"the number of {rows}"
         case terms.Share():
-            return f"the share of rows where {condition_in_words(term.test)}"
+            return f"the share of {rows} where {condition_in_words(term.test)}"
         case terms.Moment():
             return f"{term.statistic.upper()}({_subject(term)})"
         case terms.Quantile():
@@ -148,7 +188,7 @@ def _aggregate(term: terms.Aggregate) -> str:
         case terms.CountGroups():
             most = "or more" if term.at_most is None else f"to {term.at_most}"
             of = ", ".join(map(identifier, term.of))
-            return f"how many values of {of} have {term.at_least} {most} rows"
+            return f"how many values of {of} have {term.at_least} {most} {rows}"
     assert_never(term)
 
 
