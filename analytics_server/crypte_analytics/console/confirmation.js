@@ -4,7 +4,7 @@ import { positiveIn } from "./amounts.js";
 import { openAnswer } from "./answer.js";
 import { user } from "./api.js";
 import { $, fill, html, moment, newestOnly } from "./dom.js";
-import { datasetOf, explain, forecast, isFree } from "./forecast.js";
+import { datasetOf, explain, forecast, isFree, joinedOf } from "./forecast.js";
 import { pastQueries } from "./history.js";
 import { runningQueries } from "./jobs.js";
 import { ceilingOf, inDoubt, isOccupied, send, watch } from "./spending.js";
@@ -47,8 +47,9 @@ function offerAt(epsilon, explanation) {
   const budget = explanation.payers
     ? `the budget of each period of ${datasetOf(explanation)} that it reads`
     : `the budget of ${datasetOf(explanation)}`;
+  const joined = joinedOf(explanation) ? `, and of that of ${joinedOf(explanation)}` : "";
   offer(asked, `Spend ${explanation.epsilon}`, [
-    html("p", {}, `This spends epsilon ${explanation.epsilon} of ${budget}, for good.`),
+    html("p", {}, `This spends epsilon ${explanation.epsilon} of ${budget}${joined}, for good.`),
     forecast(explanation),
     answered.slice(0, 1).map(freeAnswer),
     unsettled.slice(0, 1).map(unfinished),

@@ -58,9 +58,10 @@ function comparisonsOf(column) {
   const { limits, values, edges, numeric, nullable, is_date: isDate, is_period: isPeriod } = column;
   const typed = numeric ? NUMBER : isDate ? DATE : TEXT;
   const single = limits ? typed : VALUE;
+  const isReadable = limits || values.length; // all but a joined id
   const offered = [
-    [true, "is", "=", single],
-    [true, "is not", "<>", single],
+    [isReadable, "is", "=", single],
+    [isReadable, "is not", "<>", single],
     [values.length, "is one of", "IN", SEVERAL],
     [numeric, "is at least", ">=", single],
     [numeric, "is at most", "<=", single],

@@ -14,7 +14,11 @@ export async function explain(body, signal) {
   return call("/explain", { method: "POST", body, signal });
 }
 
-export const datasetOf = ({ plans }) => Object.values(plans.tables)[0].plan.dataset;
+const planOf = ({ plans }) => Object.values(plans.tables)[0].plan;
+
+export const datasetOf = (explanation) => planOf(explanation).dataset;
+
+export const joinedOf = (explanation) => planOf(explanation).join?.dataset;
 
 export const isFree = ({ epsilon }) => epsilon === "0";
 
@@ -31,13 +35,16 @@ export function forecast(explanation) {
     affordable && !isFree(explanation) && leftAfterwards(explanation),
     errors.map(expected),
   ];
-  const shortfall = payers
-    ? refusal
-    : `You do not have that much left: you can spend at most ${remaining}.`;
+  const joined = joinedOf(explanation);
+  const shortfall =
+    ((payers || joined) && refusal) ||
+    `You do not have that much left: you can spend at most ${remaining}.`;
   return [
     html("dl", { class: "facts" }, facts),
     !affordable && html("p", { class: "problem" }, shortfall),
     payers && html("p", {}, whoPays(explanation)),
+    joined && !isFree(explanation) && html("p", {}, bothPay(explanation)),
+    explanation.linking && html("p", {}, linkingOf(explanation)),
     notes.map((note) => html("p", { class: "notice" }, note)),
     !isFree(explanation) && html("p", { class: "hint" }, basisOf(explanation)),
   ];
@@ -45,7 +52,17 @@ export function forecast(explanation) {
 
 const areSeveral = ({ payers, periods }) => payers && periods.length > 1;
 
-function leftAfterwards({ epsilon, remaining, payers, periods }) {
+const bothPay = (explanation) =>
+  `Both ${datasetOf(explanation)} and ${joinedOf(explanation)} pay epsilon ${explanation.epsilon}.`;
+
+const linkingOf = ({ linking }) =>
+  `First the servers link people, for about ${number(Number((linking / 1e6).toPrecision(2)))} MB ` +
+  "between them. That is done once, and takes no epsilon.";
+
+function leftAfterwards(explanation) {
+  const { epsilon, remaining, payers, periods } = explanation;
+  if (joinedOf(explanation))
+    return fact("Left afterwards in the tightest budget", difference(remaining, epsilon));
   if (!payers) return fact("Left afterwards", difference(remaining, epsilon));
   const { tightest, lifetime_epsilon: cost, lifetime_remaining: lifetime } = payers;
   const where = `${tightest}${periods.length > 1 ? ", the tightest" : ""}`;

@@ -7,6 +7,7 @@ import { showDataset } from "./dataset.js";
 import { $, fill, html, newestOnly, quoted } from "./dom.js";
 import { refreshHistory } from "./history.js";
 import { refreshJobs } from "./jobs.js";
+import { joinable } from "./joins.js";
 import { hideQuestion, showQuestion } from "./question.js";
 import { resumeSpending, spending } from "./spending.js";
 
@@ -68,9 +69,11 @@ function refreshDataset() {
     fill($("dataset"), all.map(option));
     if (info) {
       session.set("dataset", info.name);
-      const read = (part) => call(`/datasets/${info.name}/${part}`, { signal });
+      const read = (part, { name } = info) => call(`/datasets/${name}/${part}`, { signal });
+      const outlined = async (other) => ({ ...other, columns: await read("columns", other) });
       const columns = await read("columns");
-      if (mayAsk()) showQuestion(info, columns);
+      const others = await Promise.all(joinable(info, all).map(outlined));
+      if (mayAsk()) showQuestion(info, columns, others);
       showDataset(info, columns, await read("contributors"));
     } else {
       hideQuestion();

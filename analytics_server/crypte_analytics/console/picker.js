@@ -3,20 +3,26 @@
 import { $, fill, html, setOptions } from "./dom.js";
 import { checkbox, checkFilters, filterControls, filterSql, newFilter } from "./filters.js";
 
-let dataset, columns, measures, picks;
+let dataset, sources, source, columns, measures, picks;
 let filtersMade = 0;
 
-export const noPicks = () => ({ measure: 0, groups: [], filters: [] });
+export const noPicks = () => ({ join: "", measure: 0, groups: [], filters: [] });
 
 /** Shows `kept`, and from then on writes into it what is picked. */
-export function showPicker(name, outlines, kept) {
-  [dataset, columns, picks] = [name, outlines, kept];
+export function showPicker(name, offered, kept) {
+  [dataset, sources, picks] = [name, offered, kept];
+  source = sources.find(({ join }) => join === picks.join) ?? sources[0];
+  columns = source.columns;
+  $("joining").hidden = sources.length === 1;
+  const joins = sources.map(({ label }) => label);
+  setOptions($("join"), joins).value = sources.indexOf(source);
   const each = (among, label, aggregate) =>
     among.map(({ name, sql }) => [`${label} ${name}`, aggregate(sql)]);
   const numbers = columns.filter(({ numeric }) => numeric);
   const listed = columns.filter(({ values }) => values.length);
   measures = [
     ["Number of rows", "COUNT(*)"],
+    ...(source.id ? [["Distinct people", `COUNT(DISTINCT ${source.id})`]] : []),
     ...each(numbers, "Mean of", (column) => `AVG(${column})`),
     ...each(numbers, "Median of", (column) => `MEDIAN(${column})`),
     ...each(numbers, "Sum of", (column) => `SUM(${column})`),
@@ -34,6 +40,7 @@ export function pickedSql() {
   const tests = filters.map((filter) => filterSql(columns, filter));
   return [
     `SELECT ${[...groups, measures[measure][1]].join(", ")} FROM "${dataset}"`,
+    source.join,
     tests.length ? `\nWHERE ${tests.join(" AND ")}` : "",
     groups.length ? `\nGROUP BY ${groups.join(", ")}` : "",
   ].join("");
@@ -58,6 +65,10 @@ function filterRow(filter) {
 
 const changed = () => $("picker").dispatchEvent(new Event("input", { bubbles: true }));
 
+$("join").addEventListener("input", ({ target }) => {
+  // The other picks are of the columns that were on offer.
+  showPicker(dataset, sources, Object.assign(picks, noPicks(), { join: sources[target.value].join }));
+});
 $("measure").addEventListener("input", ({ target }) => (picks.measure = Number(target.value)));
 $("add-filter").addEventListener("click", () => {
   const unused = columns.findIndex((_, index) => picks.filters.every((f) => f.column !== index));

@@ -5,6 +5,7 @@ import { session } from "./api.js";
 import { offerToSpend } from "./confirmation.js";
 import { $, fill, html, newestOnly } from "./dom.js";
 import { explain, forecast } from "./forecast.js";
+import { sourcesOf } from "./joins.js";
 import { checkPicks, noPicks, pickedSql, showPicker } from "./picker.js";
 
 const STEPS = [-3, -2, -1, 0]
@@ -16,25 +17,29 @@ const previewing = newestOnly(problem);
 let draftKey, draft;
 let isReviewWanted = false; // as soon as the preview is in
 
-export function showQuestion(info, columns) {
+export function showQuestion(info, columns, others) {
   $("question").hidden = false;
-  const isShown = draftKey === `question ${info.id}` && draft.edition === info.edition;
+  const edition = [info.edition, ...others.map((each) => each.id + each.edition)].join();
+  const isShown = draftKey === `question ${info.id}` && draft.edition === edition;
   if (isShown) return refreshPreview(); // the budget may have moved
   draftKey = `question ${info.id}`;
   draft = session.get(draftKey) ?? { picks: noPicks(), written: null, epsilon: "0.1" };
-  if (draft.edition !== info.edition) carryOver(info.edition);
+  const sources = sourcesOf(info, columns, others);
+  if (draft.edition !== edition) carryOver(edition, sources);
   $(draft.isWriting ? "writing" : "picking").checked = true;
   $("epsilon").value = draft.epsilon;
-  showPicker(info.name, columns, draft.picks);
+  showPicker(info.name, sources, draft.picks);
   fill($("preview"), html("p", { class: "hint" }, "Working out the cost…"));
   update();
 }
 
 /** Picks number the columns and values, which a period or a revision moves. Their SQL stays true. */
-function carryOver(edition) {
-  const { measure, groups, filters } = draft.picks;
-  if (measure || filters.length) {
-    Object.assign(draft, { isWriting: true, written: draft.sql, picks: { ...noPicks(), groups } });
+function carryOver(edition, sources) {
+  const { join = "", measure, groups, filters } = draft.picks;
+  const isOffered = sources.some((source) => source.join === join);
+  if (measure || filters.length || !isOffered) {
+    const picks = { ...noPicks(), ...(isOffered && { join, groups }) };
+    Object.assign(draft, { isWriting: true, written: draft.sql, picks });
   }
   draft.edition = edition;
 }
