@@ -6,14 +6,17 @@ from itertools import takewhile
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.estimation.tables import flagging_subtotals, tabulate
+from crypte_common.model import UNNAMED
 from crypte_common.presentation.charts import Charts
 from crypte_common.presentation.hiding import SmallGroups
 from crypte_common.presentation.rows import Rows, rows_of
 from crypte_common.presentation.shown import ChartKind, Presentation, Table
 from crypte_common.presentation.titles import Titles
 from crypte_common.query.conditions import ALWAYS
+from crypte_common.query.expressions import columns_in
 from crypte_common.query.plan import SINGLE, Plan
 from crypte_common.query.wording import condition_in_words, in_words, periods_in_words
+from crypte_common.schema.columns import PERIOD
 from crypte_common.wire.queries import Released
 
 USUAL_CONFIDENCE = 0.95
@@ -21,8 +24,12 @@ USUAL_CONFIDENCE = 0.95
 
 def payers_of(answer: Released) -> str:
     """The periods that paid for it."""
-    column = evidence_of(answer).definition.periods
-    return periods_in_words(answer.periods, column.periods if column else ())
+    evidence = evidence_of(answer)
+    every = column.periods if (column := evidence.definition.periods) else ()
+    people = next(iter(evidence.plans.tables.values())).plan.people
+    if people and PERIOD in columns_in(people.where):  # those between them are not in its schema
+        every = tuple(each for period in every for each in (period, UNNAMED))
+    return periods_in_words(answer.periods, every)
 
 
 class Presenter:
