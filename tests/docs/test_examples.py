@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from statistics import mean, median
 
+import duckdb
 import openpyxl
 import pytest
 
@@ -104,7 +105,7 @@ def test_the_command_line_takes_the_studys_schema_and_tables(client):
 
 def test_three_years_of_hospitals_publish_a_trend_near_the_truth(tmp_path):
     printed = run(EXAMPLES / "hospitals" / "network.py", tmp_path)
-    assert "2024-Q1 is dropped, with its keys and rows. Its ledger keeps epsilon 0.9." in printed
+    assert "2024-Q1 is dropped, with its keys and rows. Its ledger keeps epsilon 1.4." in printed
     book = openpyxl.load_workbook(tmp_path / "three_years.xlsx")
     header, *rows = book["trend"].values
     trend = [dict(zip(header, row, strict=True)) for row in rows]
@@ -115,3 +116,17 @@ def test_three_years_of_hospitals_publish_a_trend_near_the_truth(tmp_path):
         assert 0 < width < 2
         assert abs(row["icu_percent"] - 100 * mean(stay["icu"] for stay in stays)) < 4 * width
     assert "before the column vaccinated was added" in str(list(book["methods"].values))
+
+    truths = duckdb.execute(
+        """SELECT COUNT(*), 100 * AVG((stays > 1)::INT), 100 * AVG((sites > 1)::INT),
+            100 * AVG((patient IN (SELECT deceased FROM read_csv($deaths)))::INT)
+        FROM (SELECT patient, COUNT(*) AS stays, COUNT(DISTINCT site) AS sites
+            FROM read_csv($stays, union_by_name = true) GROUP BY patient)""",
+        {"deaths": f"{tmp_path}/files/deaths.csv", "stays": f"{tmp_path}/files/*-2026-Q?.csv"},
+    ).fetchone()
+    lines = re.findall(r": (\S+) \((\S+) to (\S+)\)\. The truth is (\S+)\.$", printed, re.MULTILINE)
+    for line, truth in zip(lines, truths, strict=True):
+        value, low, high, stated = (float(re.sub("[,%]", "", text)) for text in line)
+        assert stated == pytest.approx(truth, abs=0.005)
+        assert 0 < high - low < truth / 5
+        assert abs(value - truth) < 4 * (high - low)
