@@ -117,13 +117,13 @@ def test_three_years_of_hospitals_publish_a_trend_near_the_truth(tmp_path):
         assert abs(row["icu_percent"] - 100 * mean(stay["icu"] for stay in stays)) < 4 * width
     assert "before the column vaccinated was added" in str(list(book["methods"].values))
 
-    truths = duckdb.execute(
+    [truths] = duckdb.execute(
         """SELECT COUNT(*), 100 * AVG((stays > 1)::INT), 100 * AVG((sites > 1)::INT),
             100 * AVG((patient IN (SELECT deceased FROM read_csv($deaths)))::INT)
         FROM (SELECT patient, COUNT(*) AS stays, COUNT(DISTINCT site) AS sites
             FROM read_csv($stays, union_by_name = true) GROUP BY patient)""",
         {"deaths": f"{tmp_path}/files/deaths.csv", "stays": f"{tmp_path}/files/*-2026-Q?.csv"},
-    ).fetchone()
+    ).fetchall()
     lines = re.findall(r": (\S+) \((\S+) to (\S+)\)\. The truth is (\S+)\.$", printed, re.MULTILINE)
     for line, truth in zip(lines, truths, strict=True):
         value, low, high, stated = (float(re.sub("[,%]", "", text)) for text in line)

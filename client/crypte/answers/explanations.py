@@ -1,8 +1,9 @@
-"""An explanation as it is printed."""
+"""An explanation, and the price of an answer, as they are printed."""
 
 from collections.abc import Iterator
 
 from crypte.answers.text_tables import printable, text_table
+from crypte_common.estimation.evidence import evidence_of
 from crypte_common.wire import queries
 
 _PERIODS_SHOWN = 12
@@ -36,7 +37,13 @@ def remarks_on(explanation: queries.Explanation) -> Iterator[str]:
     yield _cost(explanation)
 
 
-def paid_by(periods: tuple[str, ...]) -> str:
+def price_of(answer: queries.Released) -> str:
+    join = evidence_of(answer).plans.join
+    other = f", and as much of {join.dataset}" if join else ""
+    return f"Epsilon {answer.epsilon}{_paid_by(answer.periods)}{other}"
+
+
+def _paid_by(periods: tuple[str, ...]) -> str:
     if len(periods) <= 1:
         return "".join(f" in the period {period}" for period in periods)
     names = periods if len(periods) <= _PERIODS_SHOWN else (periods[0], "...", periods[-1])
@@ -46,7 +53,7 @@ def paid_by(periods: tuple[str, ...]) -> str:
 def _cost(explanation: queries.Explanation) -> str:
     if not explanation.epsilon:  # it charges no period, so what one has left would mislead
         return "It would cost epsilon 0."
-    cost, plans = f"{explanation.epsilon}{paid_by(explanation.periods)}", explanation.plans
+    cost, plans = f"{explanation.epsilon}{_paid_by(explanation.periods)}", explanation.plans
     if plans.join:
         cost += f" of {plans.dataset}, and the same of {plans.join.dataset}"
     left = f"{explanation.remaining} is left"

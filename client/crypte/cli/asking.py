@@ -10,7 +10,7 @@ import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
 from crypte.cli.periods import note_lifetime
 lazy from crypte.answers.destinations import check_destination, check_plot_format, check_writable
-lazy from crypte.answers.explanations import paid_by, remarks_on, tables_of
+lazy from crypte.answers.explanations import price_of, remarks_on, tables_of
 lazy from crypte.answers.result import optional_library
 lazy from crypte.answers.tables_file import Layout, read_tables_file
 lazy from crypte.connection.modes import Blocking
@@ -126,8 +126,7 @@ def release(
                 tables, query_id=query_id or asked.id, progress=bar, **options
             )
     if not rehearse:
-        price = f"Epsilon {released.epsilon}{paid_by(released.answer.periods)}"
-        note(f"{price}. To read it again, free: crypte answers {released.id}")
+        note(f"{price_of(released.answer)}. To read it again, free: crypte answers {released.id}")
     _show_release(released, confidence, out, form, layout)
 
 
@@ -243,7 +242,7 @@ def _show_result(
             table = Presenter(result, confidence, hide_below).table(result.table, charted=False)
             show(*flattened(table, bool(confidence)), form)
     finally:  # the id is the way back to an answer that was paid for
-        price = f"Epsilon {result.epsilon}{paid_by(result.periods)}, {result.noise} noise"
+        price = f"{price_of(result)}, {result.noise} noise"
         note(f"{price}, from the {result.source}. Id {result.id}.")
     for text in result.notes:
         note(text)

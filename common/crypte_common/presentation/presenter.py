@@ -68,6 +68,8 @@ class Presenter:
         price += [f"Gaussian noise of rho {answer.rho or 0:.6g}"] * bool(answer.rho)
         if answer.periods and answer.epsilon:
             price.append(f"paid by {'each of ' * (len(answer.periods) > 1)}{payers_of(answer)}")
+        if answer.epsilon and (join := self._evidence.plans.join):
+            price.append(f"paid by {join.dataset} too")
         # Each person is padded to the cap, so only the number of people is known.
         count = answer.dataset_rows // (person.max_rows if person else 1)
         nouns = ("person", "people") if person else ("row", "rows")

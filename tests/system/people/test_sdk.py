@@ -15,7 +15,7 @@ from tests.support.cli import run_cli
 from tests.support.data import AMPLE_BUDGET
 
 EXACT = 10**9
-MONTHS = "jan", "feb", "mar", "apr"
+MONTHS = "2026-01", "2026-02", "2026-03", "2026-04"
 VISITS = {
     "person": {"id": "patient", "max_rows": 3, "register": "health number"},
     "columns": {
@@ -139,7 +139,8 @@ def test_operators_agree_with_duckdb(plain, visits, deaths, sql):
 
 
 def test_a_cdf_and_a_range_tree_of_people(plain, visits):
-    within = plain.sql(f"SELECT COUNT_IF(stays <= 2), COUNT_IF(stays > 2) FROM {PEOPLE}").fetchone()
+    sql = f"SELECT COUNT_IF(stays <= 2), COUNT_IF(stays > 2) FROM {PEOPLE}"
+    [within] = plain.sql(sql).fetchall()
     cdf = people_of(visits).cdf("stays", epsilon=EXACT)
     assert dict(cdf.rows)[2] == within[0]
     assert "counts the people" in Presenter(cdf).table(cdf.table).charts[0].key
@@ -153,7 +154,7 @@ def test_a_table_set_of_people_when_awaited(client, plain, visits):
             people = people_of(analyst.dataset(visits.name))
             tables = {
                 "wards": people.group_by_count("wards"),
-                "all": people.count_distinct("patient"),
+                "all": people.count(),
             }
             return await analyst.release(tables, epsilon=EXACT)
 
@@ -164,7 +165,8 @@ def test_a_table_set_of_people_when_awaited(client, plain, visits):
 
 
 def test_a_join_leaves_both_heads_with_the_client(client, visits, deaths):
-    visits.join(deaths).count().laplace(1)
+    result = visits.join(deaths).count().laplace(1)
+    assert f"paid by {deaths.name} too" in Presenter(result).about()
     heads = LedgerHeads(client.analytics_url).among([visits.name, deaths.name])
     assert {each.dataset: each.head for each in heads} == {
         each.name: each.info().head for each in (visits, deaths)
@@ -196,6 +198,7 @@ def test_the_command_line_checks_and_rehearses_a_join(client, visits, deaths):
     before = deaths.budget()
     done = run_cli(client.profile, "query", sql, "-e", 1, "--confidence", 0.99, "--rehearse")
     assert all(month in done.stdout for month in MONTHS)
+    assert f"and as much of {deaths.name}" in done.stderr
     assert deaths.budget() == before
 
 
@@ -223,8 +226,8 @@ def test_titles_and_words_count_people(client, visits, deaths):
 
 
 def test_a_gap_in_the_periods_of_people_is_not_worded_as_a_run(visits):
-    some = visits.filter(col("period") != "feb").per_person(stays=count())
-    assert "the 3 periods jan, mar, apr" in Presenter(some.count().laplace(1)).about()
+    some = visits.filter(col("period") != MONTHS[1]).per_person(stays=count())
+    assert "the 3 periods 2026-01, 2026-03, 2026-04" in Presenter(some.count().laplace(1)).about()
 
 
 @pytest.mark.parametrize(
