@@ -12,7 +12,7 @@ from typing import Any
 
 type Row = dict[str, Any]
 
-STAYS_PER_QUARTER = {"North": 2600, "South": 1900, "Harbour": 1200, "Valley": 700}
+STAYS_PER_QUARTER = {"North": 1300, "South": 950, "Harbour": 600, "Valley": 350}
 YEARS = 2024, 2025, 2026
 QUARTERS = [f"{year}-Q{number}" for year in YEARS for number in (1, 2, 3, 4)]
 LAST_YEAR = QUARTERS[-4:]
@@ -81,7 +81,7 @@ def deaths() -> list[Row]:
         for patient, stays in patients_in(LAST_YEAR).items()
         if chance.random() < (0.24 if any(stay["icu"] for stay in stays) else 0.05)
     ]
-    deceased += [f"H99{number:04}" for number in range(1500)]
+    deceased += [f"H99{number:04}" for number in range(700)]
     return [{"deceased": person, "cause": chance.choice(CAUSES)} for person in deceased]
 
 
