@@ -166,7 +166,7 @@ def test_a_table_set_of_people_when_awaited(client, plain, visits):
 
 def test_a_join_leaves_both_heads_with_the_client(client, visits, deaths):
     result = visits.join(deaths).count().laplace(1)
-    assert f"paid by {deaths.name} too" in Presenter(result).about()
+    assert f"also paid by the dataset {deaths.name}" in Presenter(result).about()
     heads = LedgerHeads(client.analytics_url).among([visits.name, deaths.name])
     assert {each.dataset: each.head for each in heads} == {
         each.name: each.info().head for each in (visits, deaths)
