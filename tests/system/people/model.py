@@ -125,7 +125,8 @@ class Judge:
         # A person's mean is a quotient on rows, which may be rounded.
         tolerance = 0.01 if " AS mean" in sql else 1e-6
         for key, values in theirs.items():
-            assert ours.pop(key, None) == pytest.approx(values, abs=tolerance), f"{key}: {sql}"
+            found = ours.pop(key, None)
+            assert found == pytest.approx(values, abs=tolerance), (key, found, values, sql)
         assert not {key: values for key, values in ours.items() if any(values)}, sql
 
 
