@@ -32,7 +32,21 @@ from crypte_common.schema import Schema
 from crypte_common.schema.columns import Column, RangeColumn, WideColumn, fold
 
 
+class _BeyondBounds(Exception):
+    """Holds the test, the truth that is wanted of it, and its wide column."""
+
+
 def check_constants(plan: Plan, schema: Schema) -> None:
+    try:
+        _check_plan(plan, schema)
+    except _BeyondBounds as beyond:
+        test, truth, column = beyond.args
+    else:
+        return
+    _refuse(test, truth, column, _cause(test.column, column, of_people=bool(plan.people)))
+
+
+def _check_plan(plan: Plan, schema: Schema) -> None:
     aggregates = list(dict.fromkeys(t for t in plan.terms() if isinstance(t, Aggregate)))
     filtering = plan.model_copy(update={"having": ALWAYS, "by": ()})
     for condition in conditions_of(filtering, aggregates):
@@ -80,7 +94,7 @@ def _check(condition: Condition, schema: Schema, banded: set[str]) -> list[tuple
                 and test.column not in banded
                 and not column.span[0] <= _cut(test, column) <= column.span[1] + 1
             ):
-                _refuse_clamped(test, truth, column)
+                raise _BeyondBounds(test, truth, column)
             if predicate == FALSE and _looks_beyond(test, truth, column):
                 empty.append((test, truth))
         return predicate
@@ -115,7 +129,7 @@ def _check_equality(test: Test, truth: bool, column: Column) -> None:
             and is_number(constant)
             and not column.bounds[0] <= Decimal(str(constant)) <= column.bounds[1]
         ):
-            _refuse_clamped(Compare(column=test.column, op="=", value=constant), True, column)
+            raise _BeyondBounds(Compare(column=test.column, op="=", value=constant), True, column)
 
 
 def _is_equality(test: Test) -> bool:
@@ -163,19 +177,23 @@ def _meets_missing(test: Test, truth: bool, column: Column) -> bool:
 def _refuse_empty(test: Compare, truth: bool, schema: Schema) -> NoReturn:
     column = schema.column(test.column)
     if isinstance(column, WideColumn):
-        _refuse_clamped(test, truth, column)
+        raise _BeyondBounds(test, truth, column)
     assert isinstance(column, RangeColumn)
     _refuse(test, truth, column, "No row holds a number outside {} to {}.".format(*column.range))
 
 
-def _refuse_clamped(test: Compare, truth: bool, column: WideColumn) -> NoReturn:
+def _cause(name: str, column: WideColumn, of_people: bool) -> str:
     low, high = map(plain, column.bounds)
-    cause = (
-        f"Values were clamped to the bounds {low} and {high} before upload, so one beyond a bound "
-        f"now equals it. Compare within the bounds: {test.column} >= {high} finds all from "
-        f"{high} up, and {test.column} <= {low} all from {low} down."
+    why = (
+        f"Under the schema's `max_rows` and bounds, this value of a person is from {low} to {high}."
+        if of_people
+        else f"Values were clamped to the bounds {low} and {high} before upload, so one beyond a "
+        "bound now equals it."
     )
-    _refuse(test, truth, column, cause)
+    return (
+        f"{why} Compare within the bounds: {name} >= {high} finds all from {high} up, and "
+        f"{name} <= {low} all from {low} down."
+    )
 
 
 def _refuse(test: Compare, truth: bool, column: Column, cause: str) -> NoReturn:

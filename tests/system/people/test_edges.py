@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+import crypte
 from tests.system.people.drawing import DEATHS, VISITS, WIDE_DEATHS, rows_of, schema_of
 from tests.system.people.model import Judge
 
@@ -63,6 +64,13 @@ def test_a_query_that_fits_the_totals_still_keeps_to_the_cap(client, new_twin, f
     for people in ([1, 2, 3], [3, 4], [4, 1, 5]):
         fill(visits, people)
         Judge(client, visits=visits).check("SELECT site k0, COUNT(*) FROM {visits} GROUP BY site")
+
+
+def test_a_count_beyond_the_cap_is_refused_with_that_cause(client, new_twin):
+    name = new_twin(schema_of(VISITS, 3)).name
+    sql = f"SELECT COUNT(*) FROM (SELECT patient FROM {name} GROUP BY 1 HAVING COUNT(*) >= 5)"
+    with pytest.raises(crypte.InvalidInput, match=r"`max_rows`.* is from 1 to 3"):
+        client.sql(sql, epsilon=1)
 
 
 @pytest.mark.slow
