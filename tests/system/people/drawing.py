@@ -142,7 +142,7 @@ class Queries:
             f"COUNT(*) - COUNT(DISTINCT {person})",
             f"COUNT({person})",
             f"COUNT(DISTINCT {self._pick(self._short)})",
-            *self._statistics(self._pick(self._numbers), test),
+            *self._statistics(self._pick(self._numbers), "days", test),
         ]
         return self._select(source, self._keys + self._row_keys, aggregates)
 
@@ -179,12 +179,12 @@ class Queries:
         source += _clause("WHERE", self._some([truth, f"NOT {truth}", f"{count} >= 1"], 0, 0, 1))
 
         def outer(source):
-            statistics = self._statistics(pick([count, amount, amount]), truth)
+            statistics = self._statistics(pick([count, amount, amount]), count, truth)
             return self._select(source, [count, truth], ["COUNT(DISTINCT patient)", *statistics])
 
         return source, outer
 
-    def _statistics(self, number, test):
+    def _statistics(self, number, small, test):
         return [
             "COUNT(*)",
             f"COUNT({number})",
@@ -192,7 +192,7 @@ class Queries:
             f"AVG({number})",
             f"AVG({number}) FILTER (WHERE {test})",
             f"AVG(CASE WHEN {test} THEN 1 ELSE 0 END)",
-            f"STDDEV_POP({number})",
+            f"STDDEV_POP({small})",  # the squares of a wide number would get noise
             f"QUANTILE_DISC({number}, {self._pick([0.25, 0.5, 0.9])})",
         ]
 

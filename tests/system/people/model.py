@@ -12,7 +12,7 @@ import pytest
 import crypte
 from tests.support.data import AMPLE_BUDGET
 
-HUGE = 10**12  # even a sum of squares gets no noise
+HUGE = 10**12  # even a sum of wide numbers gets no noise
 _TYPES = {"values": "TEXT", "boolean": "BOOL", "range": "INT", "bounds": "DOUBLE", "dates": "DATE"}
 _numbers = itertools.count()
 

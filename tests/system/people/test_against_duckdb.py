@@ -66,7 +66,7 @@ def change_visits(random, visits):
     )
 
 
-@pytest.mark.parametrize("seed", seeds({0}, 8))
+@pytest.mark.parametrize("seed", seeds((), 8))
 def test_people_of_one_dataset(client, new_twin, seed):
     random = Random(seed)
     visits = new_visits(random, new_twin, REGISTER if seed % 2 else None)
@@ -77,7 +77,7 @@ def test_people_of_one_dataset(client, new_twin, seed):
     Judge(client, visits=visits).check_set(*Queries(random, visits).table_set())
 
 
-@pytest.mark.parametrize("seed", seeds({0}, 12))
+@pytest.mark.parametrize("seed", seeds([0], 12))
 def test_people_of_two_datasets(client, new_twin, seed):
     random = Random(1000 + seed)
     visits = new_visits(random, new_twin, REGISTER)
@@ -98,3 +98,15 @@ def test_people_of_two_datasets(client, new_twin, seed):
             change(random, deaths, coroner=coroner, age={"range": [57, 72], "missing": []})
     judge = Judge(client, visits=visits, deaths=deaths)
     judge.check_set(*Queries(random, visits, deaths).table_set())
+
+
+@pytest.mark.slow
+def test_thousands_of_people(client, new_twin):
+    random = Random(7)
+    visits, deaths = new_twin(schema_of(VISITS, 3)), new_twin(schema_of(DEATHS))
+    for owner, count in zip(OWNERS, (3000, 130, 1500), strict=True):
+        visits.upload(owner, rows_of(random, visits.schema, random.choices(range(2000), k=count)))
+    deaths.upload("registry", rows_of(random, deaths.schema, random.sample(range(3000), 1025)))
+    judge = Judge(client, visits=visits, deaths=deaths)
+    for kind in (Queries.of_rows, Queries.of_people, Queries.of_groups):
+        judge.check(kind(Queries(random, visits)), kind(Queries(random, visits, deaths)))
