@@ -62,6 +62,11 @@ OTHERS = {
     "(COUNT(*) - COUNT(*) FILTER (WHERE pay >= 1)) * (COUNT(*) - SUM(pay >= 1)) AS x": lambda t: 0,
     "WEIGHTED_AVG(pay, age) AS x": lambda t: np.average(t["pay"], weights=t["age"]),
     "AVG(LEAST(pay, 60000) * age) AS x": lambda t: (t["pay"].clip(max=60000) * t["age"]).mean(),
+    "CORR(pay, age) AS x": lambda t: np.corrcoef(t["pay"], t["age"])[0, 1],
+    "COVAR_SAMP(pay, age) AS x": lambda t: np.cov(t["pay"], t["age"])[0, 1],
+    "REGR_SLOPE(pay, age) AS x": lambda t: np.polyfit(t["age"], t["pay"], 1)[0],
+    "REGR_INTERCEPT(pay, age) AS x": lambda t: np.polyfit(t["age"], t["pay"], 1)[1],
+    "REGR_R2(pay, age) AS x": lambda t: np.corrcoef(t["pay"], t["age"])[0, 1] ** 2,
     "SUM(pay) / SUM(age) AS x": lambda t: t["pay"].sum() / t["age"].sum(),
 }
 
@@ -79,7 +84,8 @@ def test_coverage(pair, outputs):
     found = releases(pair, f"SELECT {outputs} FROM t GROUP BY g", columns, count)
     coverage = np.mean([list(map(covers, rows, truths, strict=True)) for rows in found])
     assert 0.93 <= coverage <= (0.98 if outputs in LINEAR else 1)
-    assert not any(rows[-1]["x_swamped"] for rows in found) or "FILTER" in outputs
+    is_near_zero = "FILTER" in outputs or outputs.startswith(("CORR", "COVAR", "REGR"))
+    assert not any(rows[-1]["x_swamped"] for rows in found) or is_near_zero
 
 
 @pytest.mark.parametrize("x", ["COUNT(*)", "COUNT(*) + 1", "SUM(age)", "AVG(age)"])

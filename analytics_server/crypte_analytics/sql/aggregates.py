@@ -9,6 +9,7 @@ from crypte_common.query.conditions import ALWAYS, Condition, Expression, IsNull
 from crypte_common.query.expressions import about
 from crypte_common.query.matching import is_number
 from crypte_common.query.terms import (
+    PAIR_SUMS,
     Aggregate,
     ByValue,
     Count,
@@ -47,6 +48,11 @@ def aggregate(node: exp.Expr, rows: Expressions) -> Aggregate:
             return Count(only=rows.conditions.read(node.this))
         case _ if type(node) in _STATISTICS:
             return _moment(_STATISTICS[type(node)], node.this, rows)
+        case exp.AggFunc() if (name := node.sql_name().lower()) in (*PAIR_SUMS, "regr_count"):
+            y, x = rows.read(node.this), rows.read(node.expression)
+            if name == "regr_count":
+                return Count(only=~IsNull(**about(y)) & ~IsNull(**about(x)))
+            return Moment.model_validate({"statistic": name, **about(y), "beside": x})
         case exp.Median():
             return _quantile(node.this, _HALF, True, rows)
         case exp.Anonymous() if found := _by_name(node, rows):
@@ -67,7 +73,8 @@ def aggregate(node: exp.Expr, rows: Expressions) -> Aggregate:
             refuse(node, f"one row decides it, so ask for a quantile such as {near}")
     refuse(
         node,
-        "the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN, QUANTILE_CONT, "
+        "the aggregates are COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN, QUANTILE_CONT, CORR, "
+        "COVAR_POP, COVAR_SAMP, REGR_SLOPE and its kin, "
         "WEIGHTED_AVG(x, w), WEIGHTED_MEDIAN(x, w) and WEIGHTED_QUANTILE(x, w, p)",
     )
 

@@ -4,12 +4,22 @@ import numpy as np
 
 from crypte_common.estimation import quantiles, statistics
 from crypte_common.estimation.estimates import Estimates
+from crypte_common.estimation.pairs import of_pair
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.binding import Axes, Binding, Reading
 from crypte_common.planner.measures import BoundCountGroups, Tally
 from crypte_common.planner.summands import Summand
-from crypte_common.query.terms import Aggregate, Count, CountGroups, Moment, Quantile, Share, Term
+from crypte_common.query.terms import (
+    PAIR_SUMS,
+    Aggregate,
+    Count,
+    CountGroups,
+    Moment,
+    Quantile,
+    Share,
+    Term,
+)
 
 
 def sole_measure(term: Term, binding: Binding, axes: Axes) -> Tally | BoundCountGroups | None:
@@ -31,6 +41,9 @@ def value_of(term: Aggregate, binding: Binding, axes: Axes, estimates: Estimates
     cells = [_read(reading, estimates) for reading in readings]
     if isinstance(term, Share):
         return statistics.share(*cells)
+    if isinstance(term, Moment) and term.beside:
+        sums = dict(zip(PAIR_SUMS[term.statistic], cells, strict=True))
+        return of_pair(term.statistic, sums, *binding.pair(term), estimates.confidence)
     summand = readings[-1].tally.summand
     if isinstance(term, Count) or (term.statistic == "sum" and not summand):
         return _count(cells[0], estimates)

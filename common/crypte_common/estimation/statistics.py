@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from crypte_common.estimation.reconcile import Cells
 from crypte_common.estimation.uncertain import Uncertain
 from crypte_common.planner.summands import Summand
-from crypte_common.query.terms import Rising, Statistic
+from crypte_common.query.terms import Rising
 
 _FUNCTIONS = {"sqrt": np.sqrt, "ln": np.log, "exp": np.exp, "floor": np.floor, "ceil": np.ceil}
 
@@ -21,7 +21,7 @@ def in_units(steps: Cells, summand: Summand, power: int = 1) -> Cells:
 
 
 def moment(
-    statistic: Statistic, cells: Sequence[Cells], summand: Summand, confidence: float | None
+    statistic: str, cells: Sequence[Cells], summand: Summand, confidence: float | None
 ) -> Uncertain:
     """`cells` holds a plain sum, or the count, the centred sum and perhaps the centred squares."""
     whole = summand.step % 1 == 0

@@ -36,6 +36,7 @@ from crypte_common.query.narrowing import Given
 from crypte_common.query.plan import PLANNER, Case, Cases, Grouping, Output, Place, Plan, Planner
 from crypte_common.query.predicates import FALSE, TRUE, Predicate, among, implies, join
 from crypte_common.query.terms import (
+    PAIR_SUMS,
     Aggregate,
     Count,
     CountGroups,
@@ -212,6 +213,13 @@ class Binding:
         if isinstance(aggregate, Count):
             return [self._count(aggregate.only, axes)]
         summand, count = self.number(aggregate), self._weighed(aggregate, axes)
+        if aggregate.beside:
+            y, x = (each.centred_power(1) for each in self.pair(aggregate))
+            terms = {"n": None, "x": x, "y": y, "xy": replace(y, weight=x)}
+            terms |= {"xx": x.centred_power(2), "yy": y.centred_power(2)}
+            return [
+                Reading(replace(count, summand=terms[n])) for n in PAIR_SUMS[aggregate.statistic]
+            ]
         if self._planner > 1:
             if counted := as_count(aggregate, self.schema):
                 return [self._count(counted.only, axes)]
@@ -293,6 +301,7 @@ class Binding:
         if any(
             isinstance(other, Moment)
             and other.statistic != "sum"
+            and not other.beside
             and (other.subject, other.only, other.weight) == (total.subject, total.only, None)
             for other in self._aggregates
         ):
@@ -311,6 +320,12 @@ class Binding:
         is_binned = isinstance(aggregate, Quantile) and not aggregate.of
         scope = () if is_binned else self._scope(aggregate.only)
         return Summand.of_expression(aggregate.subject, self.row_values, scope)
+
+    def pair(self, moment: Moment) -> tuple[Summand, Summand]:
+        """Its y and its x."""
+        assert moment.beside
+        x = Summand.of_expression(moment.beside, self.row_values, self._scope(moment.only))
+        return self.number(moment), x
 
     def bins_of(self, quantile: Quantile) -> tuple[int, int] | None:
         """The steps in a bin of its one histogram, and the bins. None if each value has a cell."""
@@ -331,6 +346,8 @@ class Binding:
         """The count or the total weight of its rows: those that have its number and a weight."""
         only, scope, weight = aggregate.only, self._scope(aggregate.only), None
         used = [] if isinstance(aggregate, Share) else [aggregate.subject]
+        if isinstance(aggregate, Moment) and aggregate.beside:
+            used.append(aggregate.beside)
         if aggregate.weight:
             used.append(aggregate.weight)
             weight = Summand.of_expression(aggregate.weight, self.row_values, scope)

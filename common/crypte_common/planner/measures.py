@@ -129,7 +129,8 @@ class Tally(Measure):
             what = (
                 f"{'centred ' * summand.centred}sum of {summand.column}{'^2' * (summand.power - 1)}"
             )
-            what += f" weighted by {summand.weight.column}" if summand.weight else ""
+            if other := summand.weight:
+                what += f" {'times' if other.centred else 'weighted by'} {other.column}"
         by = ", ".join("/".join(sorted(axis.columns)) or "all" for axis in self.axes)
         tested = ", ".join(sorted(columns_of(test := self.predicate)))
         if isinstance(test, Among) and test.slots.sum() == 1:

@@ -58,7 +58,7 @@ def _only_aggregate(term: Term) -> Aggregate | None:
 
 
 def _two_values(moment: Moment, schema: Schema) -> list[int]:
-    if moment.of or moment.weight:
+    if moment.of or moment.weight or moment.beside:
         return []
     if isinstance(column := schema.column(moment.column), SlottedColumn) and column.size <= 3:
         values = sorted(value for value in column.declared if not isinstance(value, str))

@@ -33,7 +33,7 @@ class Summand:
     step: Fraction
     centred: bool = field(default=False, kw_only=True)
     power: int = field(default=1, kw_only=True)
-    weight: Summand | None = field(default=None, kw_only=True)  # which is never negative
+    weight: Summand | None = field(default=None, kw_only=True)  # or, centred, a second number
 
     @classmethod
     def of(cls, name: str, schema: Schema) -> Self:

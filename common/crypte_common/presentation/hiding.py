@@ -10,6 +10,7 @@ from crypte_common.planner.measures import Tally
 from crypte_common.presentation.records import records_of, replanned, unarranged
 from crypte_common.presentation.units import measured_by, sources_of
 from crypte_common.query.conditions import And, Compare, Condition, In, IsNull, all_of
+from crypte_common.query.expressions import about
 from crypte_common.query.matching import Label
 from crypte_common.query.picks import StableCounts
 from crypte_common.query.plan import Output, Plan
@@ -59,6 +60,8 @@ def _counts_behind(source: Aggregate | Running) -> list[Count | Running]:
     conditions = [source.only]
     if isinstance(source, Moment | Quantile):
         conditions.append(all_of(source.only, ~IsNull(column=source.column, of=source.of)))
+    if isinstance(source, Moment) and source.beside:
+        conditions[-1] &= ~IsNull(**about(source.beside))
     return [Count(only=only) for only in conditions]
 
 

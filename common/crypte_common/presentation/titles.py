@@ -14,6 +14,13 @@ from crypte_common.schema import Schema
 
 _LONGEST_NAME = 40  # a longer description is a definition, not a name
 _LONGEST_PHRASE = 100
+_PAIRS = {
+    "corr": "correlation of {} and {}",
+    **dict.fromkeys(("covar_pop", "covar_samp"), "covariance of {} and {}"),
+    "regr_slope": "slope of {} on {}",
+    "regr_intercept": "intercept of {} on {}",
+    "regr_r2": "R squared of {} on {}",
+}
 _STATISTICS = {
     "sum": "total",
     "avg": "mean",
@@ -98,6 +105,9 @@ class Titles:
                 return f"{plain}, weighted by {name_for(term.weight)}"
             case terms.Share():
                 return f"share of {self.rows} where {_briefly(term.test)}"
+            case terms.Moment() if term.beside:
+                y, x = self._value(term.column), self._value(name_for(term.beside))
+                return _PAIRS.get(term.statistic, term.statistic + " of {} and {}").format(y, x)
             case terms.Moment():
                 word = _STATISTICS[term.statistic.partition("_")[0]]
                 if word == "total":  # of all people, and not of each

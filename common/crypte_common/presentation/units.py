@@ -66,6 +66,8 @@ def unit_of(term: Term) -> Hashable:
             return term.op, frozenset(sides) if term.op in "+*" else sides
         case Quantile() | Moment(statistic="avg"):
             return "value", term.column
+        case Moment() if term.beside:
+            return term.statistic, term.column, term.beside
         case Moment():
             return term.statistic.partition("_")[0], term.column
         case CountGroups():

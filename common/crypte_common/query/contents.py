@@ -37,7 +37,8 @@ def expressions_in(aggregate: Aggregate) -> list[Expression]:
     if isinstance(aggregate, Count):
         return []
     of = None if isinstance(aggregate, Share) else aggregate.of
-    return [each for each in (of, aggregate.weight) if each]
+    beside = aggregate.beside if isinstance(aggregate, Moment) else None
+    return [each for each in (of, aggregate.weight, beside) if each]
 
 
 def columns_read(plan: Plan) -> tuple[set[str], list[Test]]:

@@ -26,6 +26,18 @@ PositiveSize = Annotated[StrictInt, Field(ge=1, le=limits.ROWS)]
 Operator = Literal["+", "-", "*", "/"]
 RisingFunction = Literal["sqrt", "ln", "exp", "floor", "ceil", "least", "greatest"]
 Statistic = Literal["sum", "avg", "var_pop", "var_samp", "stddev_pop", "stddev_samp"]
+PairStatistic = Literal[
+    "corr", "covar_pop", "covar_samp", "regr_slope", "regr_intercept", "regr_r2",
+    "regr_avgx", "regr_avgy", "regr_sxx", "regr_syy", "regr_sxy",
+]  # fmt: skip
+PAIR_SUMS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("corr", "regr_r2"), ("n", "x", "y", "xy", "xx", "yy")),
+    **dict.fromkeys(("regr_slope", "regr_intercept"), ("n", "x", "y", "xy", "xx")),
+    **dict.fromkeys(("covar_pop", "covar_samp", "regr_sxy"), ("n", "x", "y", "xy")),
+    **{f"regr_avg{each}": ("n", each) for each in "xy"},
+    **{f"regr_s{2 * each}": ("n", each, 2 * each) for each in "xy"},
+}
+"""What each statistic of two numbers needs: the count, and sums of them and of their products."""
 
 _MOST_OPTIONS = 64
 
@@ -113,15 +125,18 @@ class Moment(_OfNumbers):
     """With a `weight`, a row counts as that many."""
 
     kind: Literal["moment"] = "moment"
-    statistic: Statistic
+    statistic: Statistic | PairStatistic
     column: Name
     of: Computed = None
     weight: Computed = None
+    beside: Computed = None  # in a statistic of two numbers, it is x, and the other is y
 
     @model_validator(mode="after")
-    def _check_weight(self) -> Self:
+    def _check_numbers(self) -> Self:
         if self.weight and self.statistic not in ("avg", "var_pop", "stddev_pop"):
             raise ValueError("a weight goes with a mean, or with the spread of a population")
+        if (self.beside is None) == (self.statistic in PAIR_SUMS):
+            raise ValueError("a second number goes with a covariance, correlation or regression")
         return self
 
 

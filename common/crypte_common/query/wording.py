@@ -182,7 +182,8 @@ def _aggregate(term: terms.Aggregate, rows: str) -> str:
         case terms.Share():
             return f"the share of {rows} where {condition_in_words(term.test)}"
         case terms.Moment():
-            return f"{term.statistic.upper()}({_subject(term)})"
+            beside = f", {text_of(term.beside)}" if term.beside else ""
+            return f"{term.statistic.upper()}({_subject(term)}{beside})"
         case terms.Quantile():
             return f"the {term.fraction:g} quantile of {_subject(term)}"
         case terms.CountGroups():
