@@ -1,7 +1,5 @@
 """SQL's statistics of two numbers."""
 
-import math
-
 import duckdb
 import numpy as np
 import pandas as pd
@@ -45,9 +43,7 @@ def assert_agrees(client, dataset, t, sql):
     """Where it has no value, DuckDB gives NaN for some and NULL for others."""
     found = client.sql(sql.format(dataset.name), epsilon=EXACT)
     truth = duckdb.query_df(t, "t", sql.format("t")).fetchall()
-    for own, row in zip(found.rows, truth, strict=True):
-        known = [None if isinstance(x, float) and math.isnan(x) else x for x in row]
-        assert list(own) == pytest.approx(known, rel=1e-9, abs=1e-9)
+    np.testing.assert_allclose(np.array(found.rows, float), np.array(truth, float), 1e-9, 1e-9)
     return found
 
 
@@ -56,7 +52,7 @@ def test_each_agrees_with_duckdb_in_groups_that_leave_it_undefined_too(
     client, dataset, t, arguments
 ):
     outputs = ", ".join(f"{name}({arguments})" for name in NAMES)
-    assert_agrees(client, dataset, t, f"SELECT g, {outputs} FROM {{}} GROUP BY g ORDER BY g")
+    assert_agrees(client, dataset, t, f"SELECT {outputs} FROM {{}} GROUP BY g ORDER BY g")
 
 
 def test_under_filters_and_beside_other_aggregates(client, dataset, t):
