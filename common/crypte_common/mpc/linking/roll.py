@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -62,7 +63,10 @@ class Roll:
         def merged(of: Sequence[Census], *lists: list[list[Run]]) -> list[list[Run]]:
             each_owner = ([run for own in runs for run in own] for runs in zip(*lists, strict=True))
             trees = [tree_of(own) if own else None for own in each_owner]
-            found.extend((unit, of) for unit in units_of(filter(None, trees)))
+            # Other rolls may have the same merge, but store it under the pad of other periods.
+            padded = [name for each in of for name in each.period]
+            for unit in units_of(filter(None, trees)):
+                found.append((replace(unit, key=digest(unit.key, *padded)), of))
             return [[tree.as_sorted()] if tree else [] for tree in trees]
 
         periods = [merged([each], own) for each, own in zip(self.censuses, runs, strict=True)]
