@@ -36,7 +36,7 @@ class Summing(Stage):
         self.carried = sum(width for _, width in self._fields)
         self.planes = sum(each.column.planes for each in self._values) + 1
         self.gates = gates_of(self._filters + self._digits) + 4 * self.carried
-        bound = repr((self._filters, self._values))
+        bound = repr((self._filters, table.values))  # with the names, which cached cells go by
         self.fingerprint = digest("people", self._asked.digest, bound)
 
     async def add(self, rows: Rows, link: Link, right: Rows | None) -> list[Planes]:
