@@ -94,7 +94,7 @@ def test_comparing_reads_all_64_digits(pair, copies):
 def test_an_operation_agrees_with_python(pair, operation, truth):
     a, b = np.indices((2**WIDTH, 2**WIDTH)).reshape(2, -1)
     found = pair.opened(operation, *(share_bits(digits(x, WIDTH)) for x in (a, b)))
-    assert from_digits(found).tolist() == list(map(truth, a, b))
+    assert from_digits(found).tolist() == list(map(truth, a, b, strict=True))
 
 
 @pytest.mark.parametrize(("operation", "truth"), OPERATIONS)
