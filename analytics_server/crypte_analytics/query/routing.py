@@ -56,7 +56,8 @@ class Routing:
     ) -> None:
         """For one segment, whose `indexes` hold no row that has been withdrawn."""
         self._schema, self.snapshot, self._cached = plan.schema, snapshot, cached
-        self._indexes = {index.id: index for index in indexes if index.rows <= snapshot.rows}
+        # An index that release 0.2.0 built under `person` lacks the planes that linking adds.
+        self._indexes = {x.id: x for x in indexes if x.rows <= snapshot.rows and not plan.is_linked}
         assert snapshot.blocks or not plan.reads_rows
         self.plan, self._has_cluster = plan, has_cluster
         ways = [self._best_way(tally) for tally in plan.scanned]

@@ -272,6 +272,7 @@ def test_uploads_without_ids_stay_apart_until_they_are_replaced(servers):
         visits.upload([{"id": 1, "ward": ward, "urgent": "yes"}])
     answer = client.sql("SELECT COUNT(*) FROM visits", epsilon=EXACT)
     assert (answer.value, answer.evidence.across_uploads) == (len(rows_of("visits")) + 2, False)
+    assert indexes_for(client, "visits", IN_WARD) == ()
     with pytest.raises(crypte.InvalidInput, match="carry no ids"):
         client.sql(people, epsilon=EXACT)
     for upload_id in DATASETS["visits"]["rows"]:
