@@ -185,7 +185,7 @@ def _refuse_empty(test: Compare, truth: bool, schema: Schema) -> NoReturn:
 def _cause(name: str, column: WideColumn, of_people: bool) -> str:
     low, high = map(plain, column.bounds)
     why = (
-        f"Under the schema's `max_rows` and bounds, this value of a person is from {low} to {high}."
+        f"Given `max_rows`, bounds and filters, a person's value is from {low} to {high}."
         if of_people
         else f"Values were clamped to the bounds {low} and {high} before upload, so one beyond a "
         "bound now equals it."
