@@ -35,6 +35,6 @@ def period_joined(info: DatasetInfo, join: Join) -> str:
     if join.period is None and len(info.open_periods) > 1:
         raise InvalidInput(
             f"A join reads one period of {info.name!r}, which has {listed(info.open_periods)}. "
-            f"Add to ON: AND {info.name}.period = {info.open_periods[-1]!r} (in Python, period=)."
+            f"Name it in ON, as in d.period = {info.open_periods[-1]!r}, or in Python with period=."
         )
     return info.segment(join.period).period

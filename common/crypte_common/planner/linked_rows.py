@@ -136,7 +136,7 @@ def _periods_within(schema: Schema, where: Predicate) -> PeriodColumn | None:
     if (column := schema.periods) is None:
         return None
     if not (named := schema.periods_allowed_by(where)):
-        raise InvalidInput("The filter allows no period, so there are no people to count.")
+        raise InvalidInput("No row of any period can meet the filter, so there are no people.")
     fields = {name: [x for x in getattr(column, name) if x in named] for name in _PERIOD_LISTS}
     return column.but(**fields)
 
