@@ -39,9 +39,12 @@ def recorded(servers, schemas, starts):
 
 
 @pytest.fixture(scope="module")
-def runs(shared_servers, schemas):
+def runs(shared_servers, schemas, tmp_path_factory):
     """In the first all uploads have the same people, and in the second no two share one."""
-    return [recorded(shared_servers, schemas, x) for x in ([0] * 4, range(0, 4 * SIZE, SIZE))]
+    with pytest.MonkeyPatch.context() as patch:
+        # A client that remembers a withdrawal under the dataset's name sends more requests.
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        return [recorded(shared_servers, schemas, x) for x in ([0] * 4, range(0, 4 * SIZE, SIZE))]
 
 
 def sizes(messages, to_server):
