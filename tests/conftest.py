@@ -93,6 +93,14 @@ def store(new_database, tmp_path):
         yield store
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _no_ambient_state(tmp_path_factory):
+    """For fixtures that outlast a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _no_ambient_profile(monkeypatch, tmp_path):
     for key in ("profile", *crypte.Profile.model_fields):

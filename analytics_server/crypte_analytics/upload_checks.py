@@ -152,7 +152,7 @@ class Checks:
             if not await check_uploads(party, segment.layout, order.seed, masks, blocks):
                 faults.append("Its totals disagree with its rows, or a row is malformed.")
             if segment.definition.has_ids:
-                period = PeriodOf(segment.dataset_id, segment.period)
+                period = PeriodOf.holding(segment)
                 census = Census(period, [listed(segment, plan) for plan in plans])
                 shares = LinkShares(party.ot.channel, self._snapshots, {})
                 await shares.announce([census])

@@ -134,7 +134,7 @@ class Datasets:
 
     def period_keys(self, dataset: Dataset, periods: Iterable[str]) -> dict[PeriodOf, Keys]:
         unlocked = self.unlock(dataset, [SegmentName(period=name) for name in periods])
-        return {PeriodOf(dataset.id, each.segment.period): each.keys for each in unlocked}
+        return {PeriodOf.holding(each.segment): each.keys for each in unlocked}
 
     def info(self, name: str) -> DatasetInfo:
         with self._database.reading() as connection:

@@ -116,7 +116,7 @@ class EngineLink:
             blocks = self._shares.blocks(party.ot.channel, unlocked)
             await check_uploads(party, layout, order.seed, slots, blocks)
             if layout.schema.has_ids:
-                period = PeriodOf(dataset.id, order.segment.period)
+                period = PeriodOf.holding(unlocked.segment)
                 shares = LinkShares(party.ot.channel, {period: keys})
                 censuses = await shares.censuses(lambda _: unlocked)
                 await people_are_in_order(party, censuses[period], shares)

@@ -1,7 +1,6 @@
 """The CSP's side of linking. It stores nothing: its share of each result is a pad."""
 
 import asyncio
-import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -29,9 +28,10 @@ class LinkShares:
     async def censuses(self, unlock: Callable[[Listing], Unlocked]) -> dict[PeriodOf, Census]:
         """As the AS lists them. A period that it does not list has no rows."""
         blocks: dict[PeriodOf, list[ListedBlock]] = {period: [] for period in self.period_keys}
+        named = {(each.dataset_id, each.period): each for each in blocks}
         segments: dict[tuple[PeriodOf, int], tuple[Unlocked, set[bytes]]] = {}
         while isinstance(listing := await self._next_listing(), Listing):
-            if (period := PeriodOf(listing.dataset_id, listing.period)) not in blocks:
+            if (period := named.get((listing.dataset_id, listing.period))) is None:
                 raise InvalidInput("The order lists a period that it may not read.")
             if (key := (period, listing.revision)) not in segments:
                 segments[key] = await asyncio.to_thread(unlock, listing), set()
@@ -53,13 +53,16 @@ class LinkShares:
         return self._pads(item, stored.nonce) if stored.nonce else None
 
     async def keep(self, item: Item, shares: Sequence[Planes]) -> None:
-        await self.channel.tell(Stored(nonce=(nonce := secrets.token_bytes(16))))
+        await self.channel.tell(Stored(nonce=(nonce := self._pad_of(item).new_nonce())))
         for share, pad in zip(shares, self._pads(item, nonce), strict=True):
             await self.channel.send(share ^ pad)
 
     async def _next_listing(self) -> Listing | EndOfRows:
         return await self.channel.hear(Listing | EndOfRows)
 
+    def _pad_of(self, item: Item) -> LinkPad:
+        return LinkPad.of(item.key, (self.period_keys[each] for each in sorted(item.periods)))
+
     def _pads(self, item: Item, nonce: bytes) -> list[Planes]:
-        pad = LinkPad.of(item.key, (self.period_keys[each] for each in sorted(item.periods)))
+        pad = self._pad_of(item)
         return [pad.of_block(Stored(nonce=nonce, block=n), *x) for n, x in enumerate(item.shapes)]

@@ -65,7 +65,7 @@ class Table:
     def censuses(self):
         return [
             Census(
-                PeriodOf(self.name, period),
+                PeriodOf(self.name, period, self.name + period),
                 [self._block(n, x) for n, x in enumerate(self.uploads) if x.period == period],
             )
             for period in self.periods

@@ -149,7 +149,7 @@ class _Planning:
         left = [census for period, census in censuses.of(snapshot).items() if period in periods]
         if not (right and recipe.stages):
             return Linkage(recipe, left)
-        empty = Census(PeriodOf(right.info.id, right.period), [])
+        empty = Census(PeriodOf.holding(right.info.segment(right.period)), [])
         return Linkage(recipe, left, censuses.of(right.snapshot).get(right.period, empty))
 
     def _route(

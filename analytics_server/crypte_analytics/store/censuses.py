@@ -25,7 +25,7 @@ class Censuses:
         for name, group in groupby(able, lambda each: each.segment.period):
             segments = list(group)
             ids = [each.id for each in segments]
-            period = PeriodOf(segments[0].segment.dataset_id, name)
+            period = PeriodOf.holding(segments[0].segment)
             if (latest := self._latest.get(period)) is None or latest[0] != ids:
                 census = Census(period, _in_order_of_arrival(segments, snapshot.secret))
                 latest = self._latest[period] = ids, census

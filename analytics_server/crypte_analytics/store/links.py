@@ -56,7 +56,7 @@ class LinkStore:
             connection.execute(new)
             numbered = [{"number": number, "planes": each} for number, each in enumerate(blocks)]
             connection.execute(insert(self._blocks).values(link_id=item.key), numbered)
-            sources = [each._asdict() for each in item.periods]
+            sources = [{"dataset_id": x.dataset_id, "period": x.period} for x in item.periods]
             connection.execute(insert(self._sources).values(link_id=item.key), sources)
             self._make_room(connection)
 

@@ -226,6 +226,7 @@ class Snapshots:
         self._repacked.clear()
         self._plans.clear()
         self.cells.forget(dataset_id)
+        self.cells.forget_linked()
 
     async def forget_withdrawn(self, dataset_id: str) -> None:
         """Let no copy of an upload linger in memory. The CSP's share alone is random."""

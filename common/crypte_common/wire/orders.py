@@ -172,7 +172,7 @@ class LinkOrder(Model):
 class Stored(Model):
     """Names the pad of one of linking's results. Without a nonce, it is not stored."""
 
-    nonce: bytes = Field(b"", max_length=16)
+    nonce: bytes = Field(b"", max_length=32)
     block: RowCount = 0
 
 

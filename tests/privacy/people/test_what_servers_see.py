@@ -39,12 +39,9 @@ def recorded(servers, schemas, starts):
 
 
 @pytest.fixture(scope="module")
-def runs(shared_servers, schemas, tmp_path_factory):
+def runs(shared_servers, schemas):
     """In the first all uploads have the same people, and in the second no two share one."""
-    with pytest.MonkeyPatch.context() as patch:
-        # A client that remembers a withdrawal under the dataset's name sends more requests.
-        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
-        return [recorded(shared_servers, schemas, x) for x in ([0] * 4, range(0, 4 * SIZE, SIZE))]
+    return [recorded(shared_servers, schemas, x) for x in ([0] * 4, range(0, 4 * SIZE, SIZE))]
 
 
 def sizes(messages, to_server):

@@ -1,5 +1,8 @@
 """What linking stores: it is made once, outlasts restarts and restores, and goes with its rows."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 import crypte
@@ -137,3 +140,20 @@ def test_a_link_past_the_operators_limit_is_refused_before_any_charge(servers):
         del server.settings["scan_bytes"]
     servers.start()
     assert servers.charges(visits) == []
+
+
+def test_a_result_that_is_filed_under_another_key_is_refused(servers):
+    if servers.analytics.database_url:
+        pytest.skip("It edits SQLite's file.")
+    first, second = (filled(servers, VISITS, (0, 30), (10, 40))[0] for _ in range(2))
+    assert count(servers, ROWS, first) == count(servers, ROWS, second) == 60
+    second.clear_cache()
+    [[nonce]] = servers.analytics.select(
+        "SELECT nonce FROM links WHERE id = ?", min(links_of(servers, first))
+    )
+    with closing(sqlite3.connect(servers.analytics.database)) as database, database:
+        for key in links_of(servers, second):
+            database.execute("UPDATE links SET nonce = ? WHERE id = ?", (nonce, key))
+    with pytest.raises(crypte.InvalidInput, match="made for other rows"):
+        count(servers, ROWS, second)
+    assert len(servers.charges(second)) == 1

@@ -16,6 +16,11 @@ from crypte_common.wire.periods import Segment
 class PeriodOf(NamedTuple):
     dataset_id: str
     period: str
+    period_id: str  # changes with its keys
+
+    @classmethod
+    def holding(cls, segment: Segment) -> PeriodOf:
+        return cls(segment.dataset_id, segment.period, segment.period_id)
 
 
 @dataclass(frozen=True, eq=False)
