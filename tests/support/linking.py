@@ -170,7 +170,7 @@ def exact_results(pair, sql, left, right=None, links=None):
         await linkage.run(party, holdings, lambda _: None)
         added = {}
         for item in linkage.wanted:
-            own = [x for x in blocks if (left.name, x.segment.period) in item.periods]
+            own = [x for x in blocks if PeriodOf.holding(x.segment) in item.periods]
             added.update(zip(own, await holdings.recall(item), strict=True))
 
         async def linked(census):
