@@ -207,6 +207,23 @@ def test_products_that_share_their_ots_share_no_pad(pair, monkeypatch, count, ro
     assert all(len(uses) >= 3 * 3 * 2 * count * rows for uses in made.values())
 
 
+def test_many_products_of_one_factor_are_held_a_few_rows_at_a_time(pair, monkeypatch):
+    sizes, exchange = [], Channel.exchange
+
+    def watched(channel, mine, *shape):
+        sizes.append(mine.nbytes)
+        return exchange(channel, mine, *shape)
+
+    monkeypatch.setattr(Channel, "exchange", watched)
+    words, numbers = np.arange(1100), np.arange(64 * 1100).reshape(64, -1)
+    weights = public([2**n for n in range(16)])
+    products = pair.opened(
+        times_word, share_bits(digits(words, 16)), weights, share_numbers(numbers)
+    )
+    assert (products == numbers * words).all()
+    assert max(sizes) <= 2**23
+
+
 @pytest.mark.parametrize(("cells", "epsilon"), [(300, 40), (300, 1), (100, "1e-4"), (30, "1e-12")])
 def test_the_forecast_is_near_what_is_sent(pair, cells, epsilon):
     schema = {"columns": {"a": {"range": [1, cells]}}}

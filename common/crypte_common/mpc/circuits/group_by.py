@@ -23,6 +23,7 @@ from crypte_common.mpc.shares import Bits, Numbers
 Vectors = NDArray[np.unsignedinteger]
 
 _SLAB_BYTES = 2**18  # worked on at once, to stay in the processor's cache
+_PRODUCT_BYTES = 2**23  # held at once, however many numbers share a factor
 
 
 def code_bits(size: int) -> int:
@@ -67,6 +68,15 @@ async def times_bits(party: Party, bits: Bits, numbers: Numbers) -> Numbers:
 
 async def times_word(party: Party, bits: Bits, weights: Sequence[int], numbers: Numbers) -> Numbers:
     """Each of a row's numbers times the weighted sum of its bits. They share a bit's OTs."""
+    step = max(1, _PRODUCT_BYTES // (8 * len(numbers) * len(bits)))
+    parts = (slice(start, start + step) for start in range(0, bits.shape[1], step))
+    products = [await _times_word(party, bits[:, x], weights, numbers[:, x]) for x in parts]
+    return Numbers.concatenate(products, axis=1)
+
+
+async def _times_word(
+    party: Party, bits: Bits, weights: Sequence[int], numbers: Numbers
+) -> Numbers:
     (count, rows), lanes = numbers.shape, min(len(numbers), 2)
     vectors = np.zeros((-(-count // lanes), len(bits), rows, lanes), np.uint64)
     for index, shares in enumerate(numbers.mine):
