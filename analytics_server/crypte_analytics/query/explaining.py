@@ -32,19 +32,20 @@ def _explanation(prepared: Prepared, wanted_error: float | None, analyst: str) -
     if wanted_error and physical.steps:
         physical = physical.at(epsilon_for(wanted_error, physical))
         physical.check_rows()
-    is_unopened = physical.rho and not all(info.by_period[each].gaussian_open for each in periods)
+    unopened = [info for each in periods if not info.by_period[each].gaussian_open]
     charge = physical.charge_to(analyst, periods)
     refusal = _refusal(prepared, charge)
     remaining = info.books.remaining_for(analyst, periods or info.open_periods)
     if right := prepared.right:
         remaining = min(remaining, right.info.books.remaining_for(analyst, [right.period]))
+        unopened += [right.info] * (not right.info.by_period[right.period].gaussian_open)
     return Explanation(
         source=prepared.source,
         noise=physical.noise,
         rho=physical.rho,
         epsilon=physical.epsilon,
         delta=physical.delta,
-        opening=info.unopened if is_unopened else None,
+        opening=unopened[0].unopened if physical.rho and unopened else None,
         remaining=remaining,
         affordable=refusal is None,
         refusal=refusal,

@@ -82,3 +82,28 @@ def test_a_token_needs_both_datasets(client, linked):
                 with pytest.raises(crypte.Forbidden):
                     ask(linked.sql, epsilon=1)
     assert linked.spent() == [0, 0]
+
+
+@pytest.mark.parametrize("last", ROLES)
+def test_rho_needs_gaussian_noise_open_on_both_and_both_pay(client, last):
+    def new_dataset(schema, rows, budget):
+        name = f"rho_{last}_{schema['person']['max_rows']}"
+        dataset = client.create_dataset(name, schema, budget=budget, delta=1e-6, key_bits=2048)
+        dataset.upload(rows)
+        return dataset
+
+    linked = Linked(new_dataset)
+    [first] = (dataset for role, dataset in linked.datasets.items() if role != last)
+    first.open_gaussian()
+    before, terms = linked.spent(), linked.datasets[last].info().gaussian
+    explained = client.explain(linked.sql, rho=0.01)
+    assert not explained.affordable
+    with pytest.raises(crypte.BudgetExceeded, match="not open"):
+        client.sql(linked.sql, rho=0.01)
+    assert linked.spent() == before
+    assert explained.opening == terms
+    linked.datasets[last].open_gaussian()
+    assert client.explain(linked.sql, rho=0.01).opening is None
+    result = client.sql(linked.sql, rho=0.01)
+    assert (result.rho, result.noise) == (0.01, "joint")
+    assert linked.spent() == [terms.opening_epsilon + Decimal("0.01") * terms.order] * 2
