@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from crypte.connection.profile import Profile as Profile
     from crypte.dataset import Dataset as Dataset
     from crypte.dataset import check as check
+    from crypte.models.fit import Fit as Fit
+    from crypte.models.linear import LinearFit as LinearFit
+    from crypte.models.query import ModelQuery as ModelQuery
     from crypte.owner.consent.terms import Terms as Terms
     from crypte.owner.receipts import Receipt as Receipt
     from crypte.owner.report import BadCells as BadCells
@@ -47,6 +50,9 @@ else:
         "crypte.client": "Client connect connect_async local",
         "crypte.connection.profile": "Profile",
         "crypte.dataset": "Dataset check",
+        "crypte.models.fit": "Fit",
+        "crypte.models.linear": "LinearFit",
+        "crypte.models.query": "ModelQuery",
         "crypte.owner.consent.terms": "Terms",
         "crypte.owner.receipts": "Receipt",
         "crypte.owner.report": "BadCells Report",

@@ -41,6 +41,7 @@ from crypte_common.wire.datasets import (
     UserRole,
 )
 from crypte_common.wire.queries import Explanation, PastQuery, RunningJob
+lazy from crypte.models.kinds import fit_of
 
 Query = str | Plan | Measurable[Any]
 # Each value is a Query or a (Query, weight). A checker infers `object` for a dict that has both.
@@ -139,12 +140,14 @@ class Client(Handle[Mode]):
 
     @operation
     async def answer(self, query_id: str, *, analyst: str | None = None) -> Any:
-        """A past `Result` or `TableRelease`, free.
+        """A past `Result`, `TableRelease` or fit, free.
         An operator names the `analyst` if several have the id."""
         path = _query_path(query_id, analyst, evidence="true", wait="50")
         response = await self._session.once(self._session.analytics, "GET", path)
         if "done" in (fields := response.json()):
             raise Conflict(f"The query {query_id!r} is still running.")
+        if "model" in fields["evidence"]:
+            return await self._mode.compute(lambda: fit_of(TableRelease(response.content)))
         return TableRelease(response.content) if "tables" in fields else Result(**fields)
 
     def rehearsal(

@@ -48,6 +48,7 @@ def draft_of(prepared: Prepared, query_id: str, threshold_id: str | None = None)
             ledger=Witness(dataset=info.name, dataset_id=info.id, head=prepared.snapshot.head),
             joined=prepared.right and prepared.right.witness,
             across_uploads=prepared.cap_holds_across_uploads,
+            model=prepared.question.model,
             measured=b"",
         ),
     )

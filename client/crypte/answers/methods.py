@@ -1,6 +1,6 @@
 """The note that is published with a release, on how it was made."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 
 from crypte.answers.privacy_unit import PrivacyUnit
@@ -14,10 +14,14 @@ from crypte_common.planner.zoom import Zoom
 from crypte_common.presentation.presenter import payers_of
 from crypte_common.wire.queries import SetAnswer
 
+_CLAMPED = "Numbers outside a column's declared bounds were clamped to them before upload."
 _EXPONENTIAL = "geometric (the exponential mechanism)"
 
 
-def methods_note(answer: SetAnswer, confidence: float, hide_below: int | None) -> str:
+def methods_note(
+    answer: SetAnswer, confidence: float, hide_below: int | None, processing: Sequence[str] = ()
+) -> str:
+    """A model gives its own `processing`, in place of that of tables."""
     evidence = evidence_of(answer)
     lines = [
         f"Release {answer.id} of the dataset {answer.dataset}, {answer.answered:%Y-%m-%d}, "
@@ -27,7 +31,8 @@ def methods_note(answer: SetAnswer, confidence: float, hide_below: int | None) -
     if answer.epsilon or answer.rho or evidence.plans.sparse_vector:
         estimates = estimates_of(answer, confidence)
         lines += [*_guarantee(answer), *_noise(answer, estimates.physical)]
-        lines += [*_processing(answer, confidence), *_widening(estimates)]
+        lines += processing or [*_processing(answer, confidence), *_widening(estimates)]
+        lines += [_CLAMPED] * bool(processing)
     else:
         lines.append("Nothing was measured, and no budget was spent: every value is public.")
     if hide_below is not None:
@@ -52,7 +57,7 @@ def _processing(answer: SetAnswer, confidence: float) -> list[str]:
         "A value that is marked as swamped is mostly noise.",
         "Counts are rounded to whole numbers. Other values, unless the query rounds them, keep "
         "the digits down to the second of their margin of error. Intervals are rounded outwards.",
-        "Numbers outside a column's declared bounds were clamped to them before upload.",
+        _CLAMPED,
     ]
 
 

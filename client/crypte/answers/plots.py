@@ -22,7 +22,7 @@ _WIDTH, _TALLEST, _TEXT_LINE = 8, 250, 0.17  # in inches
 _LINE_LENGTH, _LABEL_LENGTH = 105, 36  # in characters
 _MOST_LABELS = 60  # along a heat map's side
 _MOST_PRINTED_COLUMNS = 10
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,  # a value such as $5-$9 is text
     "font.size": 9,
     "axes.spines.top": False,
@@ -45,26 +45,33 @@ def plot(
     title = title or (charts[0].caption if output and charts else table.title)
     if path is not None:
         check_plot_format(Path(path))
-    with matplotlib.rc_context(_STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = Figure(layout="constrained")
         grid, heights = figure.add_gridspec(len(charts) or 1), []
         for place, chart in enumerate(charts):
             axes = figure.add_subplot(grid[place])
             heights.append(_KINDS[chart.kind](axes, chart))
             caption = [chart.caption] * (chart.caption != title)
-            axes.set_title(_wrapped([*caption, chart.key], 68), loc="left", size="medium")
+            axes.set_title(wrapped([*caption, chart.key], 68), loc="left", size="medium")
         grid.set_height_ratios(heights or [1])
-        title = _wrapped([title], 75)
-        footer = _wrapped([*remarks, " ".join(table.notes)], _LINE_LENGTH)
-        figure.suptitle(title, size="large", weight="bold")
-        figure.supxlabel(footer, size="small", color=colours.FAINT)
-        texts = [title, footer, *(axes.get_title("left") for axes in figure.axes)]
-        around = 0.6 * len(charts) + _TEXT_LINE * sum(text.count("\n") + 1 for text in texts)
-        figure.set_size_inches(_WIDTH, min(sum(heights) + around + 0.3, _TALLEST))
-        if path is not None:
-            with using_file(path):
-                figure.savefig(Path(path), dpi=120)
+        height = sum(heights) + 0.6 * len(charts)
+        finish(figure, height, title, [*remarks, " ".join(table.notes)], path)
     return figure
+
+
+def finish(
+    figure: Figure, height: float, title: str, remarks: Sequence[str], path: FilePath | None
+) -> None:
+    """Add the title and the footer, make room for them above `height`, and save."""
+    title, footer = wrapped([title], 75), wrapped(remarks, _LINE_LENGTH)
+    figure.suptitle(title, size="large", weight="bold")
+    figure.supxlabel(footer, size="small", color=colours.FAINT)
+    texts = [title, footer, *(axes.get_title("left") for axes in figure.axes)]
+    around = _TEXT_LINE * sum(text.count("\n") + 1 for text in texts)
+    figure.set_size_inches(_WIDTH, min(height + around + 0.3, _TALLEST))
+    if path is not None:
+        with using_file(path):
+            figure.savefig(Path(path), dpi=120)
 
 
 def _bars(axes: Axes, chart: Chart) -> float:
@@ -157,7 +164,7 @@ def _label(text: str) -> str:
     return textwrap.fill(printable(text), _LABEL_LENGTH, max_lines=3, placeholder=" …")
 
 
-def _wrapped(paragraphs: Sequence[str], length: int) -> str:
+def wrapped(paragraphs: Sequence[str], length: int) -> str:
     return "\n".join(textwrap.fill(printable(text), length) for text in paragraphs if text)
 
 

@@ -13,6 +13,7 @@ from crypte.connection.session import AskOptions, ExplainOptions, Handle, Number
 from crypte.query.adaptive import Ladder, SparseVector
 from crypte.query.branching import tree_levels
 from crypte.query.expressions import ColumnRef, col
+from crypte.query.modelling import Modelling
 from crypte.query.scope import By, Scope
 from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
@@ -32,7 +33,7 @@ class _Operator(Handle[Mode]):
         return Measurable(self._session, self._scope.plan(by, terms))
 
 
-class Rows(_Operator[Mode]):
+class Rows(_Operator[Mode], Modelling[Mode]):
     """A dataset's rows, or those that earlier operators have left."""
 
     def project(self, *columns: str) -> Rows[Mode]:

@@ -17,6 +17,7 @@ from crypte_common.query.plan import SINGLE, Noise, Plan, TableSet
 from crypte_common.query.wording import in_words
 from crypte_common.schema import Schema
 from crypte_common.wire.datasets import RowCount
+from crypte_common.wire.models import AnyDescription
 
 Confidence = Annotated[float, Field(ge=0.5, le=0.999)]
 
@@ -44,6 +45,13 @@ class Question(_Form):
     tables: dict[Name, TableQuestion] | None = Field(None, min_length=1, max_length=limits.TABLES)
     nonnegative: bool = False
     noise: Noise = "joint"
+    model: Annotated[AnyDescription | None, OMITTED_IF_EMPTY] = None  # what the tables are for
+
+    @model_validator(mode="after")
+    def _check_model(self) -> Self:
+        if self.model and (not self.tables or self.nonnegative):
+            raise ValueError("a model comes with tables, and without nonnegative")
+        return self
 
     @property
     def each_table(self) -> dict[str, TableQuestion]:
@@ -51,7 +59,9 @@ class Question(_Form):
 
     @property
     def wording(self) -> str:
-        """Its SQL, its plan in words, or the names of its tables."""
+        """Its SQL, its plan or model in words, or the names of its tables."""
+        if self.model:
+            return self.model.wording
         if self.tables:
             return f"Tables: {', '.join(self.tables)}"
         return in_words(self.plan) if self.plan else self.sql or ""
@@ -147,6 +157,7 @@ class Evidence(Model):
     joined: Annotated[Witness | None, OMITTED_IF_EMPTY] = None  # the other ledger that paid
     # Whether the cap held over all of a person's uploads in a period, and not only within each.
     across_uploads: Annotated[bool, OMITTED_IF_EMPTY] = False
+    model: Annotated[AnyDescription | None, OMITTED_IF_EMPTY] = None
     measured: bytes = Field(repr=False)
 
 
@@ -207,6 +218,6 @@ class PastQuery(Model):
     asked: datetime
     answered: bool  # if not, send `query` again: it is charged at most once
     query: Query
-    wording: str  # its SQL, its plan in words, or the names of its tables
+    wording: str  # its SQL, its plan or model in words, or the names of its tables
     epsilon: Amount | None  # like `delta`, what the ledger charged; None until it is answered
     delta: Amount | None

@@ -1,0 +1,98 @@
+"""What statistical model a table set is for. The AS stores it, and only the analyst reads it."""
+
+from collections.abc import Iterable
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from crypte_common import limits
+from crypte_common.model import Model, Name
+from crypte_common.query.conditions import ALWAYS, Condition
+from crypte_common.query.expressions import each_part
+from crypte_common.query.plan import Cases, name_of
+from crypte_common.query.terms import ByValue
+from crypte_common.query.wording import condition_in_words
+
+Variable = Name | Annotated[ByValue | Cases, Field(discriminator="kind")]
+"""A column, a named expression, or bands."""
+Terms = Annotated[tuple[Variable, ...], Field(min_length=1, max_length=limits.MODEL_TERMS)]
+
+
+class Scale(Model):
+    """A number is summed as a whole z from -reach to reach, which stands for origin + unit * z."""
+
+    origin: float
+    unit: Annotated[float, Field(gt=0)]
+    reach: Annotated[int, Field(gt=0, lt=2**62)]
+    rounded: bool = False  # whether the unit is coarser than the number's own step
+
+
+class Description(Model):
+    title: ClassVar[str]
+
+    where: Condition = ALWAYS  # the analyst's filter
+    scales: dict[Name, Scale] = Field({}, max_length=limits.MODEL_TERMS + 2)  # of its numbers
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """All that it reads. A row in which one of them is NULL is left out."""
+        raise NotImplementedError
+
+    @property
+    def subject(self) -> str:
+        """What follows the title, as in "of pay on age"."""
+        raise NotImplementedError
+
+    @property
+    def wording(self) -> str:
+        among = f", among rows where {condition_in_words(self.where)}" * (self.where != ALWAYS)
+        return f"{self.title} {self.subject}{among}"
+
+    @model_validator(mode="after")
+    def _check_variables(self) -> Self:
+        names = [name_of(each) for each in self.variables]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"{twice[0]!r} is used twice")
+        list(each_part(self.where))  # refuses what is too large to put in words
+        return self
+
+
+class LinearRegression(Description):
+    title = "Linear regression"
+
+    kind: Literal["linear_regression"] = "linear_regression"
+    outcome: Variable
+    terms: Terms
+    weights: Variable | None = None
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.outcome, *self.terms, *filter(None, [self.weights])
+
+    @property
+    def subject(self) -> str:
+        weighted = f", weighted by {name_of(self.weights)}" if self.weights else ""
+        return f"of {name_of(self.outcome)} on {listed(self.terms)}{weighted}"
+
+
+class DifferenceInMeans(Description):
+    title = "Difference in means"
+
+    kind: Literal["difference_in_means"] = "difference_in_means"
+    outcome: Variable
+    by: Variable
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.outcome, self.by
+
+    @property
+    def subject(self) -> str:
+        return f"of {name_of(self.outcome)} by {name_of(self.by)}"
+
+
+AnyDescription = Annotated[LinearRegression | DifferenceInMeans, Field(discriminator="kind")]
+
+
+def listed(variables: Iterable[Variable]) -> str:
+    return ", ".join(map(name_of, variables))
