@@ -1,6 +1,5 @@
 """From a model's description to its tables, on public facts alone."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -34,7 +33,8 @@ from crypte_common.schema import Schema
 from crypte_common.schema.columns import BinnedColumn
 from crypte_common.wire.models import Description, Scale, Variable
 
-_FEWEST_ROW_BITS, _ROW_BITS_STEP = 21, 4  # few sizes, so that a repeat asks for the same tables
+_NOISE_IN_ROWS = 2**17  # at an epsilon of 1, above the noise on the sum with the least share
+_ROOMS = range(17, 61, 4)  # in bits; few, so that a repeat after an upload asks for the same
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,11 @@ class Scaled:
 class CompleteRows:
     """The rows that a model reads: those that pass its filter, and have all of its variables."""
 
-    def __init__(self, description: Description, source: Plan, schema: Schema, count: int) -> None:
+    def __init__(
+        self, description: Description, source: Plan, schema: Schema, count: int, epsilon: float = 1
+    ) -> None:
         """`source` gives the dataset, the join and the people. `count` is public."""
-        self._source, self.schema, self.count = source, schema, count
+        self._source, self.schema, self.count, self._epsilon = source, schema, count, epsilon
         self.values = RowValues(schema)
         known = (each for each in map(_known, description.variables) if not self._always(each))
         self.where = all_of(description.where, *known)
@@ -106,8 +108,8 @@ class CompleteRows:
     @property
     def product_bits(self) -> int:
         """What one row may add to a sum, so that all rows and the noise stay below 2^62."""
-        more = max(0, self.count.bit_length() - _FEWEST_ROW_BITS)
-        return 61 - _FEWEST_ROW_BITS - math.ceil(more / _ROW_BITS_STEP) * _ROW_BITS_STEP
+        most = max(self.count, _NOISE_IN_ROWS * self.schema.rows_per_person / self._epsilon)
+        return 61 - next((bits for bits in _ROOMS if most <= 2**bits), _ROOMS[-1])
 
     def scaled(self, variable: Variable, bits: int, centred: bool = True) -> Scaled:
         """In whole steps, at most 2^bits from zero. Centring gives its sums the least noise."""
@@ -118,9 +120,11 @@ class CompleteRows:
         coarser = 1 << max(0, (reach - 1).bit_length() - bits)
         unit = number.step * coarser
         origin = (unit - number.step) / 2  # the middle of what is rounded down to one value
-        if unit != 1:
-            value = call("/", _times(value, unit.denominator), Fixed(value=unit.numerator))
-        value = call("floor", value)
+        value = _times(value, unit.denominator)
+        if unit.numerator > 1:
+            value = call("/", value, Fixed(value=unit.numerator))
+        if coarser > 1 or self.values.roundings:
+            value = call("floor", value)
         whole = Summand.of_expression(value, self.values, self.scope)
         low, high = int(whole.low * whole.step), int(whole.high * whole.step)
         if centred:

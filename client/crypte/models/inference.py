@@ -31,8 +31,8 @@ class Mixture:
 
     def p_value(self, value: float = 0) -> float:
         """Two-sided, of the hypothesis that the truth is `value`."""
-        p = min(1, 2 * self._beyond(value, 1), 2 * self._beyond(value, -1))
-        if p < (resolution := 2 / self.draws) and (noise := float(self.centres.std())):
+        p = min(1.0, 2 * self._beyond(value, 1), 2 * self._beyond(value, -1))
+        if p < (resolution := min(1, 2 / self.draws)) and (noise := float(self.centres.std())):
             # The draws cannot show so far a tail. That of Laplace noise stands in for it.
             distance = abs(float(self.centres.mean()) - value) / noise
             return max(p, min(resolution, math.exp(-math.sqrt(2) * distance)))
@@ -83,10 +83,10 @@ class Mixture:
         """How much lies above `value`, or with a `side` of -1 below it."""
         gaps = side * (self.centres - value)
         with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = np.where(self.errors > 0, gaps / self.errors, np.copysign(np.inf, gaps))
-        chances = np.where(
-            gaps == 0, 1 - (self.errors > 0) / 2, special.stdtr(self.freedoms, ratios)
-        )
+            ratios = np.where(
+                self.errors > 0, gaps / self.errors, np.where(gaps < 0, -np.inf, np.inf)
+            )
+        chances = special.stdtr(self.freedoms, ratios)
         return self._impossible + float(chances.sum()) / self.draws
 
     def _end(self, tail: float, side: int) -> float:

@@ -78,9 +78,8 @@ class LinearFit(Fit[LinearRegression]):
         typical = (np.outer(means, means) + variances) * count / (2 if description.weights else 1)
         sums = typical + gram.sums - gram.sums[0]
         coding = _Coding(description, Gram(sums, gram.rows, gram.places, gram.levels))
-        slopes, *_ = _solved(
-            coding.applied(sums, noise.random())[1:], np.full(len(sums) - 1, count)
-        )
+        draws = coding.applied(sums, noise.random())[1:]
+        slopes, *_ = _solved(draws, np.full(len(draws), count))
         is_bounded = len(slopes) > 0.975 * noise.simulations
         errors = {
             each.name: float(np.quantile(abs(slopes @ each.factors), 0.95))
@@ -192,7 +191,7 @@ class _Coding:
 
     def applied(self, sums: Floats, random: np.random.Generator) -> Floats:
         """Each draw also takes another effect off each rare value, as wide as the bounds allow."""
-        coded = self._columns @ sums @ self._columns.T
+        coded: Floats = self._columns @ sums @ self._columns.T
         if self._rare:
             effects = random.uniform(-1, 1, (len(sums) - 1, len(self._rare), 1))
             unknown = (self._columns[:-1] @ sums[1:, :, self._rare] @ effects)[..., 0]

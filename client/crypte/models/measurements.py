@@ -1,7 +1,6 @@
 """A model's noisy tables, and simulated noise like theirs."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Self
 
 import numpy as np
@@ -45,10 +44,6 @@ class Measurements(Estimates):
         """For a forecast: its draws are noise alone."""
         return cls(physical, np.zeros(sum(step.results for step in physical.steps), np.int64))
 
-    @property
-    def epsilon(self) -> Decimal:
-        return self.physical.epsilon
-
     def random(self) -> np.random.Generator:
         """For what else a model simulates, such as sampling."""
         return np.random.default_rng([self.seed, 1])
@@ -65,7 +60,9 @@ class Measurements(Estimates):
                 case [reading] if reading.weights is None:
                     summand = reading.tally.summand
                     cells = self.cells(reading.tally) * (float(summand.unit) if summand else 1)
-                    outputs[output.name] = cells[(slice(None), *np.ix_(*kept))]
+                    for dimension, groups in enumerate(kept, 1):
+                        cells = cells.take(groups, dimension)
+                    outputs[output.name] = cells
                 case _:
                     raise InvalidInput(f"The table {name!r} is no model's counts and sums.")
         levels = (tuple(x for x in axis.labels if x is not None) for axis in binding.axes)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any, Unpack
 
 from crypte.answers.table_release import TableRelease
@@ -12,6 +13,7 @@ from crypte.models.fit import Fit
 from crypte.models.kinds import FITS, fit_of
 from crypte.models.measurements import Measurements
 from crypte_common.errors import InvalidInput
+from crypte_common.model import validating
 from crypte_common.planner.physical import plan_tables
 from crypte_common.presentation.dry_run import schema_behind
 from crypte_common.query.conditions import IsNull, any_of
@@ -20,7 +22,7 @@ from crypte_common.query.plan import Output, Plan
 from crypte_common.query.terms import Count
 from crypte_common.schema import Schema
 from crypte_common.wire.models import Description
-from crypte_common.wire.queries import ExpectedError, Explanation
+from crypte_common.wire.queries import ExpectedError, Explanation, Query
 
 
 class ModelQuery(Handle[Mode]):
@@ -37,7 +39,7 @@ class ModelQuery(Handle[Mode]):
     async def fit(self, epsilon: Number | None = None, **options: Unpack[AskOptions]) -> Fit[Any]:
         """Spend `epsilon`, the whole charge, and fit the model."""
         _refuse_nonnegative(options)
-        design, _ = await self._design()
+        design, _ = await self._design(epsilon, options.get("rho"))
         release = TableRelease(await self._session.ask(_asked(design), epsilon, options))
         return await self._mode.compute(lambda: fit_of(release))
 
@@ -47,22 +49,25 @@ class ModelQuery(Handle[Mode]):
         _refuse_nonnegative(options)
         if options.get("error") is not None:
             raise InvalidInput("A model's error depends on the data. Give epsilon, not error.")
-        design, schema = await self._design()
+        design, schema = await self._design(options.get("epsilon"), options.get("rho"))
         preview = await self._session.explain(_asked(design), options)
         return await self._mode.compute(lambda: self._with_forecast(preview, design, schema))
 
-    async def _design(self) -> tuple[Design, Schema]:
+    async def _design(self, epsilon: Number | None, rho: Number | None) -> tuple[Design, Schema]:
         """A free preview of a count that reads every variable tells what the rows are like."""
         session, source, description = self._session, self._source, self.description
         missing = any_of(*(IsNull(**about(expression_of(x))) for x in description.variables))
         probe = source.but(outputs=[Output(name="count", term=Count(only=missing))])
+        with validating("query"):
+            price = Query.model_validate({"plan": probe, "epsilon": epsilon, "rho": rho})
+        like_epsilon = float(price.epsilon or (price.rho or Decimal()).sqrt())
         preview = await session.explain({"plan": probe}, {"epsilon": 1})
         info = await session.dataset_info(source.dataset)
         joined = await session.dataset_info(source.join.dataset) if source.join else None
         schema = schema_behind(preview, info, joined)
 
         def design() -> Design:
-            rows = CompleteRows(description, source, schema, preview.dataset_rows)
+            rows = CompleteRows(description, source, schema, preview.dataset_rows, like_epsilon)
             return self._kind._design(description, rows)
 
         return await self._mode.compute(design), schema

@@ -55,10 +55,11 @@ class Modelling(Handle[Mode]):
     ) -> Any:
         with validating("model"):
             description = kind(**fields, where=self._scope.where)
-        query = ModelQuery(self._session, self._scope.plan((), {"count": Count()}), description)
+        source = self._scope.plan((), {"count": Count()})
+        query: ModelQuery[Any] = ModelQuery(self._session, source, description)
         if epsilon is None and not options:
             return query
-        return query.fit(epsilon, **options)  # type: ignore[misc]
+        return query.fit(epsilon, **options)
 
     def _variables(self, given: Given | Sequence[Given]) -> list[models.Variable]:
         is_one = isinstance(given, str | Cases | ByValue | RowValue | Test | Not | And | Or)

@@ -17,15 +17,14 @@ COLUMNS = {
 def staff_rows():
     """No one is a pilot, and some hours are missing."""
     random, count = np.random.default_rng(22), 300
+    hours = random.integers(20, 100, count) / 2
     rows = pd.DataFrame(
         {
             "age": random.integers(18, 68, count),
             "sex": random.choice(["F", "M"], count),
             "job": random.choice(["clerk", "nurse", "chef"], count),
             "union": random.random(count) < 0.3,
-            "hours": np.where(
-                random.random(count) < 0.1, np.nan, random.integers(20, 100, count) / 2
-            ),
+            "hours": np.where(random.random(count) < 0.1, np.nan, hours),
             "weight": random.integers(1, 80, count) / 10,
         }
     )
