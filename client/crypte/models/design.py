@@ -23,6 +23,7 @@ from crypte_common.query.conditions import (
     any_of,
 )
 from crypte_common.query.expressions import about, call
+from crypte_common.query.listed import Listed
 from crypte_common.query.matching import Label
 from crypte_common.query.narrowing import Given
 from crypte_common.query.operations import kind
@@ -58,7 +59,7 @@ class CompleteRows:
         self, description: Description, source: Plan, schema: Schema, count: int, epsilon: float = 1
     ) -> None:
         """`source` gives the dataset, the join and the people. `count` is public."""
-        self._source, self.schema, self.count, self._epsilon = source, schema, count, epsilon
+        self._source, self.schema, self.count, self.epsilon = source, schema, count, epsilon
         self.values = RowValues(schema)
         known = (each for each in map(_known, description.variables) if not self._always(each))
         self.where = all_of(description.where, *known)
@@ -84,6 +85,10 @@ class CompleteRows:
             return True
         return kind(self.values.value(expression_of(variable), self.scope)) in ("text", "boolean")
 
+    def is_listed(self, variable: Variable) -> bool:
+        """Whether its values are known one by one, and not by their bounds."""
+        return isinstance(self.values.value(expression_of(variable), self.scope), Listed)
+
     def levels(self, variable: Variable) -> tuple[Label, ...]:
         """The values that it can have as a category: at least two, and never NULL."""
         labels = axis_of(variable, self.values, self.predicate, self.scope).labels
@@ -108,7 +113,7 @@ class CompleteRows:
     @property
     def product_bits(self) -> int:
         """What one row may add to a sum, so that all rows and the noise stay below 2^62."""
-        most = max(self.count, _NOISE_IN_ROWS * self.schema.rows_per_person / self._epsilon)
+        most = max(self.count, _NOISE_IN_ROWS * self.schema.rows_per_person / self.epsilon)
         return 61 - next((bits for bits in _ROOMS if most <= 2**bits), _ROOMS[-1])
 
     def scaled(self, variable: Variable, bits: int, centred: bool = True) -> Scaled:
