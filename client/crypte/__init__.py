@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from crypte.dataset import Dataset as Dataset
     from crypte.dataset import check as check
     from crypte.models.fit import Fit as Fit
+    from crypte.models.independence import IndependenceFit as IndependenceFit
     from crypte.models.linear import LinearFit as LinearFit
+    from crypte.models.logistic import LogisticFit as LogisticFit
     from crypte.models.query import ModelQuery as ModelQuery
+    from crypte.models.survival import SurvivalFit as SurvivalFit
     from crypte.owner.consent.terms import Terms as Terms
     from crypte.owner.receipts import Receipt as Receipt
     from crypte.owner.report import BadCells as BadCells
@@ -51,7 +54,10 @@ else:
         "crypte.connection.profile": "Profile",
         "crypte.dataset": "Dataset check",
         "crypte.models.fit": "Fit",
+        "crypte.models.independence": "IndependenceFit",
         "crypte.models.linear": "LinearFit",
+        "crypte.models.logistic": "LogisticFit",
+        "crypte.models.survival": "SurvivalFit",
         "crypte.models.query": "ModelQuery",
         "crypte.owner.consent.terms": "Terms",
         "crypte.owner.receipts": "Receipt",

@@ -6,14 +6,20 @@ import numpy as np
 
 from crypte.answers.table_release import TableRelease
 from crypte.models.fit import Fit
+from crypte.models.independence import IndependenceFit
 from crypte.models.linear import LinearFit
+from crypte.models.logistic import LogisticFit
 from crypte.models.measurements import Measurements
+from crypte.models.survival import SurvivalFit
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.wire import models
 
 FITS: dict[type[models.Description], type[Fit[Any]]] = {
     models.LinearRegression: LinearFit,
+    models.LogisticRegression: LogisticFit,
+    models.IndependenceTest: IndependenceFit,
+    models.KaplanMeier: SurvivalFit,
 }
 
 

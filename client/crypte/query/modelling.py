@@ -1,6 +1,6 @@
 """The operators that fit a statistical model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
 from crypte.connection.modes import Mode, spelled_out
@@ -45,6 +45,55 @@ class Modelling(Handle[Mode]):
             "weights": None if weights is None else self._variable(weights),
         }
         return self._model(models.LinearRegression, fields, epsilon, options)
+
+    @spelled_out
+    def logistic_regression(
+        self,
+        outcome: Given,
+        terms: Given | Sequence[Given],
+        *,
+        epsilon: Number | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Any:
+        """The odds of `outcome`, by categories, booleans and bands, as a `LogisticFit`. With no
+        price, a `ModelQuery`."""
+        fields = {"outcome": self._variable(outcome), "terms": self._variables(terms)}
+        return self._model(models.LogisticRegression, fields, epsilon, options)
+
+    @spelled_out
+    def independence_test(
+        self,
+        first: Given,
+        second: Given,
+        *,
+        epsilon: Number | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Any:
+        """A chi-square test that stays valid under noise, as an `IndependenceFit`. With no price,
+        a `ModelQuery`."""
+        fields = {"first": self._variable(first), "second": self._variable(second)}
+        return self._model(models.IndependenceTest, fields, epsilon, options)
+
+    @spelled_out
+    def kaplan_meier(
+        self,
+        time: Given,
+        event: Given,
+        *,
+        by: Given | None = None,
+        times: Iterable[float] | None = None,
+        epsilon: Number | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Any:
+        """Survival curves, as a `SurvivalFit`. Rows whose `event` is false are censored at their
+        `time`. `times` are those to report. With no price, a `ModelQuery`."""
+        fields = {
+            "time": self._variable(time),
+            "event": self._variable(event),
+            "by": None if by is None else self._variable(by),
+            "times": () if times is None else times,
+        }
+        return self._model(models.KaplanMeier, fields, epsilon, options)
 
     def _model(
         self,

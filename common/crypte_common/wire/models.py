@@ -91,7 +91,67 @@ class DifferenceInMeans(Description):
         return f"of {name_of(self.outcome)} by {name_of(self.by)}"
 
 
-AnyDescription = Annotated[LinearRegression | DifferenceInMeans, Field(discriminator="kind")]
+class LogisticRegression(Description):
+    title = "Logistic regression"
+
+    kind: Literal["logistic_regression"] = "logistic_regression"
+    outcome: Variable
+    terms: Terms
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.outcome, *self.terms
+
+    @property
+    def subject(self) -> str:
+        return f"of {name_of(self.outcome)} on {listed(self.terms)}"
+
+
+class IndependenceTest(Description):
+    title = "Test of independence"
+
+    kind: Literal["independence_test"] = "independence_test"
+    first: Variable
+    second: Variable
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.first, self.second
+
+    @property
+    def subject(self) -> str:
+        return f"of {name_of(self.first)} and {name_of(self.second)}"
+
+
+class KaplanMeier(Description):
+    title = "Kaplan-Meier estimate"
+
+    kind: Literal["kaplan_meier"] = "kaplan_meier"
+    time: Variable
+    event: Variable
+    by: Variable | None = None
+    times: tuple[Annotated[float, Field(ge=0, allow_inf_nan=False)], ...] = Field((), max_length=50)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return self.time, self.event, *filter(None, [self.by])
+
+    @property
+    def subject(self) -> str:
+        by = f", by {name_of(self.by)}" if self.by else ""
+        return f"of {name_of(self.time)} until {name_of(self.event)}{by}"
+
+    @model_validator(mode="after")
+    def _check_times(self) -> Self:
+        if list(self.times) != sorted(set(self.times)):
+            raise ValueError("the times must rise")
+        return self
+
+
+AnyDescription = Annotated[
+    LinearRegression | DifferenceInMeans | LogisticRegression | IndependenceTest | KaplanMeier,
+    Field(discriminator="kind"),
+]
 
 
 def listed(variables: Iterable[Variable]) -> str:

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.client.models.spells import SPELL_COLUMNS, SPELLS
+
 COLUMNS = {
     "pay": {"bounds": [0, 200_000]},
     "age": {"range": [18, 67]},
@@ -36,4 +38,11 @@ def staff_rows():
 def staff(new_dataset, staff_rows):
     dataset = new_dataset({"columns": COLUMNS})
     dataset.upload(staff_rows)
+    return dataset
+
+
+@pytest.fixture(scope="session")
+def spells(new_dataset):
+    dataset = new_dataset({"columns": SPELL_COLUMNS})
+    dataset.upload(SPELLS)
     return dataset

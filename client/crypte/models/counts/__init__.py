@@ -1,0 +1,1 @@
+"""The numerics of the models that rest on tables of counts: pure functions of noisy cells."""

@@ -1,0 +1,136 @@
+"""A logistic regression on categories, from a noisy table of counts.
+
+It solves the likelihood's equations, which are linear in the counts, so negative counts are used
+as they are. Without noise it is the usual fit, with Wald's intervals. Noise is judged where a
+hypothesis puts the term, as in Fieller's interval, so a count that may be nothing leaves an end
+open.
+"""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+lazy from scipy import optimize, special
+
+from crypte.models.counts.tails import Floats, beyond, heaviness_of, variance_of
+from crypte_common.estimation.laws import Law
+
+_ROUNDS = 3  # of a ridge, and a fit with it
+_LEAST_PULL = 1e-7  # keeps the fit finite where there is no noise
+_USUAL_EFFECT = 2  # in log odds, as are the next two
+_REACH = 8  # how far from an estimate noise is followed
+_GAPS = np.array([0, 0.25, 1, 2, 4, _REACH, 50])  # an interval that passes the last is open
+_LARGEST_VARIANCE = 1e4
+_TINY = 1e-12
+
+
+class Logit:
+    """`counts` has an axis for each predictor, and last the outcome: no, then yes. The terms are
+    the intercept, and then each value of each predictor but its first."""
+
+    def __init__(self, counts: Floats, law: Law) -> None:
+        rows = counts.sum(-1)
+        self._rows, self._hits = rows.ravel(), counts[..., 1].ravel()
+        self._noise, self._heaviness = variance_of(law), heaviness_of(law)
+        places = np.indices(rows.shape).reshape(rows.ndim, -1)
+        dummies = (np.eye(size)[at, 1:] for size, at in zip(rows.shape, places, strict=True))
+        self._design = np.column_stack([np.ones(rows.size), *dummies])
+        self.estimates = np.zeros(self._design.shape[1])
+        self._weights = _weights(rows, self._noise)
+        for _ in range(_ROUNDS):
+            self._pull = self._ridge()
+            self.estimates = optimize.minimize(
+                self._loss,
+                self.estimates,
+                method="trust-ncg",
+                jac=True,
+                hess=lambda at: self._information(at) + np.diag(self._pull),
+                tol=_LEAST_PULL / 100,
+            ).x
+        # Negative counts can bend the likelihood the wrong way. No test then rejects that way.
+        values, vectors = np.linalg.eigh(self._information(self.estimates))
+        self._inverse = vectors / (np.abs(values) + _LEAST_PULL) @ vectors.T
+
+    def is_determined(self, term: int) -> bool:
+        """Not if its rows are none or all of one outcome, or if other terms can stand in for it."""
+        return bool(self._inverse[term, term] < _LARGEST_VARIANCE)
+
+    def p_value(self, term: int, value: float = 0) -> float:
+        """Of the hypothesis that the term has this value."""
+        if not self.is_determined(term):
+            return 1.0
+        return self._test_of(term)(value - self.estimates[term])
+
+    def interval(self, term: int, confidence: float) -> tuple[float, float]:
+        """Out to the furthest values that are not rejected. An open end is infinite."""
+        if not self.is_determined(term):
+            return -math.inf, math.inf
+        test = self._test_of(term)
+
+        def end(gaps: Floats) -> float:
+            last = next(n for n in reversed(range(len(gaps))) if test(gaps[n]) > 1 - confidence)
+            if last == len(gaps) - 1:
+                return math.copysign(math.inf, gaps[-1])
+            gap = optimize.brentq(lambda x: test(x) + confidence - 1, gaps[last], gaps[last + 1])
+            return float(self.estimates[term] + gap)
+
+        return end(-_GAPS), end(_GAPS)
+
+    def _test_of(self, term: int) -> Callable[[float], float]:
+        """The p-value of each gap from the estimate, as the other terms move to make up for it."""
+        variance, odds = self._inverse[term, term], self._design @ self.estimates
+        path = self._design @ self._inverse[term] / variance
+        effects = self._weights * path
+        bearing = np.abs(effects * path * self._rows * _spread(odds)) + _TINY**2
+        sampling = variance * np.average(self._weights, weights=bearing)
+
+        def test(gap: float) -> float:
+            p = special.expit(odds + max(-_REACH, min(gap, _REACH)) * path)
+            score = max(effects @ (self._rows * p - self._hits) * np.sign(gap), _TINY)
+            draws = self._noise * (np.stack([p, 1 - p]) * effects * gap / score) ** 2
+            total = sampling + draws.sum()
+            share = math.sqrt(self._heaviness * np.sum((draws / total) ** 2))
+            return float(beyond(gap / math.sqrt(total), share))
+
+        return test
+
+    def _ridge(self) -> Floats:
+        """Each term is pulled towards 0 as far as its noise warrants, which keeps it finite."""
+        spread = _spread(self._design @ self.estimates)
+        blur = np.sqrt(self._noise * self._weights**2 * (1 - 2 * spread) @ self._design)
+        information = np.maximum(self._weights * self._rows * spread @ self._design, blur / 2)
+        return _LEAST_PULL + (blur / _USUAL_EFFECT) ** 2 / (information + _TINY)
+
+    def _loss(self, at: Floats) -> tuple[float, Floats]:
+        odds = self._design @ at
+        misses = self._rows - self._hits
+        loss = misses * np.logaddexp(0, odds) + self._hits * np.logaddexp(0, -odds)
+        slope = misses * special.expit(odds) - self._hits * special.expit(-odds)
+        return (
+            float(self._weights @ loss + self._pull @ at**2 / 2),
+            self._weights * slope @ self._design + self._pull * at,
+        )
+
+    def _information(self, at: Floats) -> Floats:
+        of_cells = self._weights * self._rows * _spread(self._design @ at)
+        return self._design.T * of_cells @ self._design
+
+
+def _spread(log_odds: Floats) -> Floats:
+    return special.expit(log_odds) * special.expit(-log_odds)
+
+
+def _weights(rows: Floats, noise: float) -> Floats:
+    """The part of each cell's variance that is not noise, so that empty cells count for little.
+
+    It is judged at even odds, and by the rows that the margins suggest. Weights that followed the
+    cell's own count, or the fit, would follow its noise too, and bias the fit.
+    """
+    margins = []
+    for axis, size in enumerate(rows.shape):
+        margin = np.moveaxis(rows, axis, 0).reshape(size, -1).sum(1)
+        margins.append(np.maximum(margin, max(1, math.sqrt(2 * noise * rows.size / size))))
+    shares = [margin / margin.sum() for margin in margins]
+    likely = np.ravel(margins[0].sum() * reduce(np.multiply.outer, shares))
+    return likely / (likely + 2 * noise)

@@ -1,0 +1,163 @@
+"""Logistic regression on categories and bands."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from crypte.models.counts.logit import Logit
+from crypte.models.counts.tails import critical, variance_of
+from crypte.models.design import CompleteRows, Design
+from crypte.models.fit import Fit, Row
+from crypte.models.linear import INTERCEPT, term_name
+from crypte.models.measurements import Measurements
+from crypte.models.one_table import Counts, counted, is_two_valued, not_two_valued
+from crypte_common import limits
+from crypte_common.errors import InvalidInput, LimitExceeded
+from crypte_common.query.matching import Label
+from crypte_common.query.plan import name_of
+from crypte_common.wire.models import LogisticRegression
+lazy from crypte.models import count_plots
+
+_HIDDEN, _CLEAR = 3, 4.5  # a value's rows, in standard deviations of their noise
+_WIDEST = 10  # of a 95% interval that still tells something, in log odds
+
+
+class LogisticFit(Fit[LogisticRegression]):
+    """A logistic regression. `to_dicts` has the intercept, and then each term, both in log odds
+    and as an `odds_ratio`."""
+
+    def __init__(self, description: LogisticRegression, measured: Measurements) -> None:
+        super().__init__(description, measured)
+        self._counts = counts = Counts.of(measured, [len(description.variables)])
+        self.references: dict[str, Label] = {}
+        """For each term, the value with which the others are compared."""
+        self._names, self._moved, cells = [INTERCEPT], [], counts.cells
+        for axis, name in enumerate(map(name_of, description.terms)):
+            levels, first = counts.levels[axis], _reference(counts, axis)
+            others = [n for n in range(len(levels)) if n != first]
+            cells = cells.take([first, *others], axis)
+            self.references[name] = levels[first]
+            self._names += (term_name(name, levels[n]) for n in others)
+            self._moved += [name] * (first > 0)
+        outcomes: tuple[Any, ...] = counts.levels[-1]
+        yes = 1 if isinstance(outcomes[1], str) else int(outcomes[1] > outcomes[0])
+        self._modelled = f"{name_of(description.outcome)} = {outcomes[yes]}"
+        self._logit = Logit(cells.take([1 - yes, yes], -1), counts.law)
+
+    @classmethod
+    def _design(cls, description: LogisticRegression, rows: CompleteRows) -> Design:
+        if not is_two_valued(rows, description.outcome):
+            raise not_two_valued(description.outcome, "the outcome")
+        for term in description.terms:
+            if not (rows.is_category(term) or is_two_valued(rows, term)):
+                raise InvalidInput(
+                    f"{name_of(term)!r} is a number, and a logistic regression takes categories. "
+                    f"Cut it into bands, as in col({name_of(term)!r}).bands(30, 50)."
+                )
+        if 1 + sum(len(rows.levels(x)) - 1 for x in description.terms) > limits.COEFFICIENTS:
+            raise LimitExceeded(
+                f"A logistic regression may have at most {limits.COEFFICIENTS} coefficients. "
+                "Merge some values with crypte.cases."
+            )
+        return Design(description, counted(rows, [*description.terms, description.outcome]))
+
+    @classmethod
+    def _forecast(
+        cls, description: LogisticRegression, noise: Measurements
+    ) -> tuple[Mapping[str, float], str]:
+        counts = Counts.of(noise, [len(description.variables)])
+        spread = math.sqrt(8 * variance_of(counts.law) * counts.cells.size)
+        error = float(critical(0.95, 0)) * spread / max(noise.physical.rows, 1)
+        return {
+            term_name(name_of(term), level): error * math.sqrt(len(levels))
+            for term, levels in zip(description.terms, counts.levels, strict=False)
+            for level in levels[1:]
+        }, (
+            "The errors are of the noise alone, in log odds, if all rows count, spread evenly and "
+            "have even odds. A filter, a rare value or a rare outcome makes them larger, and "
+            "sampling adds to them."
+        )
+
+    @property
+    def swamped(self) -> bool:
+        """Whether noise has made every slope meaningless. `to_dicts` tells it of each one."""
+        return all(self._swamped[1:])
+
+    @cached_property
+    def _widths(self) -> list[float]:
+        ends = (self._logit.interval(term, 0.95) for term in range(len(self._names)))
+        return [high - low for low, high in ends]
+
+    @property
+    def _swamped(self) -> list[bool]:
+        return [width > _WIDEST for width in self._widths]
+
+    def _rows(self, confidence: float) -> list[Row]:
+        return [self._row(term, confidence) for term in range(len(self._names))]
+
+    def _row(self, term: int, confidence: float) -> Row:
+        logit = self._logit
+        estimate = float(logit.estimates[term]) if logit.is_determined(term) else None
+        low, high = logit.interval(term, confidence)
+        return {
+            "term": self._names[term],
+            "estimate": estimate,
+            "standard_error": self._widths[term] / 2 / float(critical(0.95, 0)),
+            "p_value": logit.p_value(term),
+            "estimate_low": low,
+            "estimate_high": high,
+            "odds_ratio": None if estimate is None else _odds(estimate),
+            "odds_ratio_low": _odds(low),
+            "odds_ratio_high": _odds(high),
+            "swamped": self._swamped[term],
+        }
+
+    def _facts(self) -> Mapping[str, object]:
+        return {
+            "Odds of": self._modelled,
+            "Rows (noisy)": self._counts.rows,
+            "Reference": ", ".join(term_name(*each) for each in self.references.items()),
+        }
+
+    def _remarks(self) -> list[str]:
+        remarks = [
+            f"The reference of {name} is {self.references[name]}, since too few rows of its first "
+            "value show through the noise."
+            for name in self._moved
+        ]
+        if any(self._swamped):
+            remarks.append(
+                "A swamped term has too few rows of one outcome to show through the noise, or "
+                "cannot be told apart from the other terms. Use fewer terms, merge rare values, "
+                "or spend more epsilon."
+            )
+        return remarks
+
+    def _method(self) -> list[str]:
+        return [
+            "The coefficients solve the likelihood's equations on the noisy counts. Cells are "
+            "weighted by the part of their variance that is not noise, and each coefficient is "
+            "pulled towards 0 as far as its noise warrants.",
+            "Intervals and p-values join Wald's variance for sampling with a score test for the "
+            "noise. They assume independent rows, and that the terms add up in log odds.",
+        ]
+
+    def _draw(self, axes: Any, confidence: float) -> float:
+        axes.set_xlabel(f"Odds ratio of {self._modelled}")
+        return count_plots.odds_ratios(axes, self._rows(confidence)[1:])
+
+
+def _reference(counts: Counts, axis: int) -> int:
+    """The first value, unless it may have no rows and two others can be compared without it."""
+    rows = counts.margin(axis)
+    noise = math.sqrt(variance_of(counts.law) * counts.cells.size / rows.size)
+    clear = np.flatnonzero(rows > _CLEAR * noise)
+    return int(clear[0]) if rows[0] <= _HIDDEN * noise and clear.size > 1 else 0
+
+
+def _odds(log_odds: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.exp(log_odds))
