@@ -10,6 +10,7 @@ HERE = Path(__file__).parent
 ENVIRONMENTS = HERE.parents[1] / ".peer-envs"
 PYTHON = "python3.11"  # the peers' requirements are pinned for it
 SCRIPTS = {"spu": "spu_cheetah.py", "smartnoise": "smartnoise_sql.py", "heu": "heu_paillier.py"}
+SCRIPTS["diffprivlib"] = "diffprivlib_models.py"
 
 
 class Peer:

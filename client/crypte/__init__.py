@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from crypte.dataset import check as check
     from crypte.models.fit import Fit as Fit
     from crypte.models.linear import LinearFit as LinearFit
+    from crypte.models.means import DifferenceFit as DifferenceFit
     from crypte.models.query import ModelQuery as ModelQuery
     from crypte.owner.consent.terms import Terms as Terms
     from crypte.owner.receipts import Receipt as Receipt
@@ -52,6 +53,7 @@ else:
         "crypte.dataset": "Dataset check",
         "crypte.models.fit": "Fit",
         "crypte.models.linear": "LinearFit",
+        "crypte.models.means": "DifferenceFit",
         "crypte.models.query": "ModelQuery",
         "crypte.owner.consent.terms": "Terms",
         "crypte.owner.receipts": "Receipt",

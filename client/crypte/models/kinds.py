@@ -7,6 +7,7 @@ import numpy as np
 from crypte.answers.table_release import TableRelease
 from crypte.models.fit import Fit
 from crypte.models.linear import LinearFit
+from crypte.models.means import DifferenceFit
 from crypte.models.measurements import Measurements
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of, evidence_of
@@ -14,6 +15,7 @@ from crypte_common.wire import models
 
 FITS: dict[type[models.Description], type[Fit[Any]]] = {
     models.LinearRegression: LinearFit,
+    models.DifferenceInMeans: DifferenceFit,
 }
 
 

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from crypte.answers.table_release import TableRelease
 from crypte.connection.modes import Mode, operation
 from crypte.connection.session import Asked, AskOptions, ExplainOptions, Handle, Number, Session
-from crypte.models.design import CompleteRows, Design, expression_of
+from crypte.models.design import CompleteRows, Design, expression_of, sum_of
 from crypte.models.fit import Fit
 from crypte.models.kinds import FITS, fit_of
 from crypte.models.measurements import Measurements
@@ -16,7 +16,7 @@ from crypte_common.errors import InvalidInput
 from crypte_common.model import validating
 from crypte_common.planner.physical import plan_tables
 from crypte_common.presentation.dry_run import schema_behind
-from crypte_common.query.conditions import IsNull, any_of
+from crypte_common.query.conditions import Fixed, IsNull, any_of
 from crypte_common.query.expressions import about
 from crypte_common.query.plan import Output, Plan
 from crypte_common.query.terms import Count
@@ -57,7 +57,9 @@ class ModelQuery(Handle[Mode]):
         """A free preview of a count that reads every variable tells what the rows are like."""
         session, source, description = self._session, self._source, self.description
         missing = any_of(*(IsNull(**about(expression_of(x))) for x in description.variables))
-        probe = source.but(outputs=[Output(name="count", term=Count(only=missing))])
+        # Unlike a count, the sum is never public, so the preview names the periods with rows.
+        terms = {"missing": Count(only=missing), "rows": sum_of("rows", Fixed(value=1))}
+        probe = source.but(outputs=[Output(name=name, term=x) for name, x in terms.items()])
         with validating("query"):
             price = Query.model_validate({"plan": probe, "epsilon": epsilon, "rho": rho})
         like_epsilon = float(price.epsilon or (price.rho or Decimal()).sqrt())

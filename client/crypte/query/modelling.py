@@ -46,6 +46,20 @@ class Modelling(Handle[Mode]):
         }
         return self._model(models.LinearRegression, fields, epsilon, options)
 
+    @spelled_out
+    def difference_in_means(
+        self,
+        outcome: Given,
+        by: Given,
+        *,
+        epsilon: Number | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Any:
+        """Welch's test between the two groups of `by`, as a `DifferenceFit`. With no price, a
+        `ModelQuery`."""
+        fields = {"outcome": self._variable(outcome), "by": self._variable(by)}
+        return self._model(models.DifferenceInMeans, fields, epsilon, options)
+
     def _model(
         self,
         kind: type[models.Description],
