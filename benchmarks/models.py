@@ -123,6 +123,20 @@ def skewed():
     return *regression({"effect": NUMBER, "nil": TWO}), sample
 
 
+def ten_terms():
+    """All are correlated at 0.5, and all but one have an effect."""
+    names = ["effect", "nil", *(f"x{n}" for n in range(8))]
+    slopes = np.array([0.4, 0, *[0.1] * 8])
+
+    def sample(random, count):
+        shared = random.normal(0, 17, count)
+        terms = (50 + shared + random.normal(0, 17, (10, count))).clip(0, 100).round()
+        y = with_errors(random, 40 + slopes @ terms)
+        return {"y": y, **dict(zip(names, terms, strict=True))}, [40, *slopes]
+
+    return *regression(dict.fromkeys(names, NUMBER)), sample
+
+
 def categories():
     """Of the jobs, one is rare and far from the others, and one has no rows."""
     pay = np.array([0, 20, -15, 50, 0])
@@ -165,6 +179,7 @@ STUDIES = {
     "even": even,
     "correlated": correlated,
     "skewed": skewed,
+    "ten terms": ten_terms,
     "categories": categories,
     "weighted": weighted,
     "equal means": lambda: means(0, 0.2),

@@ -3,7 +3,7 @@
 import sys
 
 from crypte.answers.text_tables import printable
-from crypte.cli import access, asking, auditing, datasets, jobs, owning, serving
+from crypte.cli import access, asking, auditing, datasets, jobs, models, owning, serving
 from crypte.cli.common import new_app, options
 from crypte_common.errors import CrypteError
 
@@ -19,6 +19,7 @@ app.command()(owning.lost)
 app.command()(asking.query)
 app.command()(asking.explain)
 app.command()(asking.release)
+app.add_typer(models.model, name="model")
 app.command()(asking.answers)
 app.command()(asking.budget)
 app.command()(jobs.jobs)

@@ -8,6 +8,7 @@ import typer
 
 import crypte
 from crypte.cli.common import DatasetArgument, Format, FormatOption, note, progress_bar, show
+from crypte.cli.fits import show_fit
 from crypte.cli.periods import note_lifetime
 lazy from crypte.answers.destinations import check_destination, check_plot_format, check_writable
 lazy from crypte.answers.explanations import price_of, remarks_on, tables_of
@@ -20,7 +21,7 @@ lazy from crypte_common.presentation.presenter import USUAL_CONFIDENCE, Presente
 lazy from crypte_common.wire.queries import Explanation
 
 Sql = Annotated[str, typer.Argument(help="A SELECT statement.", show_default=False)]
-_EPSILON = typer.Option("--epsilon", "-e", metavar="NUMBER", help="The whole charge.")
+EPSILON = typer.Option("--epsilon", "-e", metavar="NUMBER", help="The whole charge.")
 Noise = Annotated[
     Literal["joint", "independent"],
     typer.Option(help="One draw that neither server knows, or a full draw from each."),
@@ -44,7 +45,7 @@ HideBelow = Annotated[
 
 def query(
     sql: Sql,
-    epsilon: Annotated[str | None, _EPSILON] = None,
+    epsilon: Annotated[str | None, EPSILON] = None,
     rho: Rho = None,
     noise: Noise = "joint",
     confidence: Confidence = None,
@@ -55,10 +56,10 @@ def query(
     rehearse: Rehearse = False,
 ) -> None:
     """Spend budget on a noisy answer. Ctrl-C cancels a scan, which then costs nothing."""
-    _check_plot(plot)
+    check_plot(plot)
     with (
         crypte.connect() as real,
-        _stage(real, sql, rehearse) as client,
+        stage(real, sql, rehearse) as client,
         progress_bar("Scanning") as bar,
     ):
         _check_showing(
@@ -82,7 +83,7 @@ def query(
 
 def explain(
     sql: Sql,
-    epsilon: Annotated[str | None, _EPSILON] = None,
+    epsilon: Annotated[str | None, EPSILON] = None,
     rho: Rho = None,
     error: Annotated[
         float | None, typer.Option(help="Find the epsilon for 95% intervals of this half-width.")
@@ -92,7 +93,7 @@ def explain(
 ) -> None:
     """Show a query's cost, source and expected error. Free."""
     with crypte.connect() as client:
-        _show_explanation(
+        show_explanation(
             client.explain(sql, epsilon=epsilon, rho=rho, error=error, noise=noise), form
         )
 
@@ -119,9 +120,9 @@ def release(
     with crypte.connect() as real:
         _check_showing(real, tables, options, confidence, layout.hide_below)
         if preview:
-            _show_explanation(real.explain(tables, **options), form)
+            show_explanation(real.explain(tables, **options), form)
             return
-        with _stage(real, tables, rehearse) as client, progress_bar("Scanning") as bar:
+        with stage(real, tables, rehearse) as client, progress_bar("Scanning") as bar:
             released = client.release(
                 tables, query_id=query_id or asked.id, progress=bar, **options
             )
@@ -140,7 +141,7 @@ def answers(
     form: FormatOption = Format.table,
 ) -> None:
     """List your past queries, or read an answer again. Free."""
-    _check_plot(plot)
+    check_plot(plot)
     if not out:
         _check_hiding(hide_below, form)
     with crypte.connect() as client:
@@ -158,7 +159,11 @@ def answers(
             show(["id", "asked (UTC)", "analyst", "epsilon", "query"], rows, form)
             return
         found = client.answer(query_id, analyst=analyst)
-    if isinstance(found, crypte.Result) and not out:
+    if isinstance(found, crypte.Fit):
+        if out or hide_below:
+            raise typer.BadParameter("--out and --hide-below are for tables, and this is a model.")
+        show_fit(found, confidence or 0.95, plot, form)
+    elif isinstance(found, crypte.Result) and not out:
         _show_result(found, confidence, plot, form, hide_below)
     elif isinstance(found, crypte.TableRelease) and not plot:
         _show_release(found, confidence, out, form, Layout(hide_below=hide_below))
@@ -191,7 +196,7 @@ def budget(
     note_lifetime(info.lifetime)
 
 
-def _stage(real: crypte.Client[Blocking], asked: Any, rehearse: bool) -> crypte.Client[Blocking]:
+def stage(real: crypte.Client[Blocking], asked: Any, rehearse: bool) -> crypte.Client[Blocking]:
     if not rehearse:
         return real
     note("This is a rehearsal: the rows are made up, and nothing is charged.")
@@ -199,7 +204,7 @@ def _stage(real: crypte.Client[Blocking], asked: Any, rehearse: bool) -> crypte.
     return real.rehearsal(plans.dataset, *[plans.join.dataset] if plans.join else [])
 
 
-def _check_plot(path: Path | None) -> None:
+def check_plot(path: Path | None) -> None:
     """Like the next two checks, before the charge."""
     if path:
         optional_library("matplotlib")
@@ -271,7 +276,7 @@ def _show_release(
         note(text)
 
 
-def _show_explanation(explanation: Explanation, form: Format) -> None:
+def show_explanation(explanation: Explanation, form: Format) -> None:
     if form is Format.json:
         print(explanation.model_dump_json())
         return

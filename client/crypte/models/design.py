@@ -27,10 +27,10 @@ from crypte_common.query.matching import Label
 from crypte_common.query.narrowing import Given
 from crypte_common.query.operations import kind
 from crypte_common.query.plan import Cases, Output, Plan, Weighted, name_of
-from crypte_common.query.predicates import FALSE, TRUE
+from crypte_common.query.predicates import FALSE, TRUE, among, join
 from crypte_common.query.terms import Count, Key, Moment, Term
 from crypte_common.schema import Schema
-from crypte_common.schema.columns import BinnedColumn
+from crypte_common.schema.columns import PERIOD, BinnedColumn
 from crypte_common.wire.models import Description, Scale, Variable
 
 _NOISE_IN_ROWS = 2**17  # at an epsilon of 1, above the noise on the sum with the least share
@@ -63,9 +63,13 @@ class CompleteRows:
         known = (each for each in map(_known, description.variables) if not self._always(each))
         self.where = all_of(description.where, *known)
         self.scope = () if self.where == ALWAYS else (Given(self.where),)
-        self.predicate = self.values.predicate(self.where)
-        if self.predicate == FALSE:
-            raise InvalidInput("No row can meet the filter and have a value for every variable.")
+        with_rows = among(PERIOD, schema.periods.has_rows) if schema.periods else TRUE
+        self.predicate = join(True, [self.values.predicate(self.where), with_rows])
+        if self.predicate == FALSE or not count:
+            raise InvalidInput(
+                "There are no rows to fit: none has been uploaded that could meet the filter and "
+                "have a value for every variable."
+            )
 
     def table(
         self, by: Sequence[Variable], outputs: Mapping[str, Term], weight: float = 1
@@ -119,12 +123,13 @@ class CompleteRows:
         reach = (number.high - number.low + 3) // 2 if centred else number.high + 1
         coarser = 1 << max(0, (reach - 1).bit_length() - bits)
         unit = number.step * coarser
-        origin = (unit - number.step) / 2  # the middle of what is rounded down to one value
+        # Rounding down is cheaper, and the origin makes up for it.
+        origin = (unit - number.step) / 2 if centred else Fraction()
         value = _times(value, unit.denominator)
         if unit.numerator > 1:
             value = call("/", value, Fixed(value=unit.numerator))
         if coarser > 1 or self.values.roundings:
-            value = call("floor", value)
+            value = call("floor" if centred else "round", value)
         whole = Summand.of_expression(value, self.values, self.scope)
         low, high = int(whole.low * whole.step), int(whole.high * whole.step)
         if centred:

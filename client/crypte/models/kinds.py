@@ -26,7 +26,7 @@ def fit_of(release: TableRelease) -> Fit[Any]:
     try:
         measured = Measurements(physical, np.frombuffer(evidence.measured, "<i8"))
         fit = FITS[type(evidence.model)](evidence.model, measured)
-    except LookupError:  # over HTTP, any description can be sent with any tables
+    except LookupError, ValueError:  # over HTTP, any description can be sent with any tables
         raise InvalidInput(f"The tables of {release.id!r} are not those of its model.") from None
     fit.tables = release
     return fit

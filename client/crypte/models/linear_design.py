@@ -21,7 +21,6 @@ OUTCOME, ROWS, TOTAL = "y", "rows", "1"
 
 _MOST_BLOCKS = 5
 _PRODUCTS_IN_A_TABLE = 12  # which keeps it within the limit on a plan's expressions
-_WEIGHT_BITS = 12
 
 # What is typical of a number that is scaled to lie from -1 to 1. They steer only the weights.
 _LEVERAGE = 8  # one over its variance
@@ -59,14 +58,16 @@ def linear_design(description: LinearRegression, rows: CompleteRows) -> Design:
             "values of a category with crypte.cases, or leave a term out."
         )
     bits, scaled, weight = rows.product_bits, {}, []
+    numbers = [description.outcome, *(x for name, x in terms.items() if name not in sizes)]
     if weights := description.weights:
         if rows.number(weights).low < 0:
             raise InvalidInput(
                 f"The weight {name_of(weights)!r} can be negative. Filter on it being at least 0."
             )
-        scaled[name_of(weights)] = own = rows.scaled(weights, _WEIGHT_BITS, centred=False)
+        widest = max(rows.number(each).width for each in numbers)
+        own = rows.scaled(weights, max(bits // 3, bits - 2 * widest - 1), centred=False)
+        scaled[name_of(weights)] = own
         bits, weight = bits - own.scale.reach.bit_length(), [own.expression]
-    numbers = [description.outcome, *(x for name, x in terms.items() if name not in sizes)]
     scaled |= {name_of(each): rows.scaled(each, bits // 2) for each in numbers}
     refuse_collinear(description.terms, rows)
     description = description.but(scales={name: each.scale for name, each in scaled.items()})

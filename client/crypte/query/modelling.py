@@ -1,6 +1,6 @@
 """The operators that fit a statistical model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Unpack
 
 from crypte.connection.modes import Mode, spelled_out
@@ -76,8 +76,8 @@ class Modelling(Handle[Mode]):
         return query.fit(epsilon, **options)
 
     def _variables(self, given: Given | Sequence[Given]) -> list[models.Variable]:
-        is_one = isinstance(given, str | Cases | ByValue | RowValue | Test | Not | And | Or)
-        found = [self._variable(each) for each in ([given] if is_one else given)]  # type: ignore
+        several = isinstance(given, Collection) and not isinstance(given, str)
+        found = [self._variable(each) for each in (given if several else [given])]  # type: ignore
         if len(found) > limits.MODEL_TERMS:
             raise LimitExceeded(f"A model may have at most {limits.MODEL_TERMS} terms.")
         return found

@@ -2,8 +2,10 @@ import math
 
 import numpy as np
 import pandas as pd
+import pytest
 import statsmodels.api as sm
 
+import crypte
 from crypte import col
 
 HUGE = 10**12
@@ -66,3 +68,79 @@ def test_a_fit_is_read_again_for_free_with_the_same_intervals(client, staff):
     assert staff.budget().spent == before + 3
     wording = 'Linear regression of pay on sex, among rows where "age" > 20'
     assert client.history(limit=1)[0].wording == wording
+
+
+def test_a_logarithm_and_a_yes_or_no_outcome(staff, staff_rows):
+    rows, terms = staff_rows, [col("age").apply("ln"), col("pay").clip(1000).apply("sqrt")]
+    fit = staff.linear_regression(col("sex") == "M", terms, epsilon=HUGE)
+    columns = np.log(rows.age), np.sqrt(rows.pay)
+    names = (row["term"] for row in fit.to_dicts()[1:])
+    assert_agrees(fit, rows.sex == "M", dict(zip(names, columns, strict=True)), rtol=0.01)
+
+
+def test_a_first_value_without_rows_hands_on_the_reference(staff, staff_rows):
+    fit = staff.filter(col("job") != "clerk").linear_regression("pay", "job", epsilon=HUGE)
+    rows = staff_rows.query("job != 'clerk'")
+    assert_agrees(fit, rows.pay, {"job[chef]": rows.job == "chef"})
+    assert fit.references == {"job": "nurse"}
+    assert "the reference of job is nurse" in " ".join(fit.notes)
+
+
+def test_ten_wide_terms_in_cents(new_dataset):
+    random, names = np.random.default_rng(0), [f"x{n}" for n in range(10)]
+    rows = pd.DataFrame(random.integers(0, 10**8, (60, 10)) / 100, columns=names)
+    rows["y"] = (rows.mean(axis=1) + random.normal(0, 5000, 60)).round(2)
+    cents = {"bounds": [0, 10**6], "step": 0.01}
+    dataset = new_dataset({"columns": dict.fromkeys(rows, cents)})
+    dataset.upload(rows)
+    fit = dataset.linear_regression("y", names, epsilon=HUGE)
+    assert_agrees(fit, rows.y, dict(rows[names]), rtol=1e-3)
+    assert "y was rounded to steps of 0.16" in str(fit)
+
+
+def test_many_categories_are_crossed_in_blocks(new_dataset):
+    random, names = np.random.default_rng(0), [f"c{n}" for n in range(12)]
+    rows = pd.DataFrame(random.choice(list("abc"), (200, 12)), columns=names)
+    rows["x"], rows["y"] = random.integers(0, 10, (2, 200))
+    columns = {
+        name: {"values": list("abc")} if name in names else {"range": [0, 9]} for name in rows
+    }
+    dataset = new_dataset({"columns": columns})
+    dataset.upload(rows)
+    fit = dataset.linear_regression("y", [*names, "x"], epsilon=HUGE)
+    dummies = {f"{name}[{value}]": rows[name] == value for name in names for value in "bc"}
+    assert_agrees(fit, rows.y, dummies | {"x": rows.x})
+
+
+def test_terms_that_are_collinear_in_the_data_alone_are_flagged(staff):
+    same = crypte.when(col("job") == "pilot", 0, col("age"))
+    fit = staff.linear_regression("pay", ["age", same], epsilon=HUGE)
+    assert fit.swamped
+    assert "collinear" in str(fit)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "terms", "weights", "cause"),
+    [
+        ("sex", ["age"], None, "holds texts"),
+        (col("age").bands(30), ["sex"], None, "bands"),
+        ("pay", ["age", col("age")], None, "'age' is used twice"),
+        ("pay", ["pay"], None, "'pay' is used twice"),
+        ("pay", [], None, "terms"),
+        ("pay", 3, None, "names, expressions"),
+        ("pay", ["tenure"], None, "tenure"),
+        ("pay", [col("hours") ** n for n in range(1, 18)], None, "at most 16 terms"),
+        ("pay", [col("hours").apply("text").named("each")], None, "coefficients; the limit"),
+        ("pay", [col("age") > 10], None, "only one value"),
+        ("pay", [col("age") * 0], None, "only one value"),
+        ("pay", ["age", 2 * col("age") + 1], None, "collinear"),
+        ("pay", ["hours", "weight", col("hours") - col("weight") / 2], None, "collinear"),
+        ("pay", ["job", col("job") == "chef"], None, "collinear"),
+        ("pay", ["age"], col("hours") - 5, "can be negative"),
+    ],
+)
+def test_bad_input_is_refused_before_the_charge(staff, outcome, terms, weights, cause):
+    spent = staff.budget().spent
+    with pytest.raises(crypte.CrypteError, match=cause):
+        staff.linear_regression(outcome, terms, weights=weights, epsilon=1)
+    assert staff.budget().spent == spent
