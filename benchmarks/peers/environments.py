@@ -14,6 +14,7 @@ SCRIPTS = {
     "smartnoise": "smartnoise_sql.py",
     "heu": "heu_paillier.py",
     "lifelines": "lifelines_survival.py",
+    "diffprivlib": "diffprivlib_models.py",
 }
 
 

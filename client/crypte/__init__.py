@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from crypte.models.independence import IndependenceFit as IndependenceFit
     from crypte.models.linear import LinearFit as LinearFit
     from crypte.models.logistic import LogisticFit as LogisticFit
+    from crypte.models.means import DifferenceFit as DifferenceFit
     from crypte.models.query import ModelQuery as ModelQuery
     from crypte.models.survival import SurvivalFit as SurvivalFit
     from crypte.owner.consent.terms import Terms as Terms
@@ -58,6 +59,7 @@ else:
         "crypte.models.linear": "LinearFit",
         "crypte.models.logistic": "LogisticFit",
         "crypte.models.survival": "SurvivalFit",
+        "crypte.models.means": "DifferenceFit",
         "crypte.models.query": "ModelQuery",
         "crypte.owner.consent.terms": "Terms",
         "crypte.owner.receipts": "Receipt",

@@ -9,6 +9,7 @@ from crypte.models.fit import Fit
 from crypte.models.independence import IndependenceFit
 from crypte.models.linear import LinearFit
 from crypte.models.logistic import LogisticFit
+from crypte.models.means import DifferenceFit
 from crypte.models.measurements import Measurements
 from crypte.models.survival import SurvivalFit
 from crypte_common.errors import InvalidInput
@@ -20,6 +21,7 @@ FITS: dict[type[models.Description], type[Fit[Any]]] = {
     models.LogisticRegression: LogisticFit,
     models.IndependenceTest: IndependenceFit,
     models.KaplanMeier: SurvivalFit,
+    models.DifferenceInMeans: DifferenceFit,
 }
 
 
@@ -30,7 +32,7 @@ def fit_of(release: TableRelease) -> Fit[Any]:
     try:
         measured = Measurements(physical, np.frombuffer(evidence.measured, "<i8"))
         fit = FITS[type(evidence.model)](evidence.model, measured)
-    except LookupError:  # over HTTP, any description can be sent with any tables
+    except LookupError, ValueError:  # over HTTP, any description can be sent with any tables
         raise InvalidInput(f"The tables of {release.id!r} are not those of its model.") from None
     fit.tables = release
     return fit

@@ -1,6 +1,6 @@
 """The operators that fit a statistical model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Unpack
 
 from crypte.connection.modes import Mode, spelled_out
@@ -45,6 +45,20 @@ class Modelling(Handle[Mode]):
             "weights": None if weights is None else self._variable(weights),
         }
         return self._model(models.LinearRegression, fields, epsilon, options)
+
+    @spelled_out
+    def difference_in_means(
+        self,
+        outcome: Given,
+        by: Given,
+        *,
+        epsilon: Number | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Any:
+        """Welch's test between the two groups of `by`, as a `DifferenceFit`. With no price, a
+        `ModelQuery`."""
+        fields = {"outcome": self._variable(outcome), "by": self._variable(by)}
+        return self._model(models.DifferenceInMeans, fields, epsilon, options)
 
     @spelled_out
     def logistic_regression(
@@ -111,8 +125,8 @@ class Modelling(Handle[Mode]):
         return query.fit(epsilon, **options)
 
     def _variables(self, given: Given | Sequence[Given]) -> list[models.Variable]:
-        is_one = isinstance(given, str | Cases | ByValue | RowValue | Test | Not | And | Or)
-        found = [self._variable(each) for each in ([given] if is_one else given)]  # type: ignore
+        several = isinstance(given, Collection) and not isinstance(given, str)
+        found = [self._variable(each) for each in (given if several else [given])]  # type: ignore
         if len(found) > limits.MODEL_TERMS:
             raise LimitExceeded(f"A model may have at most {limits.MODEL_TERMS} terms.")
         return found
