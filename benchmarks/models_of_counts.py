@@ -21,7 +21,7 @@ from benchmarks.peers.environments import ENVIRONMENTS, Peer
 from crypte.models.counts.chi_square import chi_square
 from crypte.models.counts.logit import Logit
 from crypte.models.counts.product_limit import bins_for, product_limit
-from crypte.models.time_grid import band_ends
+from crypte.models.counts.time_grid import band_ends
 from crypte_common.estimation.laws import Law
 
 DELTA = 1e-6

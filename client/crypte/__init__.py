@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from crypte.connection.profile import Profile as Profile
     from crypte.dataset import Dataset as Dataset
     from crypte.dataset import check as check
+    from crypte.models.counts.independence import IndependenceFit as IndependenceFit
+    from crypte.models.counts.logistic import LogisticFit as LogisticFit
+    from crypte.models.counts.survival import SurvivalFit as SurvivalFit
     from crypte.models.fit import Fit as Fit
-    from crypte.models.independence import IndependenceFit as IndependenceFit
     from crypte.models.linear import LinearFit as LinearFit
-    from crypte.models.logistic import LogisticFit as LogisticFit
     from crypte.models.means import DifferenceFit as DifferenceFit
     from crypte.models.query import ModelQuery as ModelQuery
-    from crypte.models.survival import SurvivalFit as SurvivalFit
     from crypte.owner.consent.terms import Terms as Terms
     from crypte.owner.receipts import Receipt as Receipt
     from crypte.owner.report import BadCells as BadCells
@@ -55,10 +55,10 @@ else:
         "crypte.connection.profile": "Profile",
         "crypte.dataset": "Dataset check",
         "crypte.models.fit": "Fit",
-        "crypte.models.independence": "IndependenceFit",
+        "crypte.models.counts.independence": "IndependenceFit",
         "crypte.models.linear": "LinearFit",
-        "crypte.models.logistic": "LogisticFit",
-        "crypte.models.survival": "SurvivalFit",
+        "crypte.models.counts.logistic": "LogisticFit",
+        "crypte.models.counts.survival": "SurvivalFit",
         "crypte.models.means": "DifferenceFit",
         "crypte.models.query": "ModelQuery",
         "crypte.owner.consent.terms": "Terms",

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from crypte.answers.table_release import TableRelease
+from crypte.models.counts.independence import IndependenceFit
+from crypte.models.counts.logistic import LogisticFit
+from crypte.models.counts.survival import SurvivalFit
 from crypte.models.fit import Fit
-from crypte.models.independence import IndependenceFit
 from crypte.models.linear import LinearFit
-from crypte.models.logistic import LogisticFit
 from crypte.models.means import DifferenceFit
 from crypte.models.measurements import Measurements
-from crypte.models.survival import SurvivalFit
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.evidence import estimates_of, evidence_of
 from crypte_common.wire import models

@@ -1,1 +1,1 @@
-"""The numerics of the models that rest on tables of counts: pure functions of noisy cells."""
+"""The models that rest on one table of counts, and their numerics."""

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 lazy from scipy import special
 
-from crypte.models.counts.tails import Floats, beyond, heaviness_of, variance_of
+from crypte.models.counts.tails import beyond, heaviness_of, variance_of
+from crypte.models.measurements import Floats
 from crypte_common.estimation.laws import Law
 
 _NODES = 32

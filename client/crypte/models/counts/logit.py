@@ -13,7 +13,8 @@ from functools import reduce
 import numpy as np
 lazy from scipy import optimize, special
 
-from crypte.models.counts.tails import Floats, beyond, heaviness_of, variance_of
+from crypte.models.counts.tails import beyond, heaviness_of, variance_of
+from crypte.models.measurements import Floats
 from crypte_common.estimation.laws import Law
 
 _ROUNDS = 3  # of a ridge, and a fit with it

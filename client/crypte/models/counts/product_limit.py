@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 lazy from scipy import optimize, special
 
-from crypte.models.counts.tails import Floats, critical, heaviness_of, variance_of
+from crypte.models.counts.tails import critical, heaviness_of, variance_of
+from crypte.models.measurements import Floats
 from crypte_common.estimation.laws import Law
 
 _CLEAR = 3  # standard deviations of noise, by which the rows at risk must show through it

@@ -9,12 +9,12 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 lazy from scipy import optimize, special
 
+from crypte.models.measurements import Floats
 from crypte_common.estimation.laws import Law
 
-Floats = NDArray[np.float64]
 _SHARES = np.linspace(0, 1, 21)
 _FURTHEST = 40.0  # standard deviations
 

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from crypte.models.counts.logit import Logit
+from crypte.models.counts.one_table import Counts, counted, is_two_valued, not_two_valued
 from crypte.models.counts.tails import critical, variance_of
 from crypte.models.design import CompleteRows, Design
 from crypte.models.fit import Fit, Row
 from crypte.models.linear import INTERCEPT, term_name
 from crypte.models.measurements import Measurements
-from crypte.models.one_table import Counts, counted, is_two_valued, not_two_valued
 from crypte_common import limits
 from crypte_common.errors import InvalidInput, LimitExceeded
 from crypte_common.query.matching import Label
 from crypte_common.query.plan import name_of
 from crypte_common.wire.models import LogisticRegression
-lazy from crypte.models import count_plots
+lazy from crypte.models.counts import plots
 
 _HIDDEN, _CLEAR = 3, 4.5  # a value's rows, in standard deviations of their noise
 _WIDEST = 10  # of a 95% interval that still tells something, in log odds
@@ -147,7 +147,7 @@ class LogisticFit(Fit[LogisticRegression]):
 
     def _draw(self, axes: Any, confidence: float) -> float:
         axes.set_xlabel(f"Odds ratio of {self._modelled}")
-        return count_plots.odds_ratios(axes, self._rows(confidence)[1:])
+        return plots.odds_ratios(axes, self._rows(confidence)[1:])
 
 
 def _reference(counts: Counts, axis: int) -> int:

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from crypte.models.counts.one_table import TABLE, Counts, counted, is_two_valued, not_two_valued
 from crypte.models.counts.product_limit import Curve, product_limit
 from crypte.models.counts.tails import critical, variance_of
+from crypte.models.counts.time_grid import compared, plain, time_groupings
 from crypte.models.design import CompleteRows, Design
 from crypte.models.fit import Fit, Row
 from crypte.models.measurements import Floats, Measurements
-from crypte.models.one_table import TABLE, Counts, counted, is_two_valued, not_two_valued
 from crypte.models.summary import Summary
-from crypte.models.time_grid import compared, plain, time_groupings
 from crypte_common.query.conditions import all_of
 from crypte_common.query.matching import Label
 from crypte_common.query.plan import Cases, name_of
 from crypte_common.wire.models import KaplanMeier, Scale
-lazy from crypte.models import count_plots
+lazy from crypte.models.counts import plots
 
 _PRINTED_TIMES = 12
 _WIDEST = 0.5  # of a 95% interval for the noise that still tells something
@@ -154,7 +154,7 @@ class SurvivalFit(Fit[KaplanMeier]):
         by = self.description.by
         axes.set(xlabel=name_of(self.description.time), ylabel="Survival")
         is_exact = not (self.description.times or self._is_coarse.any())
-        return count_plots.curves(axes, self._rows(confidence), by and name_of(by), is_exact)
+        return plots.curves(axes, self._rows(confidence), by and name_of(by), is_exact)
 
 
 def _times_of(levels: Sequence[Sequence[Label]], scale: Scale) -> tuple[NDArray[np.intp], Floats]:

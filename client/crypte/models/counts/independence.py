@@ -6,13 +6,13 @@ from itertools import compress
 from typing import Any
 
 from crypte.models.counts.chi_square import chi_square
+from crypte.models.counts.one_table import Counts, counted
 from crypte.models.design import CompleteRows, Design
 from crypte.models.fit import Fit, Row
 from crypte.models.measurements import Measurements
-from crypte.models.one_table import Counts, counted
 from crypte_common.query.plan import name_of
 from crypte_common.wire.models import IndependenceTest
-lazy from crypte.models import count_plots
+lazy from crypte.models.counts import plots
 
 _FEW_ROWS = 5  # expected in a cell: Cochran's rule
 _FAINTEST = 0.2  # of the degrees of freedom that noise leaves, over the root of all of them
@@ -93,4 +93,4 @@ class IndependenceFit(Fit[IndependenceTest]):
         kept = self._test.rows, self._test.columns
         down, across = map(list, map(compress, self._counts.levels, kept, strict=True))
         axes.set(ylabel=name_of(self.description.first), xlabel=name_of(self.description.second))
-        return count_plots.residuals(axes, self._test.residuals, down, across, self.p_value)
+        return plots.residuals(axes, self._test.residuals, down, across, self.p_value)
