@@ -89,6 +89,28 @@ def _means(outcome: Variable, by: Variable) -> None:
     """Welch's test of a difference in means between two groups."""
 
 
+@_command("logistic", "logistic_regression")
+def _logistic(outcome: Variable, terms: Terms) -> None:
+    """Logistic regression on categories, booleans and bands, with odds ratios."""
+
+
+@_command("independence", "independence_test")
+def _independence(first: Variable, second: Variable) -> None:
+    """A chi-square test of independence."""
+
+
+@_command("survival", "kaplan_meier")
+def _survival(
+    time: Variable,
+    event: Variable,
+    by: Annotated[str | None, typer.Option(help="A curve for each of its values.")] = None,
+    times: Annotated[
+        list[float] | None, typer.Option("--at", help="A time to report. It can be repeated.")
+    ] = None,
+) -> None:
+    """Kaplan-Meier curves. Rows whose event is false are censored at their time."""
+
+
 @model.command()
 def read(
     query_id: Annotated[str, typer.Argument(help="The fit's id.", show_default=False)],

@@ -45,7 +45,7 @@ class Logit:
                 self._loss,
                 self.estimates,
                 method="trust-ncg",
-                jac=True,
+                jac=self._slope,
                 hess=lambda at: self._information(at) + np.diag(self._pull),
                 tol=_LEAST_PULL / 100,
             ).x
@@ -101,21 +101,21 @@ class Logit:
         spread = _spread(self._design @ self.estimates)
         blur = np.sqrt(self._noise * self._weights**2 * (1 - 2 * spread) @ self._design)
         information = np.maximum(self._weights * self._rows * spread @ self._design, blur / 2)
-        return _LEAST_PULL + (blur / _USUAL_EFFECT) ** 2 / (information + _TINY)
+        return np.asarray(_LEAST_PULL + (blur / _USUAL_EFFECT) ** 2 / (information + _TINY))
 
-    def _loss(self, at: Floats) -> tuple[float, Floats]:
-        odds = self._design @ at
-        misses = self._rows - self._hits
+    def _loss(self, at: Floats) -> float:
+        odds, misses = self._design @ at, self._rows - self._hits
         loss = misses * np.logaddexp(0, odds) + self._hits * np.logaddexp(0, -odds)
+        return float(self._weights @ loss + self._pull @ at**2 / 2)
+
+    def _slope(self, at: Floats) -> Floats:
+        odds, misses = self._design @ at, self._rows - self._hits
         slope = misses * special.expit(odds) - self._hits * special.expit(-odds)
-        return (
-            float(self._weights @ loss + self._pull @ at**2 / 2),
-            self._weights * slope @ self._design + self._pull * at,
-        )
+        return np.asarray(self._weights * slope @ self._design + self._pull * at)
 
     def _information(self, at: Floats) -> Floats:
         of_cells = self._weights * self._rows * _spread(self._design @ at)
-        return self._design.T * of_cells @ self._design
+        return np.asarray(self._design.T * of_cells @ self._design)
 
 
 def _spread(log_odds: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,13 +28,14 @@ def odds_ratios(axes: Axes, rows: Sequence[Mapping[str, Any]]) -> float:
 
 def curves(axes: Axes, rows: Sequence[Mapping[str, Any]], by: str | None, is_exact: bool) -> float:
     """Steps if every time is known, and else straight lines. What is swamped is dotted."""
+    step: Literal["post"] | None = "post" if is_exact else None
     lines, labels = [], []
     for n, (group, own) in enumerate(groupby(rows, lambda row: row.get("group"))):
         names = "time", "survival", "survival_low", "survival_high", "swamped"
         points = [[0, 1, 1, 1, 0], *([row[name] for name in names] for row in own)]
         times, survival, low, high, swamped = np.array(points, float).clip(0).T
         turn, place = divmod(n, len(colours.LINES))
-        colour, step = colours.LINES[place], "post" if is_exact else None
+        colour = colours.LINES[place]
         style: dict[str, Any] = {"color": colour, "drawstyle": step and "steps-post"}
         axes.plot(times, survival, ":", linewidth=0.8, **style)
         lines += axes.plot(times, np.where(swamped, np.nan, survival), _DASHES[turn % 3], **style)

@@ -151,10 +151,10 @@ class SurvivalFit(Fit[KaplanMeier]):
         ]
 
     def _draw(self, axes: Any, confidence: float) -> float:
-        by = self.description.by
+        by = name_of(self.description.by) if self.description.by else None
         axes.set(xlabel=name_of(self.description.time), ylabel="Survival")
         is_exact = not (self.description.times or self._is_coarse.any())
-        return plots.curves(axes, self._rows(confidence), by and name_of(by), is_exact)
+        return plots.curves(axes, self._rows(confidence), by, is_exact)
 
 
 def _times_of(levels: Sequence[Sequence[Label]], scale: Scale) -> tuple[NDArray[np.intp], Floats]:

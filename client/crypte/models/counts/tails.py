@@ -31,7 +31,7 @@ def heaviness_of(law: Law) -> float:
 
 def beyond(z: ArrayLike, share: ArrayLike) -> Floats:
     """P(|X| > z), where X has variance 1, of which `share` is Laplace and the rest normal."""
-    z, laplace = np.abs(z), np.clip(share, 1e-12, 1 - 1e-12)
+    z, laplace = np.abs(np.asarray(z, float)), np.clip(np.asarray(share, float), 1e-12, 1 - 1e-12)
     sigma = np.sqrt(1 - laplace)
     far, ratio = z / sigma, sigma / np.sqrt(laplace / 2)
 
@@ -39,14 +39,15 @@ def beyond(z: ArrayLike, share: ArrayLike) -> Floats:
         """exp(ratio^2 / 2 + ratio x) P(N > ratio + x), in a form that does not overflow."""
         y = ratio + x
         near = np.exp(-(x**2) / 2) * special.erfcx(np.abs(y) / math.sqrt(2)) / 2
-        return np.where(y >= 0, near, np.exp(np.minimum(ratio * (ratio / 2 + x), 0)) - near)
+        whole = np.exp(np.minimum(ratio * (ratio / 2 + x), 0))
+        return np.asarray(np.where(y >= 0, near, whole - near))
 
     return np.asarray(np.clip(2 * special.ndtr(-far) + tilted(-far) - tilted(far), 0, 1))
 
 
 def critical(confidence: float, share: ArrayLike) -> Floats:
     """The z within which that X lies with probability `confidence`."""
-    return np.interp(np.asarray(share, float), _SHARES, _criticals(confidence))
+    return np.asarray(np.interp(np.asarray(share, float), _SHARES, _criticals(confidence)))
 
 
 @lru_cache
