@@ -51,6 +51,19 @@ def test_groups_at_given_times_leave_out_null_and_flag_the_empty(spells):
     assert not fit.swamped
 
 
+@pytest.mark.parametrize(
+    ("time", "durations", "times"),
+    [
+        (col("days") * 40 + col("age"), SPELLS.days * 40 + SPELLS.age, [1000, 5000]),
+        (col("days") / 365.25, SPELLS.days / 365.25, [1, 2.5]),
+        ("years", SPELLS.years, [0.1, 2.1]),
+    ],
+)
+def test_what_follows_the_last_given_time_takes_no_cells(spells, time, durations, times):
+    fit = spells.kaplan_meier(time, event="left", times=times, epsilon=HUGE)
+    assert_agrees(fit.to_pandas(), durations, SPELLS.left)
+
+
 def test_times_below_zero_are_left_out(spells):
     fit = spells.kaplan_meier(col("months") - 5, event="left", epsilon=HUGE)
     rows = SPELLS.query("months >= 5")

@@ -46,7 +46,7 @@ class Logit:
                 self.estimates,
                 method="trust-ncg",
                 jac=self._slope,
-                hess=lambda at: self._information(at) + np.diag(self._pull),
+                hess=self._curvature,
                 tol=_LEAST_PULL / 100,
             ).x
         # Negative counts can bend the likelihood the wrong way. No test then rejects that way.
@@ -112,6 +112,9 @@ class Logit:
         odds, misses = self._design @ at, self._rows - self._hits
         slope = misses * special.expit(odds) - self._hits * special.expit(-odds)
         return np.asarray(self._weights * slope @ self._design + self._pull * at)
+
+    def _curvature(self, at: Floats) -> Floats:
+        return self._information(at) + np.diag(self._pull)
 
     def _information(self, at: Floats) -> Floats:
         of_cells = self._weights * self._rows * _spread(self._design @ at)

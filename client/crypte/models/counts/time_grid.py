@@ -10,7 +10,7 @@ from crypte_common import limits
 from crypte_common.errors import InvalidInput
 from crypte_common.estimation.laws import Law
 from crypte_common.planner.summands import Summand
-from crypte_common.query.conditions import Compare, Condition, Fixed
+from crypte_common.query.conditions import Compare, Condition, Expression, Fixed
 from crypte_common.query.expressions import about, call
 from crypte_common.query.plan import Case, Cases, name_of
 from crypte_common.query.terms import ByValue
@@ -38,11 +38,16 @@ def time_groupings(
     law = Law(2 * rows.schema.rows_per_person / rows.epsilon, 1)
     room = min(limits.CELLS, _SCANNED_CELLS // max(rows.count, 1)) // (2 * groups)
     bins = min(bins_for(rows.count / groups, law), max(room, 1))
-    values = len(rows.levels(time)) if rows.is_listed(time) else (high - low) / step + 1
+    values = len(rows.levels(time)) if rows.is_listed(time) else (high - low) // step + 1
+    each = time
+    if asked and (needed := asked[-1] // step + 2 - low // step) < values:
+        # One value stands for all that are past the last time.
+        steps = call("least", _in_steps(time, step), Fixed(value=asked[-1] // step + 1))
+        each, values = ByValue(name=name_of(time), of=_scaled(steps, step)), needed
     if values <= min(bins, limits.VALUES_PER_COLUMN):
-        return [time]
+        return [each]
     if values <= min(bins, room - 2 * _BLOCK):
-        return _in_blocks(time, step)
+        return _in_blocks(each, step)
     bands = min(bins, _GATES // number.width - len(asked))
     return [_bands(time, band_ends(low, high, step, bands, asked))]
 
@@ -76,9 +81,17 @@ def _bands(time: Variable, ends: Sequence[Fraction]) -> Cases:
     return Cases(name=name_of(time), cases=tuple(cases), otherwise=plain(ends[-1]))
 
 
+def _scaled(value: Expression, factor: Fraction) -> Expression:
+    product = call("*", value, Fixed(value=factor.numerator))
+    return call("/", product, Fixed(value=factor.denominator))
+
+
+def _in_steps(time: Variable, step: Fraction) -> Expression:
+    return call("round", _scaled(expression_of(time), 1 / step))
+
+
 def _in_blocks(time: Variable, step: Fraction) -> list[Variable]:
-    value = call("*", expression_of(time), Fixed(value=step.denominator))
-    value, size = call("round", call("/", value, Fixed(value=step.numerator))), Fixed(value=_BLOCK)
+    value, size = _in_steps(time, step), Fixed(value=_BLOCK)
     start = call("*", call("floor", call("/", value, size)), size)
     parts = {"start": start, "rest": call("%", value, size)}
     return [ByValue(name=f"{part} of the time", of=each) for part, each in parts.items()]
