@@ -151,6 +151,20 @@ def categories():
     return *regression({"effect": TWO, "nil": NUMBER, "job": {"values": list("abcde")}}), sample
 
 
+def rare_values():
+    """A fifth of the rows are spread over twenty jobs, all well paid, and mostly of one group."""
+    pay = np.array([0, 10, *[40] * 20])
+
+    def sample(random, count):
+        job = random.choice(22, count, p=[0.5, 0.3, *[0.01] * 20])
+        effect, nil = random.integers(0, 101, count), random.random(count) < 0.3 + 0.6 * (job > 1)
+        y = with_errors(random, 50 + 0.5 * effect + pay[job])
+        return {"y": y, "effect": effect, "nil": nil, "job": job}, [50, 0.5, 0, *pay[1:]]
+
+    jobs = {"values": [f"job {n}" for n in range(22)]}
+    return *regression({"effect": NUMBER, "nil": TWO, "job": jobs}), sample
+
+
 def weighted():
     def sample(random, count):
         effect, nil = random.integers(0, 101, count), random.integers(0, 2, count)
@@ -181,6 +195,7 @@ STUDIES = {
     "skewed": skewed,
     "ten terms": ten_terms,
     "categories": categories,
+    "rare values": rare_values,
     "weighted": weighted,
     "equal means": lambda: means(0, 0.2),
     "unequal means": lambda: means(10, 0.5),

@@ -106,7 +106,7 @@ class Fit[D: Description](ABC):
         """What `print` and a notebook show."""
         facts = {**self._facts(), "Privacy": Presenter(self.tables.answer).about(), "Id": self.id}
         rows = self.to_dicts(confidence)
-        return Summary(self.description.wording, facts, rows, confidence, self.notes)
+        return Summary(self._title, facts, rows, confidence, self.notes)
 
     def plot(
         self, path: FilePath | None = None, *, confidence: float = 0.95, title: str | None = None
@@ -115,20 +115,24 @@ class Fit[D: Description](ABC):
         optional_library("matplotlib")
         level = f"{checked_confidence(confidence) * 100:g}% intervals."
         remarks = [Presenter(self.tables.answer).about(), " ".join([level, *self.notes])]
-        title = title or self.description.wording
+        title = title or self._title
         return plots.figure(lambda axes: self._draw(axes, confidence), title, remarks, path)
 
     def methods(self) -> str:
         """A note on how the fit was made, to publish with it."""
         answer = self.tables.answer
         own = [
-            f"{self.description.wording}.",
+            f"{self._title}.",
             "It was worked out from those noisy tables alone. Rows with NULL in any of its "
             "variables were left out.",
             *self._method(),
             *(note for note in self.notes if note not in answer.notes),
         ]
         return methods_note(answer, 0.95, None, processing=own)
+
+    @property
+    def _title(self) -> str:
+        return self.description.wording_on(next(iter(self.tables.values())).plan)
 
     def __str__(self) -> str:
         return str(self.summary())

@@ -15,6 +15,7 @@ from crypte.models.linear_design import linear_design
 from crypte.models.measurements import Floats, Measurements
 from crypte_common.query.matching import Label
 from crypte_common.query.plan import name_of
+from crypte_common.query.predicates import Indices
 from crypte_common.wire.models import LinearRegression
 lazy from crypte.models import plots
 
@@ -133,7 +134,8 @@ class LinearFit(Fit[LinearRegression]):
         variance = "inverse to its weight" if self.description.weights else "the same in all rows"
         return [
             "The coefficients solve the normal equations on noisy sums of products. A direction "
-            "whose spread is within twice its noise is damped.",
+            "whose spread is within twice its noise is damped. Values of a category that have too "
+            "few rows are pooled, and the intervals allow for their unknown effects.",
             f"Least squares was repeated on {self._measured.simulations:,} tables with simulated "
             "noise taken off, and the t distributions were mixed. That assumes independent rows, "
             f"and that a residual's variance is {variance}.",
@@ -155,7 +157,7 @@ class _Coding:
         self.references: dict[str, Label] = {}
         self.too_rare: list[str] = []
         self.moved: list[str] = []
-        self._rare: list[int] = []
+        self._rare: list[Indices] = []  # the columns of each category's rare values
         outcome = description.scales[name_of(description.outcome)]
         half, unit = outcome.unit * outcome.reach, np.eye(gram.sums.shape[1])
         columns, shifts = [unit[0]], [half]
@@ -167,21 +169,25 @@ class _Coding:
                 shifts.append(-factor * scale.origin)
                 continue
             counts, levels = gram.sums[:, 0, place], gram.levels[name]
-            shows = counts[0] > _CLEAR_OF_NOISE * counts[1:].std(0)
+            shows = _shows(counts)
             shows[counts[0].argmax()] = True
             reference, rare = int(shows.argmax()), place.start + np.flatnonzero(~shows)
             self.references[name] = levels[reference]
             self.moved += [name] * (reference > 0)
-            self._rare += rare.tolist()
+            self._rare += [rare] if rare.size else []
+            # Together they may show. If not, they get the mean effect, which tilts no contrast.
+            together, is_pooled = unit[rare].sum(0), _shows(counts[:, ~shows].sum(1))
+            if is_pooled:
+                columns.append(together)
+                shifts.append(0)
             for n, level in enumerate(levels):
                 if not shows[n]:
                     self.too_rare.append(term_name(name, level))
                     slopes.append((term_name(name, level), None, half))
                 elif n != reference:
-                    # The rows of rare values get the mean effect, so that they tilt no contrast.
-                    share = counts[0, n] / counts[0, shows].sum()
+                    share = 0 if is_pooled else counts[0, n] / counts[0, shows].sum()
                     slopes.append((term_name(name, level), len(columns), half))
-                    columns.append(unit[place.start + n] + share * unit[rare].sum(0))
+                    columns.append(unit[place.start + n] + share * together)
                     shifts.append(0)
         self._columns, kept = np.array([*columns, unit[-1]]), np.eye(len(columns))
         self.coefficients = [_Coefficient(INTERCEPT, np.array(shifts), math.inf, outcome.origin)]
@@ -190,16 +196,22 @@ class _Coding:
             self.coefficients.append(_Coefficient(name, factors, 2 * factor))
 
     def applied(self, sums: Floats, random: np.random.Generator) -> Floats:
-        """Each draw also takes another effect off each rare value, as wide as the bounds allow."""
+        """The effects of rare values are unknown, so each draw takes off others: one for each
+        value, and one that they share. Each is up to half of the outcome's range."""
         coded: Floats = self._columns @ sums @ self._columns.T
-        if self._rare:
-            effects = random.uniform(-1, 1, (len(sums) - 1, len(self._rare), 1))
-            unknown = (self._columns[:-1] @ sums[1:, :, self._rare] @ effects)[..., 0]
+        for rare in self._rare:
+            effects = random.uniform(-1, 1, (len(sums) - 1, rare.size, 1))
+            effects += random.uniform(-1, 1, (len(sums) - 1, 1, 1)) * (rare.size > 1)
+            unknown = (self._columns[:-1] @ sums[1:, :, rare] @ effects)[..., 0]
             slopes, _ = _best(coded)
             coded[1:, :-1, -1] -= unknown
             coded[1:, -1, :-1] -= unknown
             coded[1:, -1, -1] -= 0 if slopes is None else 2 * unknown @ slopes
         return coded
+
+
+def _shows(counts: Floats) -> Any:
+    return counts[0] > _CLEAR_OF_NOISE * counts[1:].std(0)
 
 
 def _best(sums: Floats) -> tuple[Floats | None, float | None]:

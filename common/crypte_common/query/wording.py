@@ -70,8 +70,7 @@ def in_words(plan: Plan) -> str:
         plan.pick and _pick(plan.pick),
         *outputs,
         plan.where != ALWAYS and f"among {rows} where {condition_in_words(plan.where)}",
-        *(_people(plan.people) if plan.people else ()),
-        plan.join and _join(plan.dataset, plan.join),
+        *origin_in_words(plan),
         plan.by and f"for each {', '.join(map(_grouping, plan.by))}",
         rolled and f"with subtotals over {', '.join(map(identifier, rolled))}",
         plan.having != ALWAYS and f"shown only if {condition_in_words(plan.having)}",
@@ -80,6 +79,12 @@ def in_words(plan: Plan) -> str:
         plan.limit is not None and f"the first {plan.limit}",
     ]
     return "\n".join(line for line in lines if isinstance(line, str))
+
+
+def origin_in_words(plan: Plan) -> list[str]:
+    """How its rows came about, if they are more than a dataset's own."""
+    joined = [_join(plan.dataset, plan.join)] if plan.join else []
+    return [*(_people(plan.people) if plan.people else ()), *joined]
 
 
 def _people(people: EachPerson) -> Iterator[str]:

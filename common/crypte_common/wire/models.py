@@ -9,9 +9,9 @@ from crypte_common import limits
 from crypte_common.model import Model, Name
 from crypte_common.query.conditions import ALWAYS, Condition
 from crypte_common.query.expressions import each_part
-from crypte_common.query.plan import Cases, name_of
+from crypte_common.query.plan import Cases, Plan, name_of
 from crypte_common.query.terms import ByValue
-from crypte_common.query.wording import condition_in_words
+from crypte_common.query.wording import condition_in_words, origin_in_words
 
 Variable = Name | Annotated[ByValue | Cases, Field(discriminator="kind")]
 """A column, a named expression, or bands."""
@@ -47,6 +47,10 @@ class Description(Model):
     def wording(self) -> str:
         among = f", among rows where {condition_in_words(self.where)}" * (self.where != ALWAYS)
         return f"{self.title} {self.subject}{among}"
+
+    def wording_on(self, plan: Plan | None) -> str:
+        """With the join and the people of one of its tables."""
+        return "; ".join([self.wording, *(origin_in_words(plan) if plan else ())])
 
     @model_validator(mode="after")
     def _check_variables(self) -> Self:

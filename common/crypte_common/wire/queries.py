@@ -61,7 +61,7 @@ class Question(_Form):
     def wording(self) -> str:
         """Its SQL, its plan or model in words, or the names of its tables."""
         if self.model:
-            return self.model.wording
+            return self.model.wording_on(next(iter(self.each_table.values())).plan)
         if self.tables:
             return f"Tables: {', '.join(self.tables)}"
         return in_words(self.plan) if self.plan else self.sql or ""

@@ -120,6 +120,7 @@ def test_people_with_several_rows_joins_and_rows_for_each_person(new_dataset):
     truth = np.polyfit(ages.age, stays.groupby("id").cost.sum(), 1)[0]
     assert fit.to_dicts()[1]["estimate"] == pytest.approx(truth)
     assert "per_person" not in str(fit)
+    assert f"joined with {right.name}" in fit.methods()
 
 
 def test_periods_are_a_category_and_only_those_read_pay(client):
