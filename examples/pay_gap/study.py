@@ -1,4 +1,4 @@
-"""A pay-gap study, from five employers' files to the published tables, for epsilon 1 in all.
+"""A pay-gap study, from five employers' files to published tables and the gap adjusted for job.
 
     python examples/pay_gap/study.py [FOLDER]
 
@@ -7,6 +7,7 @@ matplotlib.
 """
 
 import argparse
+import math
 import tomllib
 import warnings
 from importlib.util import find_spec
@@ -65,21 +66,36 @@ def publish(analyst: crypte.Client, folder: Path) -> crypte.TableRelease:
     return release
 
 
+def adjust(analyst: crypte.Client) -> str:
+    log_pay = crypte.col("pay").apply("ln")
+    fit = analyst.dataset("payroll").linear_regression(
+        log_pay, ["sex", "job"], epsilon=0.25, query_id="adjusted-gap"
+    )
+    men = fit.to_dicts()[1]
+    ends = men["estimate"], men["estimate_low"], men["estimate_high"]
+    if men["swamped"]:
+        return f"{fit}\n\nNoise hides the gap adjusted for job."
+    gap, low, high = (100 * (1 - math.exp(-each)) for each in ends)
+    return f"{fit}\n\nAdjusted for job, the gap is {gap:.1f}% ({low:.1f} to {high:.1f})."
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", nargs="?", type=Path, default=Path("pay-gap"))
     folder = parser.parse_args().folder
 
     with crypte.local() as operator:
-        payroll = operator.create_dataset("payroll", HERE / "schema.toml", budget=1)
+        payroll = operator.create_dataset("payroll", HERE / "schema.toml", budget=1.25)
         collect(operator, folder / "files")
         with connect_as(operator, "analyst", "analyst") as analyst:
             preview(analyst)
             with analyst.rehearsal("payroll", rows=2000) as stage:
                 publish(stage, folder / "rehearsal")
+                adjust(stage)
             print(f"\nRehearsed on made-up rows. Epsilon spent: {payroll.budget().spent}.")
             print(publish(analyst, folder / "published"), end="\n\n")
-        print(f"Published in {folder / 'published'}. Epsilon spent: {payroll.budget().spent}.")
+            print(f"Published in {folder / 'published'}. Epsilon spent: {payroll.budget().spent}.")
+            print(f"\n{adjust(analyst)}")
 
 
 if __name__ == "__main__":
