@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 
 from crypte.answers.table_release import TableRelease
+from crypte.models.counts.independence import IndependenceFit
+from crypte.models.counts.logistic import LogisticFit
+from crypte.models.counts.survival import SurvivalFit
 from crypte.models.fit import Fit
 from crypte.models.linear import LinearFit
 from crypte.models.means import DifferenceFit
@@ -15,6 +18,9 @@ from crypte_common.wire import models
 
 FITS: dict[type[models.Description], type[Fit[Any]]] = {
     models.LinearRegression: LinearFit,
+    models.LogisticRegression: LogisticFit,
+    models.IndependenceTest: IndependenceFit,
+    models.KaplanMeier: SurvivalFit,
     models.DifferenceInMeans: DifferenceFit,
 }
 

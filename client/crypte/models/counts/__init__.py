@@ -1,0 +1,1 @@
+"""The models that rest on one table of counts, and their numerics."""
