@@ -5,7 +5,7 @@ python -m benchmarks.models adult FOLDER [--runs 100]
 python -m benchmarks.models speed [--rows 1000000]
 
 The first two need no servers. Each model's own tables are summed in the clear, and get noise of
-the law that the planner gives them.
+the law that the planner gives them. benchmarks/models_of_counts.py has the coverage of the rest.
 """
 
 import argparse
@@ -247,14 +247,32 @@ ADULT_MODELS = [
     models.LinearRegression(outcome="hours", terms=["age", "schooling", "sex", "income"]),
     models.LinearRegression(outcome="schooling", terms=["age", "hours", "gain", "sex", "race"]),
     models.LinearRegression(outcome="hours", terms=["age", "schooling", "sex", "relationship"]),
+    models.LogisticRegression(outcome="income", terms=["sex", "age band"]),
+    models.LogisticRegression(outcome="income", terms=["sex", "age band", "school band", "race"]),
+    models.LogisticRegression(
+        outcome="income", terms=["sex", "age band", "school band", "hours band", "relationship"]
+    ),
 ]
+ADULT_BANDS = {
+    "age band": ("age", [30, 40, 50]),
+    "school band": ("schooling", [10, 13]),
+    "hours band": ("hours", [35, 45]),
+}
 
 
 def adult(given):
     """The error is the distance from the plaintext's slopes, each times its column's spread."""
     frame = pd.read_csv(given.folder / "adult.data", names=ADULT_NAMES, skipinitialspace=True)
+    frame = frame.assign(
+        **{
+            name: np.digitize(frame[of], cuts).astype(str)
+            for name, (of, cuts) in ADULT_BANDS.items()
+        }
+    )
     peer, random = Peer("diffprivlib", given.environments).install(), np.random.default_rng(0)
     for description in ADULT_MODELS:
+        if given.only not in (None, kind := description.kind.removesuffix("_regression")):
+            continue
         columns, coded, plain = {}, {}, {}
         for name in (*description.terms, description.outcome):
             if name in ADULT_NUMBERS:
@@ -265,9 +283,9 @@ def adult(given):
             columns[name], coded[name] = {"values": values}, frame[name].map(values.index)
             plain |= {f"{name}[{value}]": frame[name] == value for value in values[1:]}
         rows = pd.DataFrame(plain).astype(float)
-        kind = description.kind.removesuffix("_regression")
-        exact = {"linear": sm.OLS, "logistic": sm.GLM}[kind]
-        truth = exact(rows.iloc[:, -1], sm.add_constant(rows.iloc[:, :-1])).fit().params.to_numpy()
+        exact = {"linear": sm.OLS, "logistic": sm.Logit}[kind]
+        plaintext = exact(rows.iloc[:, -1], sm.add_constant(rows.iloc[:, :-1]))
+        truth = plaintext.fit(disp=False).params.to_numpy()
         model = Simulated(description, columns, len(frame), 1)
         sums = model.exact(coded)
         fits = (model.fit(sums, random).to_dicts() for _ in range(given.runs))
@@ -281,9 +299,7 @@ def adult(given):
         errors = {x["way"]: median_error(x["slopes"], truth, spreads) for x in theirs}
         print(f"{description.wording}\n  {'Crypte':28}{own:10.4f}")
         for way, error in errors.items():
-            print(
-                f"  {'diffprivlib, ' + way:28}{error:10.4f}   ratio {own / error:.2f}", flush=True
-            )
+            print(f"  {'diffprivlib, ' + way:28}{error:10.4f}   ratio {own / error:.2f}")
 
 
 def median_error(fits, truth, spreads):
@@ -319,6 +335,7 @@ def main():
     (part := parts.add_parser("adult")).set_defaults(run=adult)
     part.add_argument("folder", type=Path, help="with adult.data")
     part.add_argument("--runs", type=int, default=100)
+    part.add_argument("--only", choices=["linear", "logistic"])
     part.add_argument("--environments", type=Path, default=ENVIRONMENTS)
     (part := parts.add_parser("speed")).set_defaults(run=speed)
     part.add_argument("--rows", type=int, default=10**6)

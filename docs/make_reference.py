@@ -14,6 +14,7 @@ import crypte
 from crypte.cli import app
 from crypte.periods import Changing
 from crypte.query import adaptive, expressions, operators
+from crypte.query.modelling import Modelling
 from crypte_common.accounting.budget import Budget
 from crypte_common.accounting.chain import Ledger
 from crypte_common.wire.datasets import DatasetInfo, IssuedToken, StoredUpload, TokenInfo
@@ -64,7 +65,8 @@ keyword that may be left out. These keywords recur:
 
 def members(kind: type) -> dict[str, Any]:
     """The public methods and properties that the class itself defines."""
-    own = vars(kind) | vars(Changing) if kind is crypte.Dataset else vars(kind)
+    mixed_in = {crypte.Dataset: vars(Changing), operators.Rows: vars(Modelling)}
+    own = {**vars(kind), **mixed_in.get(kind, {})}
     return {
         name: member
         for name, member in own.items()

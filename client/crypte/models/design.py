@@ -35,7 +35,7 @@ from crypte_common.schema.columns import PERIOD, BinnedColumn
 from crypte_common.wire.models import Description, Scale, Variable
 
 _NOISE_IN_ROWS = 2**17  # at an epsilon of 1, above the noise on the sum with the least share
-_ROOMS = range(17, 61, 4)  # in bits; few, so that a repeat after an upload asks for the same
+_ROOMS = range(13, 61, 4)  # in bits; few, so that a repeat after an upload asks for the same
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def test_ten_wide_terms_in_cents(new_dataset):
     dataset.upload(rows)
     fit = dataset.linear_regression("y", names, epsilon=HUGE)
     assert_agrees(fit, rows.y, dict(rows[names]), rtol=1e-3)
-    assert "y was rounded to steps of 0.16" in str(fit)
+    assert "y was rounded to steps of 0.04" in str(fit)
 
 
 def test_many_categories_are_crossed_in_blocks(new_dataset):
