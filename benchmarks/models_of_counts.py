@@ -8,6 +8,7 @@ Samples and noise are drawn with numpy, and go through the models' own numerics.
 import argparse
 import math
 import tempfile
+from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 from pathlib import Path
@@ -20,6 +21,7 @@ import crypte
 from benchmarks.peers.environments import ENVIRONMENTS, Peer
 from crypte.models.counts.chi_square import chi_square
 from crypte.models.counts.logit import Logit
+from crypte.models.counts.odds_tables import FullTable, Margins, margins_of, prefers_margins
 from crypte.models.counts.product_limit import bins_for, product_limit
 from crypte.models.counts.time_grid import band_ends
 from crypte_common.estimation.laws import Law
@@ -55,6 +57,7 @@ LOGISTIC = {
     "rare first value, 500 rows": (500, [EVEN, [0.03, 0.5, 0.47]], [-1, 0.8, 1.5, 0]),
     "2x5x8, 20,000 rows": (20_000, [EVEN, skewed(5), skewed(8)], [-1, 0.1, *np.linspace(1, 0, 11)]),
     "4x4x4x4, 2,000 rows": (2000, [[0.25] * 4] * 4, [-1, 0.7, *np.linspace(-0.5, 0, 11)]),
+    "2x8x8x8, 20,000 rows": (20_000, [EVEN, *[skewed(8)] * 3], [-1, 0.2, *np.linspace(-1, 0, 21)]),
 }
 # Rows, the two columns' shares, and how strongly they depend on each other when they do.
 INDEPENDENCE = {
@@ -82,6 +85,17 @@ def noisy(counts, law, random):
     return counts + law.simulate(random, counts.shape)
 
 
+def measured(counts, law, random):
+    """As a logistic regression does it. With margins, the large table gets half of the budget."""
+    if not prefers_margins(sizes := counts.shape[:-1]):
+        return FullTable(noisy(counts, law, random), law)
+    power = 0.5 if law.gaussian else 1
+    large, small = (replace(law, scale=law.scale * n**power) for n in (2, 2 * len(sizes)))
+    margins = map(np.column_stack, zip(*map(margins_of, np.moveaxis(counts, -1, 0)), strict=True))
+    margins = [noisy(each, small, random) for each in margins]
+    return Margins(noisy(counts.sum(-1), large, random), large, margins, small)
+
+
 def logistic(case, law, samples, random):
     rows, shares, terms = case
     starts = np.cumsum([1, *(len(each) - 1 for each in shares)])
@@ -91,7 +105,7 @@ def logistic(case, law, samples, random):
     p_values = []
     for _ in range(samples):
         counts = random.multinomial(rows, cells.ravel()).reshape(cells.shape)
-        fit = Logit(noisy(counts, law, random), law)
+        fit = Logit(measured(counts, law, random))
         # An interval holds every value that is not rejected, so it covers at least as often.
         p_values.append([fit.p_value(1), *(fit.p_value(*each) for each in enumerate(terms))])
     power, *missed = np.mean(np.array(p_values) < 0.05, 0)

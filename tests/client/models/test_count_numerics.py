@@ -7,6 +7,7 @@ from scipy import stats
 from benchmarks import models_of_counts as studies
 from crypte.models.counts.chi_square import chi_square
 from crypte.models.counts.logit import Logit
+from crypte.models.counts.odds_tables import FullTable, Margins
 from crypte.models.counts.product_limit import product_limit
 from crypte.models.counts.tails import beyond, critical
 from crypte_common.estimation.laws import Law
@@ -58,10 +59,20 @@ def test_one_wild_draw_is_no_tiny_p_value():
 
 
 def test_a_count_that_may_be_nothing_leaves_one_end_open():
-    fit = Logit(np.array([[200.0, 200], [200, 3]]), Law(2, 1))
+    fit = Logit(FullTable(np.array([[200.0, 200], [200, 3]]), Law(2, 1)))
     low, high = fit.interval(1, 0.95)
     assert (low, high < -2) == (-np.inf, True)
     assert fit.p_value(1, high) == pytest.approx(0.05)
+
+
+def test_margins_know_the_variance_of_a_weighted_sum(random):
+    of_hits, of_rows = random.normal(size=(2, 24))
+    large, small, sums = Law(2, 1), Law(6, 1), []
+    for _ in range(2000):
+        margins = [small.simulate(random, (size, 2)) for size in (2, 3, 4)]
+        table = Margins(large.simulate(random, (2, 3, 4)), large, margins, small)
+        sums.append(of_hits @ table.hits + of_rows @ table.rows)
+    assert table.noise(of_hits, of_rows).sum() == pytest.approx(np.var(sums), rel=0.1)
 
 
 def test_noise_alone_is_seldom_taken_for_anything(random):
@@ -70,7 +81,7 @@ def test_noise_alone_is_seldom_taken_for_anything(random):
         counts = law.simulate(random, (3, 4, 2))
         curve = product_limit(*counts.reshape(2, -1), np.ones(12, bool), law, 0.95)
         assert (np.diff(curve.survival, prepend=1) <= 0).all()
-        low, high = Logit(counts, law).interval(1, 0.95)
+        low, high = Logit(FullTable(counts, law)).interval(1, 0.95)
         p_value = chi_square(counts[..., 0], law).p_value
         found.append([high - low < 10, p_value < 0.05, not curve.swamped.all()])
     assert (np.mean(found, 0) <= 0.1).all()

@@ -51,6 +51,20 @@ def test_null_drops_a_row_and_an_empty_first_value_is_not_the_reference(spells):
     ]
 
 
+def test_many_cells_are_measured_by_margins_and_agree_too(spells):
+    terms = ["job", col("age").bands(*range(25, 60, 5)), col("months").bands(3, 6, 12, 18, 24, 36)]
+    fit = spells.logistic_regression("left", terms, epsilon=HUGE)
+    assert len(fit.tables) == 4
+    rows = SPELLS.dropna()
+    columns = {f"job[{job}]": rows.job == job for job in ("nurse", "chef")}
+    for bands in terms[1:]:
+        places = np.digitize(rows[bands.name], [case.when.value for case in bands.cases[:-1]])
+        for n, case in enumerate(bands.cases[1:], 1):
+            columns[f"{bands.name}[{case.then}]"] = pd.Series(places == n, rows.index)
+    assert_agrees(fit, rows.left, columns)
+    assert spells.logistic_regression("left", terms).explain(epsilon=1).errors[0].error > 0
+
+
 def test_of_two_texts_the_second_is_modelled_and_named(spells):
     fit = spells.logistic_regression("stayed", "sex", epsilon=HUGE)
     assert_agrees(fit, SPELLS.stayed == "no", {"sex[M]": SPELLS.sex == "M"})

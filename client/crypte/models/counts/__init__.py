@@ -1,1 +1,1 @@
-"""The models that rest on one table of counts, and their numerics."""
+"""The models that rest on tables of counts, and their numerics."""

@@ -6,7 +6,7 @@ from itertools import compress
 from typing import Any
 
 from crypte.models.counts.chi_square import chi_square
-from crypte.models.counts.one_table import Counts, counted
+from crypte.models.counts.counting import Counts, counted
 from crypte.models.design import CompleteRows, Design
 from crypte.models.fit import Fit, Row
 from crypte.models.measurements import Measurements

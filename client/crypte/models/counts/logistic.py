@@ -1,14 +1,15 @@
 """Logistic regression on categories and bands."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from crypte.models.counts.counting import Counts, counted, is_two_valued, not_two_valued
 from crypte.models.counts.logit import Logit
-from crypte.models.counts.one_table import Counts, counted, is_two_valued, not_two_valued
+from crypte.models.counts.odds_tables import FullTable, Margins, margins_of, prefers_margins
 from crypte.models.counts.tails import critical, variance_of
 from crypte.models.design import CompleteRows, Design
 from crypte.models.fit import Fit, Row
@@ -31,21 +32,23 @@ class LogisticFit(Fit[LogisticRegression]):
 
     def __init__(self, description: LogisticRegression, measured: Measurements) -> None:
         super().__init__(description, measured)
-        self._counts = counts = Counts.of(measured, [len(description.variables)])
+        counts, margins = _tables(description, measured)
         self.references: dict[str, Label] = {}
         """For each term, the value with which the others are compared."""
-        self._names, self._moved, cells = [INTERCEPT], [], counts.cells
+        self._names, self._moved, orders = [INTERCEPT], [], []
         for axis, name in enumerate(map(name_of, description.terms)):
-            levels, first = counts.levels[axis], _reference(counts, axis)
-            others = [n for n in range(len(levels)) if n != first]
-            cells = cells.take([first, *others], axis)
+            levels = counts.levels[axis]
+            first = _reference(margins[axis], 0) if margins else _reference(counts, axis)
+            orders.append([first, *(n for n in range(len(levels)) if n != first)])
             self.references[name] = levels[first]
-            self._names += (term_name(name, levels[n]) for n in others)
+            self._names += (term_name(name, levels[n]) for n in orders[-1][1:])
             self._moved += [name] * (first > 0)
-        outcomes: tuple[Any, ...] = counts.levels[-1]
+        with_outcome = margins[0] if margins else counts
+        outcomes: tuple[Any, ...] = with_outcome.levels[-1]
         yes = 1 if isinstance(outcomes[1], str) else int(outcomes[1] > outcomes[0])
         self._modelled = f"{name_of(description.outcome)} = {outcomes[yes]}"
-        self._logit = Logit(cells.take([1 - yes, yes], -1), counts.law)
+        self._count = with_outcome.rows
+        self._logit = Logit(_arranged(counts, margins, orders, yes))
 
     @classmethod
     def _design(cls, description: LogisticRegression, rows: CompleteRows) -> Design:
@@ -57,25 +60,33 @@ class LogisticFit(Fit[LogisticRegression]):
                     f"{name_of(term)!r} is a number, and a logistic regression takes categories. "
                     f"Cut it into bands, as in col({name_of(term)!r}).bands(30, 50)."
                 )
-        if 1 + sum(len(rows.levels(x)) - 1 for x in description.terms) > limits.COEFFICIENTS:
+        sizes = [len(rows.levels(term)) for term in description.terms]
+        if 1 + sum(sizes) - len(sizes) > limits.COEFFICIENTS:
             raise LimitExceeded(
                 f"A logistic regression may have at most {limits.COEFFICIENTS} coefficients. "
                 "Merge some values with crypte.cases."
             )
-        return Design(description, counted(rows, [*description.terms, description.outcome]))
+        terms, outcome = description.terms, description.outcome
+        if not prefers_margins(sizes):
+            return Design(description, counted(rows, [*terms, outcome]))
+        tables = counted(rows, terms, weight=len(terms))
+        for n, term in enumerate(terms):
+            tables |= counted(rows, [term, outcome], _margin_name(n))
+        return Design(description, tables)
 
     @classmethod
     def _forecast(
         cls, description: LogisticRegression, noise: Measurements
     ) -> tuple[Mapping[str, float], str]:
-        counts = Counts.of(noise, [len(description.variables)])
-        spread = math.sqrt(8 * variance_of(counts.law) * counts.cells.size)
-        error = float(critical(0.95, 0)) * spread / max(noise.physical.rows, 1)
-        return {
-            term_name(name_of(term), level): error * math.sqrt(len(levels))
-            for term, levels in zip(description.terms, counts.levels, strict=False)
-            for level in levels[1:]
-        }, (
+        counts, margins = _tables(description, noise)
+        sizes = [len(levels) for levels in counts.levels[: len(description.terms)]]
+        table = _arranged(counts, margins, [range(size) for size in sizes], 1)
+        errors, places = {}, np.indices(sizes).reshape(len(sizes), -1)
+        for term, levels, at in zip(description.terms, counts.levels, places, strict=False):
+            effects = ((at == 1) * 1.0 - (at == 0)) * 4 * len(levels) / max(noise.physical.rows, 1)
+            error = float(critical(0.95, 0)) * math.sqrt(table.noise(effects, -effects / 2).sum())
+            errors |= {term_name(name_of(term), level): error for level in levels[1:]}
+        return errors, (
             "The errors are of the noise alone, in log odds, if all rows count, spread evenly and "
             "have even odds. A filter, a rare value or a rare outcome makes them larger, and "
             "sampling adds to them."
@@ -118,7 +129,7 @@ class LogisticFit(Fit[LogisticRegression]):
     def _facts(self) -> Mapping[str, object]:
         return {
             "Odds of": self._modelled,
-            "Rows (noisy)": self._counts.rows,
+            "Rows (noisy)": self._count,
             "Reference": ", ".join(term_name(*each) for each in self.references.items()),
         }
 
@@ -138,11 +149,10 @@ class LogisticFit(Fit[LogisticRegression]):
 
     def _method(self) -> list[str]:
         return [
-            "The coefficients solve the likelihood's equations on the noisy counts. Cells are "
-            "weighted by the part of their variance that is not noise, and each coefficient is "
-            "pulled towards 0 as far as its noise warrants.",
+            "The coefficients solve the likelihood's equations on the noisy counts. Each is pulled "
+            "towards 0 as far as its noise warrants.",
             "Intervals and p-values join Wald's variance for sampling with a score test for the "
-            "noise. They assume independent rows, and that the terms add up in log odds.",
+            "noise. They assume independent rows.",
         ]
 
     def _draw(self, axes: Any, confidence: float) -> float:
@@ -150,9 +160,32 @@ class LogisticFit(Fit[LogisticRegression]):
         return plots.odds_ratios(axes, self._rows(confidence)[1:])
 
 
+def _margin_name(term: int) -> str:
+    return f"outcome by term {term + 1}"
+
+
+def _tables(description: LogisticRegression, measured: Measurements) -> tuple[Counts, list[Counts]]:
+    """The table of all terms, and the margins, if it does not have the outcome itself."""
+    terms = len(description.terms)
+    if len(measured.tables) == 1:
+        return Counts.of(measured, [terms + 1]), []
+    margins = [Counts.of(measured, [2], _margin_name(n)) for n in range(terms)]
+    return Counts.of(measured, [terms]), margins
+
+
+def _arranged(
+    counts: Counts, margins: Sequence[Counts], orders: Sequence[Sequence[int]], yes: int
+) -> FullTable | Margins:
+    outcomes = [1 - yes, yes]
+    if not margins:
+        return FullTable(counts.cells[np.ix_(*orders, outcomes)], counts.law)
+    small = [x.cells[np.ix_(order, outcomes)] for x, order in zip(margins, orders, strict=True)]
+    return Margins(counts.cells[np.ix_(*orders)], counts.law, small, margins[0].law)
+
+
 def _reference(counts: Counts, axis: int) -> int:
     """The first value, unless it may have no rows and two others can be compared without it."""
-    rows = counts.margin(axis)
+    rows = margins_of(counts.cells)[axis]
     noise = math.sqrt(variance_of(counts.law) * counts.cells.size / rows.size)
     clear = np.flatnonzero(rows > _CLEAR * noise)
     return int(clear[0]) if rows[0] <= _HIDDEN * noise and clear.size > 1 else 0

@@ -1,4 +1,4 @@
-"""A logistic regression on categories, from a noisy table of counts.
+"""A logistic regression on categories, from noisy counts.
 
 It solves the likelihood's equations, which are linear in the counts, so negative counts are used
 as they are. Without noise it is the usual fit, with Wald's intervals. Noise is judged where a
@@ -8,14 +8,13 @@ open.
 
 import math
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 lazy from scipy import optimize, special
 
-from crypte.models.counts.tails import beyond, heaviness_of, variance_of
+from crypte.models.counts.odds_tables import FullTable, Margins
+from crypte.models.counts.tails import beyond, heaviness_of
 from crypte.models.measurements import Floats
-from crypte_common.estimation.laws import Law
 
 _ROUNDS = 3  # of a ridge, and a fit with it
 _LEAST_PULL = 1e-7  # keeps the fit finite where there is no noise
@@ -27,18 +26,14 @@ _TINY = 1e-12
 
 
 class Logit:
-    """`counts` has an axis for each predictor, and last the outcome: no, then yes. The terms are
-    the intercept, and then each value of each predictor but its first."""
+    """The terms are the intercept, and then each value of each predictor but its first."""
 
-    def __init__(self, counts: Floats, law: Law) -> None:
-        rows = counts.sum(-1)
-        self._rows, self._hits = rows.ravel(), counts[..., 1].ravel()
-        self._noise, self._heaviness = variance_of(law), heaviness_of(law)
-        places = np.indices(rows.shape).reshape(rows.ndim, -1)
-        dummies = (np.eye(size)[at, 1:] for size, at in zip(rows.shape, places, strict=True))
-        self._design = np.column_stack([np.ones(rows.size), *dummies])
+    def __init__(self, counts: FullTable | Margins) -> None:
+        self._counts, self._rows, self._hits = counts, counts.rows, counts.hits
+        places = np.indices(counts.shape).reshape(len(counts.shape), -1)
+        dummies = (np.eye(size)[at, 1:] for size, at in zip(counts.shape, places, strict=True))
+        self._design = np.column_stack([np.ones(counts.rows.size), *dummies])
         self.estimates = np.zeros(self._design.shape[1])
-        self._weights = _weights(rows, self._noise)
         for _ in range(_ROUNDS):
             self._pull = self._ridge()
             self.estimates = optimize.minimize(
@@ -82,59 +77,41 @@ class Logit:
         """The p-value of each gap from the estimate, as the other terms move to make up for it."""
         variance, odds = self._inverse[term, term], self._design @ self.estimates
         path = self._design @ self._inverse[term] / variance
-        effects = self._weights * path
-        bearing = np.abs(effects * path * self._rows * _spread(odds)) + _TINY**2
-        sampling = variance * np.average(self._weights, weights=bearing)
 
         def test(gap: float) -> float:
             p = special.expit(odds + max(-_REACH, min(gap, _REACH)) * path)
-            score = max(effects @ (self._rows * p - self._hits) * np.sign(gap), _TINY)
-            draws = self._noise * (np.stack([p, 1 - p]) * effects * gap / score) ** 2
-            total = sampling + draws.sum()
-            share = math.sqrt(self._heaviness * np.sum((draws / total) ** 2))
+            score = max(path @ (self._rows * p - self._hits) * np.sign(gap), _TINY)
+            draws = self._counts.noise(path, -path * p) * (gap / score) ** 2
+            total = variance + draws.sum()
+            share = math.sqrt(heaviness_of(self._counts.law) * np.sum((draws / total) ** 2))
             return float(beyond(gap / math.sqrt(total), share))
 
         return test
 
     def _ridge(self) -> Floats:
         """Each term is pulled towards 0 as far as its noise warrants, which keeps it finite."""
-        spread = _spread(self._design @ self.estimates)
-        blur = np.sqrt(self._noise * self._weights**2 * (1 - 2 * spread) @ self._design)
-        information = np.maximum(self._weights * self._rows * spread @ self._design, blur / 2)
+        p = special.expit(odds := self._design @ self.estimates)
+        blur = np.sqrt([self._counts.noise(x, -x * p).sum() for x in self._design.T])
+        information = np.maximum(self._rows * _spread(odds) @ self._design, blur / 2)
         return np.asarray(_LEAST_PULL + (blur / _USUAL_EFFECT) ** 2 / (information + _TINY))
 
     def _loss(self, at: Floats) -> float:
         odds, misses = self._design @ at, self._rows - self._hits
         loss = misses * np.logaddexp(0, odds) + self._hits * np.logaddexp(0, -odds)
-        return float(self._weights @ loss + self._pull @ at**2 / 2)
+        return float(loss.sum() + self._pull @ at**2 / 2)
 
     def _slope(self, at: Floats) -> Floats:
         odds, misses = self._design @ at, self._rows - self._hits
         slope = misses * special.expit(odds) - self._hits * special.expit(-odds)
-        return np.asarray(self._weights * slope @ self._design + self._pull * at)
+        return np.asarray(slope @ self._design + self._pull * at)
 
     def _curvature(self, at: Floats) -> Floats:
         return self._information(at) + np.diag(self._pull)
 
     def _information(self, at: Floats) -> Floats:
-        of_cells = self._weights * self._rows * _spread(self._design @ at)
+        of_cells = self._rows * _spread(self._design @ at)
         return np.asarray(self._design.T * of_cells @ self._design)
 
 
 def _spread(log_odds: Floats) -> Floats:
     return special.expit(log_odds) * special.expit(-log_odds)
-
-
-def _weights(rows: Floats, noise: float) -> Floats:
-    """The part of each cell's variance that is not noise, so that empty cells count for little.
-
-    It is judged at even odds, and by the rows that the margins suggest. Weights that followed the
-    cell's own count, or the fit, would follow its noise too, and bias the fit.
-    """
-    margins = []
-    for axis, size in enumerate(rows.shape):
-        margin = np.moveaxis(rows, axis, 0).reshape(size, -1).sum(1)
-        margins.append(np.maximum(margin, max(1, math.sqrt(2 * noise * rows.size / size))))
-    shares = [margin / margin.sum() for margin in margins]
-    likely = np.ravel(margins[0].sum() * reduce(np.multiply.outer, shares))
-    return likely / (likely + 2 * noise)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crypte.models.counts.one_table import TABLE, Counts, counted, is_two_valued, not_two_valued
+from crypte.models.counts.counting import TABLE, Counts, counted, is_two_valued, not_two_valued
 from crypte.models.counts.product_limit import Curve, product_limit
 from crypte.models.counts.tails import critical, variance_of
 from crypte.models.counts.time_grid import compared, plain, time_groupings

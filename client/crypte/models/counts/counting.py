@@ -1,4 +1,4 @@
-"""What the models that rest on one table of counts share."""
+"""What the models that rest on counts share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,8 +18,10 @@ from crypte_common.wire.models import Variable
 TABLE = "counts"
 
 
-def counted(rows: CompleteRows, by: Sequence[Variable]) -> dict[str, Weighted]:
-    return {TABLE: rows.table(by, {"count": Count()})}
+def counted(
+    rows: CompleteRows, by: Sequence[Variable], name: str = TABLE, weight: float = 1
+) -> dict[str, Weighted]:
+    return {name: rows.table(by, {"count": Count()}, weight)}
 
 
 def is_two_valued(rows: CompleteRows, variable: Variable) -> bool:
@@ -44,17 +46,16 @@ class Counts:
     law: Law
 
     @classmethod
-    def of(cls, measured: Measurements, axes: Sequence[int]) -> Self:
+    def of(cls, measured: Measurements, axes: Sequence[int], name: str = TABLE) -> Self:
         """`axes` says how many it may have."""
-        table = measured.tables[TABLE]
-        if len(table.levels) not in axes or len(measured.laws) != 1:
+        binding = measured.physical.bindings[name]
+        [tally] = binding.tallies(Count(), binding.axes)
+        if len(tally.axes) not in axes:
             raise LookupError
-        [law] = measured.laws.values()
-        return cls(table.outputs["count"][0].astype(float), list(table.levels.values()), law)
+        kept = ([x is not None for x in axis.labels] for axis in tally.axes)
+        cells = measured.measured[tally][np.ix_(*kept)].astype(float)
+        return cls(cells, list(measured.tables[name].levels.values()), measured.laws[tally])
 
     @property
     def rows(self) -> int:
         return max(0, round(self.cells.sum()))
-
-    def margin(self, axis: int) -> Floats:
-        return np.moveaxis(self.cells, axis, 0).reshape(self.cells.shape[axis], -1).sum(1)
