@@ -13,7 +13,7 @@ import numpy as np
 lazy from scipy import optimize, special
 
 from crypte.models.counts.odds_tables import FullTable, Margins
-from crypte.models.counts.tails import beyond, heaviness_of
+from crypte.models.counts.tails import beyond, heaviness_of, variance_of
 from crypte.models.measurements import Floats
 
 _ROUNDS = 3  # of a ridge, and a fit with it
@@ -22,6 +22,8 @@ _USUAL_EFFECT = 2  # in log odds, as are the next two
 _REACH = 8  # how far from an estimate noise is followed
 _GAPS = np.array([0, 0.25, 1, 2, 4, _REACH, 50])  # an interval that passes the last is open
 _LARGEST_VARIANCE = 1e4
+_CLEAR = 2  # a value's rows, over the noise on its cells; with fewer, its interval is open
+_MOST_DOUBT = 0.1  # the variance of a share that could be anything
 _TINY = 1e-12
 
 
@@ -35,7 +37,8 @@ class Logit:
         self._design = np.column_stack([np.ones(counts.rows.size), *dummies])
         self.estimates = np.zeros(self._design.shape[1])
         for _ in range(_ROUNDS):
-            self._pull = self._ridge()
+            blur = self._blur()
+            self._pull = self._ridge(blur)
             self.estimates = optimize.minimize(
                 self._loss,
                 self.estimates,
@@ -47,6 +50,11 @@ class Logit:
         # Negative counts can bend the likelihood the wrong way. No test then rejects that way.
         values, vectors = np.linalg.eigh(self._information(self.estimates))
         self._inverse = vectors / (np.abs(values) + _LEAST_PULL) @ vectors.T
+        noise = variance_of(counts.law)
+        self._is_hidden = self._rows @ self._design < _CLEAR * np.sqrt(noise * self._design.sum(0))
+        # The noise on a cell's rows counts by its share of hits, which is itself in doubt.
+        doubt = (self._design @ self._inverse) ** 2 @ blur**2 / 16
+        self._doubt = noise * np.minimum(doubt, _MOST_DOUBT)
 
     def is_determined(self, term: int) -> bool:
         """Not if its rows are none or all of one outcome, or if other terms can stand in for it."""
@@ -54,13 +62,13 @@ class Logit:
 
     def p_value(self, term: int, value: float = 0) -> float:
         """Of the hypothesis that the term has this value."""
-        if not self.is_determined(term):
+        if self._is_hidden[term] or not self.is_determined(term):
             return 1.0
         return self._test_of(term)(value - self.estimates[term])
 
     def interval(self, term: int, confidence: float) -> tuple[float, float]:
         """Out to the furthest values that are not rejected. An open end is infinite."""
-        if not self.is_determined(term):
+        if self._is_hidden[term] or not self.is_determined(term):
             return -math.inf, math.inf
         test = self._test_of(term)
 
@@ -82,16 +90,20 @@ class Logit:
             p = special.expit(odds + max(-_REACH, min(gap, _REACH)) * path)
             score = max(path @ (self._rows * p - self._hits) * np.sign(gap), _TINY)
             draws = self._counts.noise(path, -path * p) * (gap / score) ** 2
-            total = variance + draws.sum()
+            total = variance + draws.sum() + self._doubt @ path**2 * (gap / score) ** 2
             share = math.sqrt(heaviness_of(self._counts.law) * np.sum((draws / total) ** 2))
             return float(beyond(gap / math.sqrt(total), share))
 
         return test
 
-    def _ridge(self) -> Floats:
+    def _blur(self) -> Floats:
+        """The standard deviation of the noise in each term's equation."""
+        p = special.expit(self._design @ self.estimates)
+        return np.asarray(np.sqrt([self._counts.noise(x, -x * p).sum() for x in self._design.T]))
+
+    def _ridge(self, blur: Floats) -> Floats:
         """Each term is pulled towards 0 as far as its noise warrants, which keeps it finite."""
-        p = special.expit(odds := self._design @ self.estimates)
-        blur = np.sqrt([self._counts.noise(x, -x * p).sum() for x in self._design.T])
+        odds = self._design @ self.estimates
         information = np.maximum(self._rows * _spread(odds) @ self._design, blur / 2)
         return np.asarray(_LEAST_PULL + (blur / _USUAL_EFFECT) ** 2 / (information + _TINY))
 
