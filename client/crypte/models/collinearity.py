@@ -62,8 +62,8 @@ def _linear(expression: Expression, rows: CompleteRows) -> Column:
     if not (parts := _parts(expression)):
         return {expression: 1}
     for factor, part in parts:
-        for key, own in _linear(part, rows).items():
-            total[key] += factor * own
+        for key, inner in _linear(part, rows).items():
+            total[key] += factor * inner
     return total
 
 

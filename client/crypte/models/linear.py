@@ -31,7 +31,7 @@ class _Coefficient:
     name: str
     # In its own units it is `offset` plus these times the scaled ones. None if it has too few rows.
     factors: Floats | None
-    span: float  # of all that the outcome's bounds allow
+    span: float  # at which it takes the outcome from one bound to the other
     offset: float = 0
 
 
@@ -115,7 +115,9 @@ class LinearFit(Fit[LinearRegression]):
 
     def _remarks(self) -> list[str]:
         remarks = []
-        if not self._mixtures[0][1].is_bounded():
+        if not self._count:
+            remarks.append("No rows show through the noise.")
+        elif not self._mixtures[0][1].is_bounded():
             remarks.append(
                 "The terms vary too little apart from each other to show through the noise, or are "
                 "collinear. Use fewer terms, tighter bounds (clip), or more epsilon."
@@ -193,7 +195,8 @@ class _Coding:
         self.coefficients = [_Coefficient(INTERCEPT, np.array(shifts), math.inf, outcome.origin)]
         for name, column, factor in slopes:
             factors = None if column is None else kept[column] * factor
-            self.coefficients.append(_Coefficient(name, factors, 2 * factor))
+            span = factor if name in description.scales else 2 * factor
+            self.coefficients.append(_Coefficient(name, factors, span))
 
     def applied(self, sums: Floats, random: np.random.Generator) -> Floats:
         """The effects of rare values are unknown, so each draw takes off others: one for each
