@@ -23,6 +23,7 @@ _REACH = 8  # how far from an estimate noise is followed
 _GAPS = np.array([0, 0.25, 1, 2, 4, _REACH, 50])  # an interval that passes the last is open
 _LARGEST_VARIANCE = 1e4
 _CLEAR = 2  # a value's rows, over the noise on its cells; with fewer, its interval is open
+_CLEAR_OUTCOME = 3  # the same for the rarer outcome, and all intervals
 _MOST_DOUBT = 0.1  # the variance of a share that could be anything
 _TINY = 1e-12
 
@@ -52,6 +53,9 @@ class Logit:
         self._inverse = vectors / (np.abs(values) + _LEAST_PULL) @ vectors.T
         noise = variance_of(counts.law)
         self._is_hidden = self._rows @ self._design < _CLEAR * np.sqrt(noise * self._design.sum(0))
+        every = np.ones(self._rows.size)
+        rarer = min(self._hits.sum(), self._rows.sum() - self._hits.sum())
+        self._is_hidden |= rarer < _CLEAR_OUTCOME * math.sqrt(counts.noise(every, 0 * every).sum())
         # The noise on a cell's rows counts by its share of hits, which is itself in doubt.
         doubt = (self._design @ self._inverse) ** 2 @ blur**2 / 16
         self._doubt = noise * np.minimum(doubt, _MOST_DOUBT)
