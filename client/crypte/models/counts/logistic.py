@@ -81,7 +81,8 @@ class LogisticFit(Fit[LogisticRegression]):
         counts, margins = _tables(description, noise)
         sizes = [len(levels) for levels in counts.levels[: len(description.terms)]]
         table = _arranged(counts, margins, [range(size) for size in sizes], 1)
-        errors, places = {}, np.indices(sizes).reshape(len(sizes), -1)
+        errors: dict[str, float] = {}
+        places = np.indices(sizes).reshape(len(sizes), -1)
         for term, levels, at in zip(description.terms, counts.levels, places, strict=False):
             effects = ((at == 1) * 1.0 - (at == 0)) * 4 * len(levels) / max(noise.physical.rows, 1)
             error = float(critical(0.95, 0)) * math.sqrt(table.noise(effects, -effects / 2).sum())
