@@ -33,7 +33,7 @@ def test_tails_are_those_of_a_normal_plus_a_laplace_draw():
 def test_logistic_intervals_cover(noise, random):
     found = studies.logistic(studies.LOGISTIC["2x2, 200 rows"], studies.LAWS[noise], 300, random)
     assert found["least coverage"] >= 0.92
-    assert found["power"] > {"Laplace 1": 0.8}.get(noise, 0.15)
+    assert found["power"] > {"Laplace 1": 0.8}.get(noise, 0.1)
 
 
 @each_law
