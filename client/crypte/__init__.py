@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from crypte.connection.profile import Profile as Profile
     from crypte.dataset import Dataset as Dataset
     from crypte.dataset import check as check
+    from crypte.models.counts.independence import IndependenceFit as IndependenceFit
+    from crypte.models.counts.logistic import LogisticFit as LogisticFit
+    from crypte.models.counts.survival import SurvivalFit as SurvivalFit
+    from crypte.models.fit import Fit as Fit
+    from crypte.models.linear import LinearFit as LinearFit
+    from crypte.models.means import DifferenceFit as DifferenceFit
+    from crypte.models.query import ModelQuery as ModelQuery
     from crypte.owner.consent.terms import Terms as Terms
     from crypte.owner.receipts import Receipt as Receipt
     from crypte.owner.report import BadCells as BadCells
@@ -47,6 +54,13 @@ else:
         "crypte.client": "Client connect connect_async local",
         "crypte.connection.profile": "Profile",
         "crypte.dataset": "Dataset check",
+        "crypte.models.fit": "Fit",
+        "crypte.models.counts.independence": "IndependenceFit",
+        "crypte.models.linear": "LinearFit",
+        "crypte.models.counts.logistic": "LogisticFit",
+        "crypte.models.counts.survival": "SurvivalFit",
+        "crypte.models.means": "DifferenceFit",
+        "crypte.models.query": "ModelQuery",
         "crypte.owner.consent.terms": "Terms",
         "crypte.owner.receipts": "Receipt",
         "crypte.owner.report": "BadCells Report",

@@ -1,0 +1,1 @@
+"""The models that rest on tables of counts, and their numerics."""
