@@ -52,10 +52,10 @@ def of_pair(
             steps = deviations("xy") / (count - lost)
             return in_units(steps, count - lost - 0.5, -most, most, float(x.step * y.step))
         case "regr_slope" | "regr_intercept":
-            slope, unit = deviations("xy") / deviations("xx"), y.step / x.step
+            slope, unit = deviations("xy") / deviations("xx"), float(y.step / x.step)
             if statistic == "regr_intercept":
-                slope, unit = mean("y") - slope * mean("x"), y.step
-            return in_units(slope, varies("x"), -np.inf, np.inf, float(unit))
+                slope, unit = mean("y") - slope * mean("x"), float(y.step)
+            return in_units(slope, varies("x"), -np.inf, np.inf, unit)
     ratio = deviations("xy") / np.sqrt(deviations("xx") * deviations("yy"))
     correlation = Uncertain.within(ratio, np.minimum(varies("x"), varies("y")), -1, 1)
     if statistic == "corr":

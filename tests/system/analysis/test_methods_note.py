@@ -81,7 +81,7 @@ def test_each_mechanism_states_its_own_noise_and_price(client):
 
     gaussian = note_on(client, dataset.filter(col("age") < 22).count(), rho=0.001)
     assert "k squared times rho" in gaussian
-    assert "two independent draws" in gaussian
+    assert "one draw" in gaussian
     assert "stated" not in gaussian
     assert "discrete Gaussian, rho 0.001," in gaussian
 
