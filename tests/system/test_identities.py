@@ -146,7 +146,7 @@ def test_only_operators_and_the_owner_itself_see_an_owners_name(servers):
     assert contributors(holder(servers, "ann", "analyst", name)) == named | {"largest": []}
 
 
-@pytest.mark.parametrize("stated", ["", "2", "4"])
+@pytest.mark.parametrize("stated", ["", "3", "5"])
 def test_the_csp_refuses_an_analytics_server_of_another_protocol(servers, stated):
     headers = {"crypte-protocol": stated}
     reply = servers.csp.request("GET", "/v1/datasets", token=servers.credential, headers=headers)
@@ -157,7 +157,7 @@ def test_an_analytics_server_of_another_protocol_loses_nothing(servers):
     dataset = servers.new_dataset(PEOPLE, people(2))
     servers.csp.kill()
     servers.start()
-    with servers.analytics_to_csp.rewriting(b"crypte-protocol: 3", b"crypte-protocol: 2"):
+    with servers.analytics_to_csp.rewriting(b"crypte-protocol: 4", b"crypte-protocol: 3"):
         for noise in ("joint", "independent"):
             reply = servers.ask(count_of(dataset.name), EXACT, noise=noise)
             assert "different releases" in problem_of(reply, 503)["detail"]

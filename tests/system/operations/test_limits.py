@@ -133,7 +133,7 @@ TESTED_APART = {
     "ROWS", "SCAN_BYTES", "CLUSTER_SCAN_BYTES", "REQUEST_BYTES", "CIPHERTEXT_REQUEST_BYTES",
     "SEARCHED_VALUES", "PERIODS", "REVISIONS", "SCHEMA_REQUEST_BYTES", "EXPRESSION_WORK",
     "REQUESTS_PER_SECOND", "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
-    "AT_WORK_PER_TOKEN", "AT_WORK", "SHORT_TRAFFIC",
+    "AT_WORK_PER_TOKEN", "AT_WORK", "SHORT_TRAFFIC", "PERSON_BITS", "LINKED_BITS",
 }  # fmt: skip
 STATED = {name: value for name, value in vars(limits).items() if name.isupper()}
 
@@ -361,3 +361,19 @@ def test_the_sdk_gives_up_on_a_server_that_never_has_room(monkeypatch):
     ):
         client.tokens()
     assert pauses == [120, 120]
+
+
+def test_linking_is_refused_past_the_bits_for_each_person_and_for_all(client, new_dataset):
+    columns = {"a": {"range": [1, 256]}, "b": {"range": [1, 129]}}
+    schema = {"person": {"id": "id", "max_rows": 1}, "columns": columns}
+    dataset = new_dataset(schema, [{"id": n + 1, "a": 1, "b": 1} for n in range(2**16 + 1)])
+    people = f"SELECT COUNT(DISTINCT id) FROM {dataset.name} WHERE {{}} GROUP BY a, b"
+    twice = (
+        f"SELECT COUNT(*) FROM (SELECT a, b, id FROM {dataset.name} GROUP BY a, b, id "
+        "HAVING COUNT(*) >= 2) GROUP BY a, b"
+    )
+    assert client.explain(people.format("b <= 127"), epsilon=1).linking
+    for name, query in (("LINKED_BITS", people.format("b <= 128")), ("PERSON_BITS", twice)):
+        with pytest.raises(crypte.LimitExceeded, match=f"{STATED[name]:,}"):
+            client.sql(query, epsilon=1)
+    assert dataset.budget().spent == 0

@@ -9,6 +9,7 @@ import pytest
 import crypte
 from crypte_common.server.monitor import Monitor
 from tests.support.problems import problem_of
+from tests.support.waiting import eventually
 
 
 def ready(server):
@@ -16,6 +17,8 @@ def ready(server):
 
 
 def test_a_proxy_that_passes_no_websocket_is_named(servers):
+    # After another test's restart, the first probes compare every dataset that the servers hold.
+    assert eventually(lambda: ready(servers.analytics).is_success)
     with servers.analytics_to_csp.rewriting(b"Upgrade: websocket", b"Dropped: websocket"):
         detail = problem_of(ready(servers.analytics), 503)["detail"]
     assert "WebSocket" in detail
