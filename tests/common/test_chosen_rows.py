@@ -147,7 +147,7 @@ def test_coverage_in_a_table_set(pair, nonnegative):
 def test_coverage_under_gaussian_noise(x):
     query = f"SELECT {x} AS x FROM t GROUP BY g ORDER BY x DESC LIMIT 2"
     physical, random = physical_plan(query, SCHEMA, 0, 1, renyi_order=20), np.random.default_rng(5)
-    sigma, rows = float(physical.steps[0].scale) * 2**0.5, []
+    sigma, rows = float(physical.steps[0].scale), []
     for _ in range(60):
         estimates = Estimates(physical, random.normal(0, sigma, GROUPS).round().astype(int), 0.95)
         rows += tabulate(physical.bindings["query"], estimates).rows

@@ -134,6 +134,7 @@ TESTED_APART = {
     "SEARCHED_VALUES", "PERIODS", "REVISIONS", "SCHEMA_REQUEST_BYTES", "EXPRESSION_WORK",
     "REQUESTS_PER_SECOND", "BURST_SECONDS", "QUERIES_PER_TOKEN", "QUERIES",
     "AT_WORK_PER_TOKEN", "AT_WORK", "SHORT_TRAFFIC", "PERSON_BITS", "LINKED_BITS",
+    "MODEL_TERMS", "COEFFICIENTS",
 }  # fmt: skip
 STATED = {name: value for name, value in vars(limits).items() if name.isupper()}
 

@@ -48,8 +48,7 @@ class Model:
         self.uploads = {key: x for key, x in self.uploads.items() if x.period != period}
 
     def answer(self, question):
-        rows = [row | {"period": x.period} for x in self.uploads.values() for row in x.rows]
-        return question.groups(truth(question.sql, rows))
+        return question.groups(truth(question.sql, list(self._rows_that_count())))
 
     def payers(self, question):
         return sorted({batch.period for batch in self._read_by(question)})
@@ -78,6 +77,17 @@ class Model:
         for period in periods:
             self.spent[period] += epsilon
             self.spent_by[analyst, period] += epsilon
+
+    def _rows_that_count(self):
+        """A person's first rows in a period, whichever uploads hold them."""
+        seen = Counter()
+        for batch in self.uploads.values():
+            for row in batch.rows:
+                if person := batch.schema.get("person"):
+                    seen[key := (batch.period, row["patient"])] += 1
+                    if seen[key] > person["max_rows"]:
+                        continue
+                yield row | {"period": batch.period}
 
     def _read_by(self, question):
         return _able_to_meet(question, list(self.uploads.values()))
