@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from crypte_common.wire.orders import Stored
+from crypte_csp.link_pads import LinkPad
 from tests.support.captures import empty_the_pool
 from tests.support.data import PEOPLE, people
 from tests.support.forger import Forger
@@ -16,8 +18,8 @@ QUERIES = [
 SIZE = 12
 
 
-def patients(start):
-    return [{"patient": f"Lovelace{n:04}", "ward": n % 4} for n in range(start, start + SIZE)]
+def patients(start, size=SIZE):
+    return [{"patient": f"Lovelace{n:04}", "ward": n % 4} for n in range(start, start + size)]
 
 
 def recorded(servers, schemas, starts):
@@ -81,3 +83,30 @@ def test_no_id_or_hash_of_one_is_sent_stored_or_logged(servers, runs):
 def test_no_pad_of_a_stored_result_serves_twice(servers, runs):
     nonces = servers.analytics.select("SELECT nonce FROM links")
     assert len(set(nonces)) == len(nonces) > len(runs) * len(QUERIES)
+
+
+def test_what_the_analytics_server_stores_of_a_link_looks_random(servers, schemas):
+    """Nobody is in both uploads. In the clear, no match would be set, and every row would count."""
+    dataset, size = servers.new_dataset(schemas[0]), 512
+    for start in (0, size):
+        dataset.upload(patients(start, size), again=True)
+    servers.client.sql(QUERIES[0].format(dataset.name), epsilon=1)
+    query = "SELECT planes FROM link_blocks JOIN link_sources USING (link_id) WHERE dataset_id = ?"
+    stored = [planes for (planes,) in servers.analytics.select(query, dataset.info().id)]
+    assert len(stored) >= 4  # the swaps, the matches, the cap and the marks of people
+    for planes in stored:
+        ones = int.from_bytes(planes).bit_count() / (8 * len(planes))
+        assert ones == pytest.approx(0.5, abs=0.12)  # over seven standard deviations
+
+
+def test_each_result_block_and_set_of_periods_has_its_own_pad():
+    first, second = (SimpleNamespace(unsealing=bytes([n]) * 32) for n in range(2))
+    sources = [("a", [first]), ("b", [first]), ("a", [second]), ("a", [first, second])]
+    pads = [
+        pad.of_block(Stored(nonce=nonce, block=block), 1, 256).tobytes()
+        for pad in (LinkPad.of(*each) for each in sources)
+        for nonce in (pad.new_nonce(), pad.new_nonce())
+        for block in range(2)
+    ]
+    assert len(set(pads)) == len(pads)
+    assert len({LinkPad.of(*each).seed for each in sources}) == len(sources)
